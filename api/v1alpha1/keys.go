@@ -1,0 +1,55 @@
+// Package v1alpha1 names the labels and annotations that gpudirect reads and writes.
+package v1alpha1
+
+// Prefix starts every key of ours, except the two legacy ones.
+const Prefix = "gpudirect.dev/"
+
+// Keys that opt a pod in.
+const (
+	// InjectKey is a pod annotation, pod label or namespace label that holds a mode:
+	// auto, tcpx, tcpxo, rdma, schedule, env or off.
+	InjectKey = Prefix + "inject"
+	// LegacyInjectLabel is InjectKey as Google's gpudirect-webhook spells it.
+	LegacyInjectLabel = "gpudirect"
+	// MachineTypeAnnotation names a machine type or alias from the machine table.
+	MachineTypeAnnotation = Prefix + "machine-type"
+	// PoolAnnotation names the GPUPool to run on.
+	PoolAnnotation = Prefix + "pool"
+)
+
+// Annotations that adjust the wiring of a pod that is opted in.
+const (
+	// NetworksAnnotation lists the GPU NICs' Networks in order, as in vpc-[1-8] or a,b,c,d.
+	NetworksAnnotation = Prefix + "networks"
+	// LegacyNetworksAnnotation is NetworksAnnotation as Google's gpudirect-webhook spells it.
+	LegacyNetworksAnnotation = "gpudirect-networks"
+	// SkipEnvAnnotation lists variables to leave alone, separated by commas.
+	SkipEnvAnnotation = Prefix + "skip-env"
+	// ExtraLibraryPathAnnotation lists directories to put on LD_LIBRARY_PATH ahead of ours.
+	ExtraLibraryPathAnnotation = Prefix + "extra-library-path"
+	// AllowEnvMismatchAnnotation, when true, admits a value that the node's checker would abort on.
+	AllowEnvMismatchAnnotation = Prefix + "allow-env-mismatch"
+	// PrivilegedAnnotation, when true, lets a hostNetwork pod be given the privilege its stack needs.
+	PrivilegedAnnotation = Prefix + "privileged"
+	// SidecarRequestsAnnotation holds the sidecar's requests, as in cpu=1,memory=2Gi.
+	SidecarRequestsAnnotation = Prefix + "sidecar-requests"
+	// SidecarLimitsAnnotation holds the sidecar's limits, as in cpu=1,memory=2Gi.
+	SidecarLimitsAnnotation = Prefix + "sidecar-limits"
+)
+
+// InjectedAnnotation records what was done to a pod. It is written, never read.
+const InjectedAnnotation = Prefix + "injected"
+
+// PodAnnotations returns every pod annotation under Prefix.
+func PodAnnotations() []string {
+	return []string{
+		InjectKey, MachineTypeAnnotation, PoolAnnotation, NetworksAnnotation, SkipEnvAnnotation,
+		ExtraLibraryPathAnnotation, AllowEnvMismatchAnnotation, PrivilegedAnnotation,
+		SidecarRequestsAnnotation, SidecarLimitsAnnotation, InjectedAnnotation,
+	}
+}
+
+// PodLabels returns every pod label under Prefix.
+func PodLabels() []string {
+	return []string{InjectKey}
+}

@@ -1,0 +1,138 @@
+# Sources in these files are cited by key:
+#   CEA    github.com/GoogleCloudPlatform/container-engine-accelerators at 992db812
+#   CEA+   the same repository after June 2026 (98c85a6e, 10c8d237, pull requests 618 and 620)
+#   CT     github.com/GoogleCloudPlatform/cluster-toolkit at 10470803
+#   XPK    github.com/AI-Hypercomputer/xpk at 367c8382
+#   REC    github.com/AI-Hypercomputer/gpu-recipes at 2e1fd5ef
+#   OXO    github.com/google/nccl-plugin-gpudirect-tcpxo at v1.0.17
+#   OX     github.com/google/nccl-plugin-gpudirecttcpx at 4b8ea7f
+#   DOC    docs.cloud.google.com
+#   CRE    github.com/NVIDIA/cluster-readiness-engine
+#   FIELD  github.com/elideng-sg/hypercomputer-internode-deepdive
+#
+# An entry's source covers its values, unless a comment beside one names another. A value with no
+# first-hand source is listed under "unconfirmed". The GPU taint is from CT modules/compute/gke-node-pool.
+version: 1
+machines:
+  a3-highgpu-8g:
+    source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpx/nccl-test-latest.yaml
+    aliases: [a3-high]
+    accelerator: nvidia-h100-80gb
+    gpus: 8
+    taints: ["nvidia.com/gpu=present:NoSchedule"]
+    stack: tcpx
+    nics: 4
+    networks: [vpc1, vpc2, vpc3, vpc4]
+
+  a3-edgegpu-8g:
+    basedOn: a3-highgpu-8g
+    source: DOC ai-hypercomputer/docs/nccl/test-gke-custom-a3-edge
+    aliases: [a3-edge]
+    instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd]
+    unconfirmed:
+      nics: assumed equal to A3 High's
+      env: A3 High's, CPU bindings included
+
+  a3-megagpu-8g:
+    source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpxo/nccl-test-latest.yaml
+    aliases: [a3-mega]
+    accelerator: nvidia-h100-mega-80gb
+    gpus: 8
+    taints: ["nvidia.com/gpu=present:NoSchedule"]
+    stack: tcpxo
+    nics: 8
+    networks: [vpc1, vpc2, vpc3, vpc4, vpc5, vpc6, vpc7, vpc8]
+
+  a3-ultragpu-8g:
+    source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-rdma/nccl-test.yaml
+    aliases: [a3-ultra]
+    accelerator: nvidia-h200-141gb
+    gpus: 8
+    taints: ["nvidia.com/gpu=present:NoSchedule"]
+    stack: rdma
+    nics: 8
+    networks: [rdma-0, rdma-1, rdma-2, rdma-3, rdma-4, rdma-5, rdma-6, rdma-7]
+    optionalNetwork: gvnic-1 # CEA gpudirect-rdma/nccl-test-autopilot.yaml
+    env: # CT examples/machine-learning/a3-ultragpu-8g/nemo-framework/Dockerfile
+      NCCL_CROSS_NIC: 0
+      NCCL_NET_GDR_LEVEL: PIX
+      NCCL_NVLS_CHUNKSIZE: 524288
+      NCCL_P2P_NET_CHUNKSIZE: 131072
+      NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a3u.txtpb
+
+  a4-highgpu-8g:
+    basedOn: a3-ultragpu-8g
+    source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-rdma/nccl-test-a4.yaml
+    aliases: [a4, a4-high]
+    accelerator: nvidia-b200
+    env:
+      NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a4.txtpb # REC
+
+  a4x-highgpu-4g:
+    source: CEA gpudirect-rdma/nccl-test-imex-a4x.yaml; CT examples/gke-a4x/nccl-jobset-example.yaml
+    aliases: [a4x, a4x-high]
+    instanceTypes: [a4x-highgpu-4g, a4x-highgpu-4g-nolssd]
+    accelerator: nvidia-gb200
+    gpus: 4
+    nodeSelector: {kubernetes.io/arch: arm64}
+    taints: ["nvidia.com/gpu=present:NoSchedule", "kubernetes.io/arch=arm64:NoSchedule"]
+    stack: rdma
+    defaultRelease: v1.1.0 # CEA gpudirect-rdma/nccl-rdma-installer-a4x.yaml
+    nics: 4
+    networks: [rdma-0, rdma-1, rdma-2, rdma-3]
+    optionalNetwork: gvnic-1
+    computeDomain: true
+    env:
+      NCCL_PXN_C2C: 1
+    unconfirmed:
+      env: all but NCCL_NET are from third-party scripts, and the tuner's file is unknown
+
+  # Machines with no GPUDirect stack get scheduling only.
+
+  a3-highgpu-1g:
+    source: &plain CT pkg/config/machine_mappings.json; XPK src/xpk/core/system_characteristics.py
+    accelerator: nvidia-h100-80gb
+    gpus: 1
+    taints: ["nvidia.com/gpu=present:NoSchedule"]
+  a3-highgpu-2g: {basedOn: a3-highgpu-1g, gpus: 2, source: *plain}
+  a3-highgpu-4g: {basedOn: a3-highgpu-1g, gpus: 4, source: *plain}
+
+  a2-highgpu-1g: {basedOn: a3-highgpu-1g, accelerator: nvidia-tesla-a100, source: *plain}
+  a2-highgpu-2g: {basedOn: a2-highgpu-1g, gpus: 2, source: *plain}
+  a2-highgpu-4g: {basedOn: a2-highgpu-1g, gpus: 4, source: *plain}
+  a2-highgpu-8g: {basedOn: a2-highgpu-1g, gpus: 8, source: *plain}
+  a2-megagpu-16g: {basedOn: a2-highgpu-1g, gpus: 16, source: *plain}
+
+  # CT's mapping file labels these nvidia-tesla-a100, against its own manual.
+  a2-ultragpu-1g: {basedOn: a3-highgpu-1g, accelerator: nvidia-a100-80gb, source: &ultra CT docs/gpu-support.md}
+  a2-ultragpu-2g: {basedOn: a2-ultragpu-1g, gpus: 2, source: *ultra}
+  a2-ultragpu-4g: {basedOn: a2-ultragpu-1g, gpus: 4, source: *ultra}
+  a2-ultragpu-8g: {basedOn: a2-ultragpu-1g, gpus: 8, source: *ultra}
+
+  g2-standard-12: {basedOn: a3-highgpu-1g, accelerator: nvidia-l4, source: *plain}
+  g2-standard-4: {basedOn: g2-standard-12, source: *plain, unconfirmed: &count {gpus: not in the sources}}
+  g2-standard-8: {basedOn: g2-standard-12, source: *plain, unconfirmed: *count}
+  g2-standard-16: {basedOn: g2-standard-12, source: *plain}
+  g2-standard-32: {basedOn: g2-standard-12, source: *plain, unconfirmed: *count}
+  g2-standard-24: {basedOn: g2-standard-12, gpus: 2, source: *plain}
+  g2-standard-48: {basedOn: g2-standard-12, gpus: 4, source: *plain}
+  g2-standard-96: {basedOn: g2-standard-12, gpus: 8, source: *plain}
+
+  g4-standard-48: {basedOn: a3-highgpu-1g, accelerator: nvidia-rtx-pro-6000, source: *plain}
+  g4-standard-96: {basedOn: g4-standard-48, gpus: 2, source: *plain}
+  g4-standard-192: {basedOn: g4-standard-48, gpus: 4, source: *plain}
+  g4-standard-384: {basedOn: g4-standard-48, gpus: 8, source: *plain}
+  # An eighth, a quarter and a half of a GPU.
+  g4-standard-6: {basedOn: g4-standard-48, source: *plain, unconfirmed: &part {gpus: a fraction that is assumed to count as one}}
+  g4-standard-12: {basedOn: g4-standard-48, source: *plain, unconfirmed: *part}
+  g4-standard-24: {basedOn: g4-standard-48, source: *plain, unconfirmed: *part}
+
+  n1-t4:
+    basedOn: a3-highgpu-1g
+    source: *plain
+    aliases: [t4]
+    instanceTypes: ["n1-*"]
+    accelerator: nvidia-tesla-t4
+    gpus: 4
+    unconfirmed:
+      gpus: each node pool chooses 1, 2 or 4

@@ -1,0 +1,43 @@
+package overlay
+
+import "go.yaml.in/yaml/v3"
+
+type entry struct{ key, value *yaml.Node }
+
+// entries returns a mapping's entries. Those from a merge key come first, so that its own override them.
+func entries(mapping *yaml.Node) []entry {
+	if mapping.Kind != yaml.MappingNode {
+		return nil
+	}
+	var merged, own []entry
+	for i := 0; i < len(mapping.Content); i += 2 {
+		key, value := resolve(mapping.Content[i]), resolve(mapping.Content[i+1])
+		switch {
+		case key.ShortTag() != "!!merge":
+			own = append(own, entry{key, value})
+		case value.Kind == yaml.SequenceNode:
+			for _, item := range value.Content {
+				merged = append(entries(resolve(item)), merged...)
+			}
+		default:
+			merged = entries(value)
+		}
+	}
+	return append(merged, own...)
+}
+
+func resolve(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func isNull(node *yaml.Node) bool {
+	return node.ShortTag() == "!!null"
+}
+
+// isBlank tells "key:" from "key: null".
+func isBlank(node *yaml.Node) bool {
+	return isNull(node) && node.Value == ""
+}

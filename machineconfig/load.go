@@ -1,0 +1,67 @@
+package machineconfig
+
+import (
+	"embed"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/gpudirect/gpudirect/machineconfig/internal/overlay"
+)
+
+// formatVersion is the newest file format that this build reads. A file that names none is version 1.
+const formatVersion = 1
+
+//go:embed builtin/*.yaml
+var builtin embed.FS
+
+// Load returns the built-in table with the file at path laid over it, or alone if path is empty.
+func Load(path string) (*Table, error) {
+	if path == "" {
+		return Parse("", nil)
+	}
+	data, err := os.ReadFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("reading the machine table: %w", err)
+	}
+	return Parse(path, data)
+}
+
+// Parse returns the built-in table with data laid over it. Errors start with filename and a line.
+func Parse(filename string, data []byte) (*Table, error) {
+	table := &Table{}
+	decoder := overlay.Decoder{
+		// These identify an entry or vouch for it, so they would be wrong on a copy.
+		NotInherited: []string{"aliases", "instanceTypes", "source", "unconfirmed", "note"},
+	}
+	names, err := fs.Glob(builtin, "builtin/*.yaml")
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		layer, err := builtin.ReadFile(name)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := decoder.Apply(table, name, layer); err != nil {
+			return nil, err
+		}
+	}
+	file, err := decoder.Apply(table, filename, data)
+	if table.Version != formatVersion {
+		// A newer format explains any other error.
+		return nil, file.Errorf(overlay.Path{"version"}, "this build reads version %d, not %d; upgrade gpudirect", formatVersion, table.Version)
+	}
+	if err != nil {
+		return nil, err
+	}
+	table.index()
+	if err := validate(table, file); err != nil {
+		return nil, err
+	}
+	if table.DefaultMachine != "" {
+		m, _ := table.Machine(table.DefaultMachine) // Validation has found it.
+		table.DefaultMachine = m.Name
+	}
+	return table, nil
+}

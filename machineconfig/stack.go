@@ -1,0 +1,141 @@
+package machineconfig
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+)
+
+// Stack is one way to do GPUDirect: tcpx, tcpxo or rdma.
+type Stack struct {
+	Name string `json:"-"`
+	Provenance
+	// DefaultMachine is chosen among this stack's machines when nothing else settles it.
+	DefaultMachine string `json:"defaultMachine,omitempty"`
+	// DefaultRelease is the plugin release that the nodes are taken to have.
+	DefaultRelease string `json:"defaultRelease"`
+
+	// FirstInterface numbers the first GPU NIC: 1 means eth1.
+	FirstInterface int `json:"firstInterface"`
+	// AnyInterfaceName is set where the plugin finds the GPU NICs whatever a pod calls them.
+	AnyInterfaceName bool `json:"anyInterfaceName,omitempty"`
+
+	// LibraryPath, Mounts, Capabilities and Env go to each GPU container.
+	LibraryPath  []string            `json:"libraryPath"`
+	Mounts       []Mount             `json:"mounts"`
+	Capabilities []corev1.Capability `json:"capabilities,omitempty"`
+	Env          Env                 `json:"env"`
+	// FreeEnv lists the variables that a pod may set as it likes, with no warning.
+	FreeEnv []string `json:"freeEnv,omitempty"`
+	// PolicyVariable names the checker's policy file. A pod that changes it is not held to Release.Enforced.
+	PolicyVariable string `json:"policyVariable,omitempty"`
+
+	HostNetwork HostNetwork         `json:"hostNetwork"`
+	Daemon      *Daemon             `json:"daemon,omitempty"`
+	Releases    map[string]*Release `json:"releases"`
+}
+
+// Env holds variables by name. A nil value removes a variable that a lower layer sets.
+type Env map[string]*string
+
+// Mount is a directory of the node, mounted in a container.
+type Mount struct {
+	// Name is the volume's name, less our prefix.
+	Name      string `json:"name"`
+	HostPath  string `json:"hostPath"`
+	MountPath string `json:"mountPath"`
+	ReadOnly  bool   `json:"readOnly,omitempty"`
+	// MustWrite is set where a pod's own read-only mount of the directory would not do.
+	MustWrite bool `json:"mustWrite,omitempty"`
+}
+
+// HostNetwork is how a pod on the node's network differs.
+type HostNetwork struct {
+	PrivilegedDaemon   bool     `json:"privilegedDaemon,omitempty"`
+	PrivilegedWorkload bool     `json:"privilegedWorkload,omitempty"`
+	OmitMounts         []string `json:"omitMounts,omitempty"`
+	OmitEnv            []string `json:"omitEnv,omitempty"`
+}
+
+// Daemon is a stack's sidecar, the receive data path manager.
+type Daemon struct {
+	Provenance
+	Name string `json:"name"`
+	// Image has no tag: that is Release.Daemon.
+	Image           string              `json:"image"`
+	ImagePullPolicy corev1.PullPolicy   `json:"imagePullPolicy"`
+	Command         []string            `json:"command"`
+	Capabilities    []corev1.Capability `json:"capabilities,omitempty"`
+	Env             map[string]string   `json:"env,omitempty"`
+	Devices         []string            `json:"devices,omitempty"`
+	Mounts          []Mount             `json:"mounts,omitempty"`
+	Socket          *Socket             `json:"socket,omitempty"`
+
+	// HealthVariable tells the daemon where to write Release.HealthFile, and the startup probe waits
+	// StartupSeconds for it.
+	HealthVariable string `json:"healthVariable,omitempty"`
+	StartupSeconds int32  `json:"startupSeconds,omitempty"`
+
+	// Requests and Limits are the admin's resources for the sidecar in every pod.
+	Requests corev1.ResourceList `json:"requests,omitempty"`
+	Limits   corev1.ResourceList `json:"limits,omitempty"`
+	// Guaranteed is both request and limit in a pod of that QoS class, where nobody asked for others.
+	Guaranteed corev1.ResourceList `json:"guaranteed"`
+}
+
+// Socket is the directory through which the plugin talks to the daemon.
+type Socket struct {
+	Directory string `json:"directory"`
+	// Flag gives the directory to the daemon, and Variable gives it to the plugin.
+	Flag     string `json:"flag"`
+	Variable string `json:"variable"`
+}
+
+// Release is one version of a stack's NCCL plugin, with the daemon and variables that go with it.
+type Release struct {
+	// Name is the plugin image's tag.
+	Name string `json:"-"`
+	Provenance
+	Note string `json:"note,omitempty"`
+	// Daemon is the daemon image's tag.
+	Daemon     string   `json:"daemon,omitempty"`
+	DaemonArgs []string `json:"daemonArgs,omitempty"`
+	// HealthFile appears once the daemon has started. Without one there is no startup probe.
+	HealthFile string `json:"healthFile,omitempty"`
+	// Env overrides the stack's variables.
+	Env Env `json:"env,omitempty"`
+	// Enforced lists the variables for which the node's checker aborts on any other value.
+	Enforced []string `json:"enforced,omitempty"`
+}
+
+// DefaultReleaseOn returns the release that nodes of the machine are taken to have.
+func (s *Stack) DefaultReleaseOn(m *Machine) *Release {
+	return s.Releases[cmp.Or(m.DefaultRelease, s.DefaultRelease)]
+}
+
+// SortedReleases returns the releases from oldest to newest.
+func (s *Stack) SortedReleases() []*Release {
+	return slices.SortedFunc(maps.Values(s.Releases), func(a, b *Release) int {
+		// Validation has parsed every name.
+		order, _ := version.MustParseGeneric(a.Name).Compare(b.Name)
+		return cmp.Or(order, cmp.Compare(a.Name, b.Name))
+	})
+}
+
+// Variables returns the workload's variables for a release on a machine, LD_LIBRARY_PATH aside.
+func (s *Stack) Variables(r *Release, m *Machine) map[string]string {
+	variables := make(map[string]string, len(s.Env)+len(r.Env)+len(m.Env))
+	for _, layer := range []Env{s.Env, r.Env, m.Env} {
+		for name, value := range layer {
+			if value == nil {
+				delete(variables, name)
+			} else {
+				variables[name] = *value
+			}
+		}
+	}
+	return variables
+}

@@ -1,0 +1,93 @@
+// Package machineconfig is the machine table: GPU machines, their GPUDirect stacks, and each stack's
+// plugin releases. The table is embedded YAML, and an admin's file of the same shape is laid over it.
+package machineconfig
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpudirect/gpudirect/machineconfig/internal/overlay"
+)
+
+// Table is a validated machine table. Treat it as read-only; it is then safe for concurrent use.
+type Table struct {
+	// Version is the file format's version.
+	Version int `json:"version"`
+	// DefaultMachine is chosen when neither the pod nor the cluster settles the machine.
+	DefaultMachine string `json:"defaultMachine,omitempty"`
+	// RegistryMirrors maps a registry, or a path in one, to the place to pull from instead.
+	RegistryMirrors map[string]string `json:"registryMirrors,omitempty"`
+	// RequestNetworkResources adds the extended resources that GKE's own webhook normally adds.
+	RequestNetworkResources bool `json:"requestNetworkResources,omitempty"`
+
+	Machines map[string]*Machine `json:"machines"`
+	Stacks   map[string]*Stack   `json:"stacks"`
+
+	sorted []*Machine
+}
+
+// Provenance says where an entry's values come from.
+type Provenance struct {
+	Source string `json:"source,omitempty"`
+	// Unconfirmed maps each field that has no first-hand source to the reason.
+	Unconfirmed map[string]string `json:"unconfirmed,omitempty"`
+}
+
+// SortedMachines returns the machines from fewest GPUs to most, and then by name.
+func (t *Table) SortedMachines() []*Machine {
+	return slices.Clone(t.sorted)
+}
+
+// Machine finds a machine by name, alias or instance type, whatever the letter case.
+func (t *Table) Machine(name string) (*Machine, error) {
+	name = strings.ToLower(strings.TrimSpace(name))
+	if m, ok := t.Machines[name]; ok {
+		return m, nil
+	}
+	var known []string
+	for _, m := range t.sorted {
+		if slices.Contains(m.Aliases, name) || m.HasInstanceType(name) {
+			return m, nil
+		}
+		known = append(append(known, m.Name), m.Aliases...)
+	}
+	return nil, fmt.Errorf("no machine %q is in the table; %s", name, overlay.Suggest(name, known))
+}
+
+// Mirror returns the image as it should be pulled. The longest matching mirror wins.
+func (t *Table) Mirror(image string) string {
+	best := ""
+	for from := range t.RegistryMirrors {
+		if len(from) > len(best) && strings.HasPrefix(image+"/", from+"/") {
+			best = from
+		}
+	}
+	if best == "" {
+		return image
+	}
+	return t.RegistryMirrors[best] + image[len(best):]
+}
+
+// index fills in what the file format leaves implicit.
+func (t *Table) index() {
+	for name, m := range t.Machines {
+		m.Name = name
+		if m.InstanceTypes == nil && m.Accelerator != "" {
+			m.InstanceTypes = []string{name}
+		}
+	}
+	for name, s := range t.Stacks {
+		s.Name = name
+		for plugin, r := range s.Releases {
+			r.Name = plugin
+		}
+	}
+	t.sorted = slices.SortedFunc(maps.Values(t.Machines), func(a, b *Machine) int {
+		// Comparing lengths puts g2-standard-4 before g2-standard-12.
+		return cmp.Or(cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.Accelerator, b.Accelerator),
+			cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+}

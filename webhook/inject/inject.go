@@ -1,0 +1,225 @@
+// Package inject decides how a pod is wired for its GPU machine. It is pure: a pod, the machine table and
+// facts about the cluster go in, and a patch with warnings, or a refusal, comes out.
+package inject
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// Cluster is what is known about the cluster. The zero value means nothing is.
+type Cluster struct {
+	// NamespaceLabels are those of the pod's namespace. They matter only if Pod.DefersToNamespace.
+	NamespaceLabels map[string]string
+	Nodes           []Node
+	// Networks names the Network objects that exist.
+	Networks []string
+}
+
+// Node is a node's name and labels.
+type Node struct {
+	Name   string
+	Labels map[string]string
+}
+
+// Result is what to do with an admitted pod.
+type Result struct {
+	// Patch is empty if the pod needs no change.
+	Patch    []Operation
+	Warnings []string
+	// Machine is empty if the pod was left alone.
+	Machine string
+	// Stack is tcpx, tcpxo, rdma, schedule or env. It is empty if the pod was left alone.
+	Stack string
+}
+
+// Refusal is the error for a pod that asked to be wired and cannot be.
+type Refusal struct {
+	// Reason is a fixed word that holds nothing from the pod, so it is safe in logs and metrics.
+	Reason string
+	// Message gives the cause and the fix.
+	Message string
+	// Stack is the stack that the pod asked for or would have got, if that is known.
+	Stack string
+}
+
+func (r *Refusal) Error() string { return r.Message }
+
+const (
+	reasonInvalidValue     = "InvalidValue"
+	reasonNoMachine        = "NoMachine"
+	reasonAmbiguousMachine = "AmbiguousMachine"
+	reasonPartialNode      = "PartialNode"
+	reasonNoPool           = "NoPool"
+	reasonNetworkConflict  = "NetworkConflict"
+	reasonMountConflict    = "MountConflict"
+	reasonEnvMismatch      = "EnvMismatch"
+	reasonDaemonConflict   = "DaemonConflict"
+	reasonNeedsPrivilege   = "NeedsPrivilege"
+)
+
+// Wire returns the patch that wires a pod, which it does not modify. Its error is always a *Refusal, and
+// the Result then holds only warnings.
+func Wire(pod *Pod, table *machineconfig.Table, cluster Cluster) (Result, error) {
+	w := &wiring{table: table, cluster: cluster, pod: pod.clone()}
+	if refusal := w.run(); refusal != nil {
+		if _, named := table.Stacks[string(w.mode)]; named {
+			refusal.Stack = string(w.mode)
+		}
+		return Result{Warnings: w.warnings}, refusal
+	}
+	result := Result{Patch: w.patch, Warnings: w.warnings}
+	if w.machine != nil {
+		result.Machine, result.Stack = w.machine.Name, string(w.mode)
+	}
+	return result, nil
+}
+
+// wiring is the state of one call to Wire. Each step edits pod as it adds to patch, so that the next step
+// sees the pod as it will be.
+type wiring struct {
+	table   *machineconfig.Table
+	cluster Cluster
+	pod     *Pod
+	request
+
+	machine *machineconfig.Machine
+	stack   *machineconfig.Stack
+	release *machineconfig.Release
+
+	patch    patch
+	warnings []string
+	// libraryPathUnmerged is set when a container's LD_LIBRARY_PATH could not be read.
+	libraryPathUnmerged bool
+}
+
+func (w *wiring) run() *Refusal {
+	if refusal := w.readRequest(); refusal != nil {
+		return refusal
+	}
+	if w.mode == modeOff || (w.pod.gpus() == 0 && w.mode != modeEnv) {
+		return nil
+	}
+	choice, refusal := w.chooseMachine()
+	if refusal != nil {
+		return refusal
+	}
+	w.machine, w.stack = choice.machine, w.table.Stacks[choice.machine.Stack]
+	w.mode = w.modeOn(w.machine)
+
+	switch w.mode {
+	case modeEnv:
+		refusal = w.wireLauncher()
+	case modeSchedule:
+		w.schedule(choice)
+	default:
+		w.schedule(choice)
+		refusal = w.wireStack()
+	}
+	if refusal != nil {
+		return refusal
+	}
+	w.record()
+	return nil
+}
+
+// modeOn returns what the pod would get on a machine: never auto.
+func (w *wiring) modeOn(m *machineconfig.Machine) mode {
+	switch {
+	case w.mode == modeSchedule || w.mode == modeEnv:
+		return w.mode
+	case m.Stack == "" || w.pod.gpus() != int64(m.GPUs):
+		return modeSchedule
+	}
+	return mode(m.Stack)
+}
+
+func (w *wiring) wireStack() *Refusal {
+	daemon, refusal := w.findDaemon()
+	if refusal != nil {
+		return refusal
+	}
+	w.chooseRelease(daemon)
+	if refusal := w.wireNetworks(); refusal != nil {
+		return refusal
+	}
+	if w.stack.Daemon != nil {
+		if daemon, refusal = w.wireDaemon(daemon); refusal != nil {
+			return refusal
+		}
+	}
+	workloads := w.gpuContainers()
+	for _, c := range workloads {
+		if refusal := w.wireWorkload(c, daemon); refusal != nil {
+			return refusal
+		}
+	}
+	if w.machine.ComputeDomain && !slices.ContainsFunc(workloads, func(c *slot) bool { return w.hasClaim(c, isNotRDMA) }) {
+		w.warn("on %s, NVLink between nodes needs a ComputeDomain, and this pod claims none; add its channel to resourceClaims", w.machine.Name)
+	}
+	return nil
+}
+
+func (w *wiring) wireWorkload(c, daemon *slot) *Refusal {
+	if !c.runsToCompletionFirst() && c.gpus() < int64(w.machine.GPUs) {
+		w.warn("%s has %d of the node's %d GPUs; GPUDirect is known to work only with all of them in one container", c, c.gpus(), w.machine.GPUs)
+	}
+	if daemon != nil && c.runsToCompletionFirst() && !daemon.startsBefore(c) {
+		w.warn("%s runs before %s starts, so it cannot use GPUDirect; if it must, list the daemon ahead of it in initContainers", c, daemon.Name)
+	}
+	if refusal := w.mountHost(c, w.stack.Mounts); refusal != nil {
+		return refusal
+	}
+	w.mountSharedMemory(c)
+	variables := w.variablesFor(c)
+	if daemon != nil && w.stack.Daemon.Socket != nil {
+		dir, refusal := w.shareSocket(c, daemon)
+		if refusal != nil {
+			return refusal
+		}
+		variables[w.stack.Daemon.Socket.Variable] = dir
+	}
+	if w.pod.Spec.HostNetwork && w.stack.HostNetwork.PrivilegedWorkload {
+		if refusal := w.makePrivileged(c); refusal != nil {
+			return refusal
+		}
+	}
+	if refusal := c.addCapabilities(w.stack.Capabilities); refusal != nil {
+		return refusal
+	}
+	return w.setVariables(c, variables)
+}
+
+// record notes on the pod what was done.
+func (w *wiring) record() {
+	fields := []string{"machine=" + w.machine.Name, "stack=" + string(w.mode)}
+	if w.release != nil {
+		fields = append(fields, "release="+w.release.Name)
+	}
+	if w.libraryPathUnmerged {
+		fields = append(fields, "unmerged="+libraryPathVariable)
+	}
+	w.annotate(v1alpha1.InjectedAnnotation, strings.Join(fields, ","))
+}
+
+func (w *wiring) warn(format string, args ...any) {
+	if warning := fmt.Sprintf(format, args...); !slices.Contains(w.warnings, warning) {
+		w.warnings = append(w.warnings, warning)
+	}
+}
+
+func (w *wiring) warnUnconfirmed(what string, p machineconfig.Provenance) {
+	if len(p.Unconfirmed) > 0 {
+		w.warn("%s has unconfirmed values (%s); run an NCCL test before a long job, and see `gpudirect machines %s`",
+			what, strings.Join(slices.Sorted(maps.Keys(p.Unconfirmed)), ", "), w.machine.Name)
+	}
+}
+
+func refuse(reason, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}

@@ -1,0 +1,81 @@
+package inject
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Operation is one step of a JSON patch (RFC 6902). Op is always "add": nothing is removed, and the
+// only values that are overwritten are single strings.
+type Operation struct {
+	Op    string `json:"op"`
+	Path  string `json:"path"`
+	Value any    `json:"value"`
+}
+
+// The helpers below each make one edit twice: to the pod in memory and as an operation. They never let
+// the two share memory, or a later edit would also change an earlier operation.
+type patch []Operation
+
+var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
+
+func (p *patch) add(path string, value any) {
+	*p = append(*p, Operation{Op: "add", Path: path, Value: value})
+}
+
+// set assigns a field, whose parent must exist.
+func set[T any](p *patch, path string, field *T, value T) {
+	*field = value
+	p.add(path, value)
+}
+
+// ensure returns the object at path, which it creates if need be.
+func ensure[T any](p *patch, path string, field **T) *T {
+	if *field == nil {
+		*field = new(T)
+		p.add(path, struct{}{})
+	}
+	return *field
+}
+
+func setKey[M ~map[K]V, K ~string, V any](p *patch, path string, m *M, key K, value V) {
+	if *m == nil {
+		*m = M{}
+		p.add(path, M{key: value})
+	} else {
+		p.add(path+"/"+pointerEscaper.Replace(string(key)), value)
+	}
+	(*m)[key] = value
+}
+
+func appendItem[T any](p *patch, path string, list *[]T, item T) {
+	if *list == nil {
+		p.add(path, []T{item})
+	} else {
+		p.add(path+"/-", item)
+	}
+	*list = append(slices.Clip(*list), item)
+}
+
+func prependItems[T any](p *patch, path string, list *[]T, items []T) {
+	if len(items) == 0 {
+		return
+	}
+	if *list == nil {
+		p.add(path, items)
+	} else {
+		for i, item := range items {
+			p.add(path+"/"+strconv.Itoa(i), item)
+		}
+	}
+	*list = slices.Concat(items, *list)
+}
+
+// annotate sets an annotation, unless it has that value already.
+func (w *wiring) annotate(key, value string) {
+	if old, ok := w.pod.meta().Annotations[key]; !ok || old != value {
+		meta := ensure(&w.patch, "/metadata", &w.pod.Metadata)
+		setKey(&w.patch, "/metadata/annotations", &meta.Annotations, key, value)
+	}
+}

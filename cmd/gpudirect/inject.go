@@ -1,0 +1,57 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+func newInjectCommand() *cobra.Command {
+	var filenames []string
+	var tablePath string
+	var diff bool
+	cmd := &cobra.Command{
+		Use:   "inject -f FILE",
+		Short: "Wire the pods in a manifest as the webhook would, with no cluster",
+		Long: `Wire the pods and pod templates in a manifest as the webhook would, with no cluster.
+
+YAML or JSON goes in and YAML comes out. Warnings go to standard error. If any pod is refused,
+nothing is printed and the exit status is 1.`,
+		Example: `  gpudirect inject -f job.yaml --diff
+  helm template . | gpudirect inject -f - | kubectl apply -f -`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if len(filenames) == 0 {
+				return errors.New("no input; give a file with -f FILE, or -f - for standard input")
+			}
+			table, err := machineconfig.Load(tablePath)
+			if err != nil {
+				return err
+			}
+			documents, err := manifest.Read(filenames, cmd.InOrStdin())
+			if err != nil {
+				return err
+			}
+			warn := func(warning string) { fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning) }
+			rendered, err := manifest.Inject(documents, table, warn)
+			if err != nil {
+				return err
+			}
+			text := rendered.YAML()
+			if diff {
+				text = rendered.Diff()
+			}
+			_, err = io.WriteString(cmd.OutOrStdout(), text)
+			return err
+		},
+	}
+	cmd.Flags().StringArrayVarP(&filenames, "filename", "f", nil, "`file` to read, or - for standard input; may be repeated")
+	cmd.Flags().BoolVar(&diff, "diff", false, "show only the change, as a unified diff")
+	addMachineTableFlag(cmd, &tablePath)
+	return cmd
+}

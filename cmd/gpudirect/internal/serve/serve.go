@@ -1,0 +1,136 @@
+// Package serve assembles and runs the server.
+package serve
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	ctrlwebhook "sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"github.com/gpudirect/gpudirect/certs"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/version"
+	"github.com/gpudirect/gpudirect/machineconfig"
+	"github.com/gpudirect/gpudirect/webhook"
+)
+
+// Options are the flags of `gpudirect serve`.
+type Options struct {
+	Kubeconfig     string
+	MachineTable   string
+	WebhookAddress string
+	MetricsAddress string
+	HealthAddress  string
+	Certs          certs.Options
+	ShutdownDelay  time.Duration
+	LogLevel       slog.Level
+}
+
+// Run serves until stop is done and the requests under way have been answered.
+func Run(stop context.Context, opts Options, logs io.Writer) error {
+	table, err := machineconfig.Load(opts.MachineTable)
+	if err != nil {
+		return err
+	}
+	log := setUpLogging(logs, opts.LogLevel)
+	mgr, err := newManager(opts, log)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	if err := webhook.Setup(ctx, mgr, webhook.Options{Table: table}); err != nil {
+		return err
+	}
+
+	// Endpoints take a moment to drop a pod, and until they have, closing the port would refuse GPU pods.
+	notStopping := func(*http.Request) error { return stop.Err() }
+	if err := errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("shutdown", notStopping)); err != nil {
+		return err
+	}
+	context.AfterFunc(stop, func() {
+		log.Info("Shutting down", "delay", opts.ShutdownDelay.String())
+		time.AfterFunc(opts.ShutdownDelay, cancel)
+	})
+
+	log.Info("Starting", "version", version.String(), "machines", len(table.Machines))
+	return mgr.Start(ctx)
+}
+
+func setUpLogging(out io.Writer, level slog.Level) logr.Logger {
+	// From verbosity 8, client-go logs whole objects, the certificate's key among them.
+	logger := slog.New(slog.NewJSONHandler(out, &slog.HandlerOptions{Level: max(level, slog.LevelDebug)}))
+	log := logr.FromSlogHandler(logger.Handler())
+	slog.SetDefault(logger) // net/http logs through the standard logger.
+	ctrllog.SetLogger(log)
+	klog.SetLogger(log)
+	return log
+}
+
+// newManager returns a manager whose webhook server has a certificate of its own.
+func newManager(opts Options, log logr.Logger) (manager.Manager, error) {
+	host, portText, _ := net.SplitHostPort(opts.WebhookAddress)
+	port, err := strconv.ParseUint(portText, 10, 16)
+	if err != nil || port == 0 {
+		return nil, fmt.Errorf("--webhook-address %q is not host:port; write something like :10250", opts.WebhookAddress)
+	}
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath = opts.Kubeconfig
+	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	config, err := kubeconfig.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("finding the cluster: %w; run in a pod, or pass --kubeconfig", err)
+	}
+	config.QPS = -1 // The API server's priority and fairness does the limiting.
+	namespace, _, err := kubeconfig.Namespace()
+	if err != nil {
+		return nil, fmt.Errorf("finding our namespace: %w; pass --namespace", err)
+	}
+	opts.Certs.Namespace = cmp.Or(opts.Certs.Namespace, namespace)
+
+	keeper := certs.New(opts.Certs)
+	mgr, err := manager.New(config, manager.Options{
+		Logger:                 log,
+		Cache:                  cache.Options{DefaultTransform: trim},
+		Metrics:                metricsserver.Options{BindAddress: opts.MetricsAddress},
+		HealthProbeBindAddress: opts.HealthAddress,
+		WebhookServer: ctrlwebhook.NewServer(ctrlwebhook.Options{Host: host, Port: int(port), TLSOpts: []func(*tls.Config){
+			func(c *tls.Config) { c.GetCertificate = keeper.GetCertificate },
+		}}),
+	})
+	if err == nil {
+		err = keeper.Setup(mgr)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("setting up against the API server at %s: %w", config.Host, err)
+	}
+	return mgr, nil
+}
+
+// trim drops what nothing here reads, which is most of a node's metadata.
+func trim(object any) (any, error) {
+	if o, ok := object.(metav1.Object); ok {
+		o.SetManagedFields(nil)
+	}
+	if o, ok := object.(*metav1.PartialObjectMetadata); ok {
+		o.Annotations = nil
+	}
+	return object, nil
+}

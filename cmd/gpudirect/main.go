@@ -1,0 +1,41 @@
+// Command gpudirect wires GPU pods for GKE's GPUDirect machines, as an admission webhook or offline.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/version"
+)
+
+func main() {
+	if err := newRootCommand().Execute(); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "gpudirect",
+		Short:         "Wire GPU pods for GKE's GPUDirect machines with one annotation",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
+	})
+	root.AddCommand(newInjectCommand(), newMachinesCommand(), newServeCommand(), &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		Run:   func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), version.Describe()) },
+	})
+	return root
+}
+
+func addMachineTableFlag(cmd *cobra.Command, path *string) {
+	cmd.Flags().StringVar(path, "machine-table", "", "`file` to lay over the built-in machine table")
+}

@@ -1,0 +1,40 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"io"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+)
+
+// report is what a command prints: as a table through WriteTable, or as itself in JSON.
+type report interface {
+	// WriteTable writes rows of tab-separated cells.
+	WriteTable(io.Writer)
+}
+
+// outputFormat is the value of -o.
+type outputFormat struct{ json bool }
+
+func (f *outputFormat) addFlag(cmd *cobra.Command) {
+	cmd.Flags().FuncP("output", "o", "`format`: table or json (default table)", func(value string) error {
+		if value != "table" && value != "json" {
+			return errors.New("must be table or json")
+		}
+		f.json = value == "json"
+		return nil
+	})
+}
+
+func (f *outputFormat) print(out io.Writer, r report) error {
+	if f.json {
+		encoder := json.NewEncoder(out)
+		encoder.SetIndent("", "  ")
+		return encoder.Encode(r)
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	r.WriteTable(table)
+	return table.Flush()
+}

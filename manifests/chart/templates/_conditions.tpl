@@ -1,0 +1,40 @@
+{{/*
+CEL for the webhook's matchConditions. They run on every pod in the cluster, and an error in one refuses
+the pod, so every lookup is optional (.? and [?]).
+*/}}
+
+{{/* The values that the pod gives for its mode, as a list of none to three. */}}
+{{- define "gpudirect.cel.modes" -}}
+[?object.?metadata.?annotations[?'gpudirect.dev/inject'],
+ ?object.?metadata.?labels[?'gpudirect.dev/inject'],
+ ?object.?metadata.?labels[?'gpudirect']]
+{{- end }}
+
+{{/*
+The pod names a machine or a pool, or has a key under our prefix that we do not know. A misspelt key
+must reach us, or the pod would run unwired with no warning.
+*/}}
+{{- define "gpudirect.cel.otherKeys" -}}
+(object.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpudirect.dev/') && !(key in [
+  'gpudirect.dev/networks', 'gpudirect.dev/skip-env', 'gpudirect.dev/extra-library-path',
+  'gpudirect.dev/allow-env-mismatch', 'gpudirect.dev/privileged', 'gpudirect.dev/sidecar-requests',
+  'gpudirect.dev/sidecar-limits', 'gpudirect.dev/injected'])) ||
+ object.?metadata.?labels.orValue({}).exists(key, key.startsWith('gpudirect.dev/')))
+{{- end }}
+
+{{- define "gpudirect.cel.optsIn" -}}
+size({{ include "gpudirect.cel.modes" . }}) > 0
+? {{ include "gpudirect.cel.modes" . }}.exists(mode, !(mode.trim().lowerAscii() in ['off', 'false']))
+: {{ include "gpudirect.cel.otherKeys" . }}
+{{- end }}
+
+{{- define "gpudirect.cel.saysNothing" -}}
+size({{ include "gpudirect.cel.modes" . }}) == 0 &&
+!{{ include "gpudirect.cel.otherKeys" . }}
+{{- end }}
+
+{{- define "gpudirect.cel.requestsGPU" -}}
+(object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
+  c.?resources.?limits[?'nvidia.com/gpu'].orValue('0') != '0' ||
+  c.?resources.?requests[?'nvidia.com/gpu'].orValue('0') != '0')
+{{- end }}

@@ -1,0 +1,55 @@
+{{- define "gpudirect.webhook" -}}
+admissionReviewVersions: [v1]
+# gpudirect writes caBundle itself.
+clientConfig:
+  service:
+    namespace: {{ .Release.Namespace | quote }}
+    name: gpudirect
+    port: {{ .Values.webhook.port }}
+    path: /mutate
+rules:
+  - apiGroups: [""]
+    apiVersions: [v1]
+    resources: [pods]
+    operations: [CREATE]
+    scope: Namespaced
+failurePolicy: Fail
+reinvocationPolicy: IfNeeded
+sideEffects: None
+timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+namespaceSelector:
+  matchExpressions:
+    - key: kubernetes.io/metadata.name
+      operator: NotIn
+      values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludeNamespaces | uniq | toJson }}
+{{- end -}}
+
+# Configurations run in name order. This one must come before Kueue's, and before GKE's warden-, which
+# turns the interfaces annotation into resource requests. No pod matches both entries.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "gpudirect.clusterMetadata" . | nindent 2 }}
+webhooks:
+  - name: pod.gpudirect.dev
+    {{- include "gpudirect.webhook" . | nindent 4 }}
+    matchConditions:
+      - name: opts-in
+        expression: |-
+          {{- include "gpudirect.cel.optsIn" . | nindent 10 }}
+
+  - name: namespace.gpudirect.dev
+    {{- include "gpudirect.webhook" . | nindent 4 }}
+        - key: gpudirect.dev/inject
+          operator: Exists
+        # A selector cannot ignore case. Any other spelling reaches the webhook, which does.
+        - key: gpudirect.dev/inject
+          operator: NotIn
+          values: ["off", "Off", "OFF", "false", "False", "FALSE"]
+    matchConditions:
+      - name: requests-gpu
+        expression: |-
+          {{- include "gpudirect.cel.requestsGPU" . | nindent 10 }}
+      - name: says-nothing
+        expression: |-
+          {{- include "gpudirect.cel.saysNothing" . | nindent 10 }}

@@ -1,0 +1,38 @@
+image:
+  # No image is published. Build one and name it here: see docs/install.md.
+  repository: gpudirect
+  # The default is the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The text of a machine table to lay over the built-in one: see docs/machine-table.md.
+# Pass it with --set-file machineTable=FILE. A change restarts the pods, and new pods refuse to start
+# on a bad file, so the old ones go on serving.
+machineTable: ""
+
+webhook:
+  # The port of both the container and the Service. A private GKE control plane reaches only 443 and 10250.
+  port: 10250
+  timeoutSeconds: 10
+  # Pods in these namespaces are never wired. kube-system and the release's own are always left out.
+  excludeNamespaces: []
+
+metrics:
+  port: 8080
+
+# debug, info, warn or error.
+logLevel: info
+
+# While no replica is ready, pods that opt in are refused.
+replicas: 2
+resources:
+  requests:
+    cpu: 100m
+    memory: 64Mi
+  limits:
+    memory: 256Mi
+priorityClassName: ""
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,54 @@
+package webhook
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+type outcome string
+
+const (
+	outcomeWired     outcome = "wired"
+	outcomeUnchanged outcome = "unchanged"
+	outcomeRefused   outcome = "refused"
+	// outcomeError is our failure or the caller's, never the pod's.
+	outcomeError outcome = "error"
+
+	noStack = "none"
+)
+
+type metrics struct {
+	admissions *prometheus.CounterVec
+	duration   prometheus.Histogram
+}
+
+func newMetrics(registry prometheus.Registerer) metrics {
+	factory := promauto.With(registry)
+	m := metrics{
+		admissions: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "gpudirect_admissions_total",
+			Help: "Admission calls, by stack and outcome. The API server may call twice for one pod, and the second is then unchanged.",
+		}, []string{"stack", "outcome"}),
+		duration: factory.NewHistogram(prometheus.HistogramOpts{
+			Name:    "gpudirect_admission_duration_seconds",
+			Help:    "Time from reading an admission review to having its answer.",
+			Buckets: prometheus.ExponentialBuckets(0.0001, 2.5, 13),
+		}),
+	}
+	// A series that starts at zero lets rate() see its first event.
+	for _, stack := range []string{"tcpx", "tcpxo", "rdma", "schedule", "env", noStack} {
+		for _, o := range []outcome{outcomeWired, outcomeUnchanged, outcomeRefused} {
+			m.admissions.WithLabelValues(stack, string(o))
+		}
+	}
+	m.admissions.WithLabelValues(noStack, string(outcomeError))
+	return m
+}
+
+func (m metrics) observe(stack string, o outcome, took time.Duration) {
+	m.admissions.WithLabelValues(cmp.Or(stack, noStack), string(o)).Inc()
+	m.duration.Observe(took.Seconds())
+}

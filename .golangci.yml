@@ -1,0 +1,66 @@
+version: "2"
+run:
+  timeout: 15m
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - depguard
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - modernize
+    - nilerr
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usetesting
+  settings:
+    depguard:
+      # Each rule lists the packages of ours that a package may import.
+      rules:
+        leaves:
+          files: ["**/api/**", "**/certs/**", "**/exporter/**"]
+          list-mode: lax
+          deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
+        machineconfig:
+          files: ["**/machineconfig/**"]
+          list-mode: lax
+          allow: [github.com/gpudirect/gpudirect/machineconfig]
+          deny: *ours
+        inject:
+          files: ["**/webhook/inject/**", "!$test"]
+          list-mode: lax
+          allow: [github.com/gpudirect/gpudirect/machineconfig, github.com/gpudirect/gpudirect/api]
+          deny:
+            - {pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}
+            - {pkg: os, desc: inject is pure}
+            - {pkg: net, desc: inject is pure}
+            - {pkg: time, desc: inject is pure}
+            - {pkg: k8s.io/client-go, desc: inject is pure}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: inject is pure}
+        webhook:
+          files: ["**/webhook/**"]
+          list-mode: lax
+          allow:
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/webhook
+          deny: *ours
+        commands:
+          files: ["**/cmd/gpudirect*/**"]
+          list-mode: lax
+          deny: [{pkg: github.com/gpudirect/gpudirect/e2e, desc: e2e is for tests and the demo}]
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, goimports]
+  settings:
+    goimports:
+      local-prefixes: [github.com/gpudirect/gpudirect]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0

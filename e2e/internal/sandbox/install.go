@@ -1,0 +1,166 @@
+package sandbox
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/yaml"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+)
+
+// Namespace is where the chart is installed.
+const Namespace = "gpudirect-system"
+
+// install applies the rendered chart, but for two objects: the Deployment becomes a local process, and the
+// Service a name for loopback.
+func (s *Sandbox) install(ctx context.Context) error {
+	addresses, err := freeAddresses(1)
+	if err != nil {
+		return err
+	}
+	args := []string{"template", "gpudirect", "manifests/chart", "--include-crds", "--namespace", Namespace, "--set", "webhook.port=" + portOf(addresses[0])}
+	rendered, err := output(s.Command(ctx, "helm", append(args, s.opts.HelmArgs...)...))
+	if err != nil {
+		return err
+	}
+	objects, err := decodeObjects(rendered)
+	if err != nil {
+		return err
+	}
+	// The chart's pod must pass the strictest Pod Security level.
+	if err := s.CreateNamespace(ctx, Namespace, map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}); err != nil {
+		return err
+	}
+	var deployment appsv1.Deployment
+	for _, object := range objects {
+		switch object.GetKind() {
+		case "Deployment":
+			err = errors.Join(runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &deployment), s.validate(ctx, object))
+			template := deployment.Spec.Template
+			err = errors.Join(err, s.validate(ctx, &corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: deployment.Name, Labels: template.Labels}, Spec: template.Spec,
+			}))
+		case "Service":
+			err = errors.Join(s.validate(ctx, object), s.Client.Create(ctx, &corev1.Service{
+				ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: object.GetName()},
+				Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
+			}))
+		default:
+			err = s.create(ctx, object)
+		}
+		if err != nil {
+			return fmt.Errorf("the chart's %s: %w", object.GetKind(), err)
+		}
+	}
+	if s.Server, err = s.serverFor(ctx, deployment.Spec.Template.Spec, addresses[0]); err != nil {
+		return err
+	}
+	if err := s.Server.Start(ctx); err != nil {
+		return err
+	}
+	return s.AwaitWebhook(ctx)
+}
+
+func decodeObjects(manifest string) (objects []*unstructured.Unstructured, _ error) {
+	for decoder := yaml.NewYAMLToJSONDecoder(strings.NewReader(manifest)); ; {
+		object := &unstructured.Unstructured{}
+		if err := decoder.Decode(object); errors.Is(err, io.EOF) {
+			return objects, nil
+		} else if err != nil {
+			return nil, err
+		}
+		if object.GetKind() != "" {
+			objects = append(objects, object)
+		}
+	}
+}
+
+func (s *Sandbox) validate(ctx context.Context, object client.Object) error {
+	return s.Client.Create(ctx, object, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+}
+
+// create also waits for a CRD to be served.
+func (s *Sandbox) create(ctx context.Context, object *unstructured.Unstructured) error {
+	if err := s.Client.Create(ctx, object, client.FieldValidation(metav1.FieldValidationStrict)); err != nil || object.GetKind() != "CustomResourceDefinition" {
+		return err
+	}
+	var crd apiextensionsv1.CustomResourceDefinition
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &crd); err != nil {
+		return err
+	}
+	return Await(ctx, crd.Name, func(ctx context.Context) error {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(schema.GroupVersionKind{Group: crd.Spec.Group, Version: crd.Spec.Versions[0].Name, Kind: crd.Spec.Names.ListKind})
+		return s.Client.List(ctx, list)
+	})
+}
+
+// serverFor does the kubelet's part for the chart's pod: its token, and its ConfigMaps as files.
+func (s *Sandbox) serverFor(ctx context.Context, pod corev1.PodSpec, address string) (*Server, error) {
+	account := &corev1.ServiceAccount{ObjectMeta: metav1.ObjectMeta{Namespace: Namespace, Name: pod.ServiceAccountName}}
+	token := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(30 * 24 * 60 * 60))}}
+	if err := s.Client.SubResource("token").Create(ctx, account, token); err != nil {
+		return nil, err
+	}
+	kubeconfig := s.path("serve.kubeconfig")
+	if err := writeKubeconfig(kubeconfig, s.Config.Host, s.Config.CAData, token.Status.Token); err != nil {
+		return nil, err
+	}
+	container := pod.Containers[0]
+	for _, volume := range pod.Volumes {
+		var configMap corev1.ConfigMap
+		if err := s.Client.Get(ctx, client.ObjectKey{Namespace: Namespace, Name: volume.ConfigMap.Name}, &configMap); err != nil {
+			return nil, err
+		}
+		dir := s.path("volumes", volume.Name)
+		for name, content := range configMap.Data {
+			if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600)); err != nil {
+				return nil, err
+			}
+		}
+		for _, mount := range container.VolumeMounts {
+			for i, arg := range container.Args {
+				if mount.Name == volume.Name {
+					container.Args[i] = strings.Replace(arg, "="+mount.MountPath+"/", "="+dir+"/", 1)
+				}
+			}
+		}
+	}
+	return &Server{sandbox: s, name: "gpudirect", args: append(container.Args, "--kubeconfig="+kubeconfig), WebhookAddress: address}, nil
+}
+
+// AwaitWebhook returns once the API server reaches the webhook. It learns of a configuration a moment late.
+func (s *Sandbox) AwaitWebhook(ctx context.Context) error {
+	return s.Server.process.await(ctx, "the API server to call the webhook", func(ctx context.Context) error {
+		// A misspelt mode is refused whatever the machine table says.
+		err := s.validate(ctx, &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "probe", Annotations: map[string]string{v1alpha1.InjectKey: "probe"}},
+			Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe", Resources: corev1.ResourceRequirements{
+				Limits: corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("1")},
+			}}}},
+		})
+		if err == nil {
+			return errors.New("a pod that opts in is admitted without it")
+		}
+		if strings.Contains(err.Error(), "denied the request") {
+			return nil
+		}
+		return err
+	})
+}

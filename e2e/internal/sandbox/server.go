@@ -1,0 +1,106 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"slices"
+	"syscall"
+)
+
+// Server is a replica of `gpudirect serve`, with the chart's arguments and its ServiceAccount's token.
+type Server struct {
+	WebhookAddress string
+
+	sandbox        *Sandbox
+	name           string
+	args           []string
+	metricsAddress string
+	healthAddress  string
+	process        *process
+}
+
+// NewReplica returns a second server, not yet started, that the Service does not lead to.
+func (s *Server) NewReplica(name string) (*Server, error) {
+	addresses, err := freeAddresses(1)
+	if err != nil {
+		return nil, err
+	}
+	return &Server{sandbox: s.sandbox, name: name, args: s.args, WebhookAddress: addresses[0]}, nil
+}
+
+// Start returns once the server is ready.
+func (s *Server) Start(ctx context.Context) error {
+	if err := s.Launch(); err != nil {
+		return err
+	}
+	return s.AwaitReady(ctx)
+}
+
+// Launch starts the server and does not wait for it.
+func (s *Server) Launch() error {
+	addresses, err := freeAddresses(2)
+	if err != nil {
+		return err
+	}
+	s.metricsAddress, s.healthAddress = addresses[0], addresses[1]
+	// The last of a repeated flag wins.
+	s.process, err = s.sandbox.start(s.name, "gpudirect", slices.Concat(s.args, []string{
+		"--webhook-address=" + s.WebhookAddress, "--metrics-address=" + s.metricsAddress, "--health-address=" + s.healthAddress,
+	})...)
+	return err
+}
+
+// AwaitReady returns once the server is ready.
+func (s *Server) AwaitReady(ctx context.Context) error {
+	return s.process.await(ctx, s.name+" to be ready", func(ctx context.Context) error { return s.Probe(ctx, "/readyz") })
+}
+
+// Probe returns nil if a health endpoint passes.
+func (s *Server) Probe(ctx context.Context, path string) error {
+	_, err := get(ctx, "http://"+s.healthAddress+path)
+	return err
+}
+
+// Terminate sends SIGTERM.
+func (s *Server) Terminate() error { return s.process.cmd.Process.Signal(syscall.SIGTERM) }
+
+// Wait returns nil if the server exits with status 0.
+func (s *Server) Wait() error {
+	<-s.process.done
+	return s.process.err
+}
+
+// Kill ends the server at once.
+func (s *Server) Kill() { s.process.kill() }
+
+// MetricsURL returns the address of /metrics.
+func (s *Server) MetricsURL() string { return "http://" + s.metricsAddress + "/metrics" }
+
+// Metrics returns a scrape.
+func (s *Server) Metrics(ctx context.Context) (string, error) { return get(ctx, s.MetricsURL()) }
+
+// Log returns all that the server has written.
+func (s *Server) Log() (string, error) {
+	log, err := os.ReadFile(s.process.logPath)
+	return string(log), err
+}
+
+func get(ctx context.Context, url string) (string, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err == nil && response.StatusCode != http.StatusOK {
+		err = fmt.Errorf("%s: %s: %s", url, response.Status, body)
+	}
+	return string(body), err
+}

@@ -1,0 +1,76 @@
+package sim
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// runTime is how long a container that ends takes to. Start times are kept in whole seconds.
+const runTime = 2 * time.Second
+
+// runPods moves each scheduled pod one step on, as its kubelet would. No container really runs.
+func (w world) runPods(ctx context.Context) error {
+	var pods corev1.PodList
+	errs := []error{w.cache.List(ctx, &pods, client.UnsafeDisableDeepCopy)}
+	for i := range pods.Items {
+		switch pod := &pods.Items[i]; {
+		case pod.Spec.NodeName == "":
+		case pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil:
+			errs = append(errs, w.setPhase(ctx, pod, corev1.PodRunning))
+		case pod.Status.Phase == corev1.PodRunning && ends(pod) && time.Since(pod.Status.StartTime.Time) > runTime:
+			errs = append(errs, w.setPhase(ctx, pod, corev1.PodSucceeded))
+		case pod.DeletionTimestamp != nil && (pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning):
+			errs = append(errs, w.setPhase(ctx, pod, corev1.PodFailed))
+		case pod.DeletionTimestamp != nil && *pod.DeletionGracePeriodSeconds > 0:
+			errs = append(errs, w.Delete(ctx, pod.DeepCopy(), client.GracePeriodSeconds(0)))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// ends reports whether the pod would finish. GPUDirect's daemon never exits, so only a native sidecar lets it.
+func ends(pod *corev1.Pod) bool {
+	blocks := func(c corev1.Container) bool {
+		return strings.Contains(c.Image, "tcpgpudmarxd") && (c.RestartPolicy == nil || *c.RestartPolicy != corev1.ContainerRestartPolicyAlways)
+	}
+	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), blocks)
+}
+
+func (w world) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {
+	pod, now, running := pod.DeepCopy(), metav1.Now(), phase == corev1.PodRunning
+	if pod.Status.StartTime == nil {
+		pod.Status.StartTime = &now
+	}
+	statuses := func(containers []corev1.Container, init bool) (list []corev1.ContainerStatus) {
+		for _, c := range containers {
+			status := corev1.ContainerStatus{Name: c.Name, Image: c.Image}
+			if running && (!init || c.RestartPolicy != nil) {
+				status.Ready, status.Started, status.State.Running = true, new(true), &corev1.ContainerStateRunning{StartedAt: now}
+			} else {
+				status.State.Terminated = &corev1.ContainerStateTerminated{Reason: "Completed", StartedAt: *pod.Status.StartTime, FinishedAt: now}
+			}
+			list = append(list, status)
+		}
+		return list
+	}
+	ready := corev1.ConditionFalse
+	if running {
+		ready = corev1.ConditionTrue
+	}
+	pod.Status.Phase = phase
+	pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses = statuses(pod.Spec.InitContainers, true), statuses(pod.Spec.Containers, false)
+	pod.Status.Conditions = []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionTrue, LastTransitionTime: *pod.Status.StartTime},
+		{Type: corev1.PodInitialized, Status: corev1.ConditionTrue, LastTransitionTime: *pod.Status.StartTime},
+		{Type: corev1.ContainersReady, Status: ready, LastTransitionTime: now},
+		{Type: corev1.PodReady, Status: ready, LastTransitionTime: now},
+	}
+	return w.Status().Update(ctx, pod)
+}

@@ -1,0 +1,66 @@
+// Package sim stands in for what a local control plane lacks: GPU nodes, their kubelets, and GKE.
+// Its values are written out here and not read from the machine table, so that it can disagree with it.
+package sim
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Options connect the simulation to a cluster.
+type Options struct {
+	Config *rest.Config
+	Client client.Client
+	Log    io.Writer
+}
+
+// world is what the simulated controllers share. They read from the cache and write through the client.
+type world struct {
+	client.Client
+	cache client.Reader
+}
+
+// Start runs the simulated controllers until stop is called.
+func Start(ctx context.Context, opts Options) (stop func(), _ error) {
+	informers, err := cache.New(opts.Config, cache.Options{Scheme: opts.Client.Scheme()})
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	log := slog.New(slog.NewTextHandler(opts.Log, nil))
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := informers.Start(ctx); err != nil {
+			log.Error("The cache stopped", "error", err)
+		}
+	})
+	stop = func() { cancel(); running.Wait() }
+	if !informers.WaitForCacheSync(ctx) {
+		stop()
+		return nil, errors.New("the simulation's cache did not start")
+	}
+	every := func(period time.Duration, name string, pass func(context.Context) error) {
+		running.Go(func() {
+			wait.UntilWithContext(ctx, func(ctx context.Context) {
+				// The next pass sees whatever changed under this one.
+				if err := pass(ctx); err != nil && ctx.Err() == nil && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+					log.Error("A pass failed", "controller", name, "error", err)
+				}
+			}, period)
+		})
+	}
+	w := world{Client: opts.Client, cache: informers}
+	every(100*time.Millisecond, "kubelet", w.runPods)
+	every(10*time.Second, "heartbeat", w.renewLeases)
+	return stop, nil
+}

@@ -1,0 +1,103 @@
+#!/bin/sh
+# Installs a group of development tools into .tools/bin: from conda-forge if micromamba is on PATH, which
+# takes seconds, and otherwise from Go source.
+#
+#   install.sh cluster   etcd, the Kubernetes control plane, kubectl and helm
+#   install.sh lint      golangci-lint
+set -eu
+
+group=${1:?usage: install.sh cluster|lint}
+here=$(cd "$(dirname "$0")" && pwd)
+tools=$(cd "$here/../.." && pwd)/.tools
+bin=$tools/bin
+lint_version=2.12.2
+
+case $group in
+cluster)
+	programs="etcd kube-apiserver kube-controller-manager kube-scheduler kubectl helm"
+	packages="kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16 kubernetes-helm=4.2.0"
+	;;
+lint)
+	programs=golangci-lint
+	packages="golangci-lint=$lint_version"
+	;;
+*)
+	echo "install.sh: no group is called $group; use cluster or lint" >&2
+	exit 2
+	;;
+esac
+
+# The stamp changes with any pinned version.
+stamp=$(cat "$here/install.sh" "$here"/*/go.mod | cksum)
+current=yes
+for program in $programs; do
+	[ -x "$bin/$program" ] || current=no
+done
+if [ $current = yes ] && [ "$(cat "$tools/$group.stamp" 2>/dev/null)" = "$stamp" ]; then
+	exit 0
+fi
+mkdir -p "$bin"
+for program in $programs; do
+	rm -f "$bin/$program"
+done
+
+from_conda() {
+	echo "Installing from conda-forge: $packages"
+	rm -rf "$tools/conda-$group"
+	# shellcheck disable=SC2086 # one word for each package
+	micromamba create --yes --quiet --prefix "$tools/conda-$group" --override-channels --channel conda-forge $packages || return 1
+	for program in $programs; do
+		ln -s "../conda-$group/bin/$program" "$bin/$program" || return 1
+	done
+}
+
+# progress passes on what `go build -v` says, as a count in place of thousands of package names.
+progress() {
+	count=0
+	while read -r line; do
+		case $line in
+		"go: downloading "*) ;;
+		*[:\ ]*) echo "$line" ;;
+		esac
+		count=$((count + 1))
+		[ $((count % 100)) -ne 0 ] || echo "  $count modules and packages done"
+	done
+}
+
+# build PROGRAM MODULE PACKAGE [LDFLAGS]
+build() {
+	echo "Building $1"
+	go build -C "$here/$2" -v -ldflags "-s -w ${4:-}" -o "$bin/$1" "$3" 2>&1 | progress
+	[ -x "$bin/$1" ]
+}
+
+from_source() {
+	export CGO_ENABLED=0
+	if [ "$group" = lint ]; then
+		echo "Building golangci-lint $lint_version"
+		GOBIN=$bin go install -v "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version" 2>&1 | progress
+		[ -x "$bin/golangci-lint" ]
+		return
+	fi
+	echo "Building a Kubernetes control plane from source. The first time, this takes about 10 minutes on 2 cores."
+	version=$(go list -C "$here/kubernetes" -m -f '{{.Version}}' k8s.io/kubernetes)
+	minor=$(echo "$version" | cut -d. -f2)
+	# Without these, the programs call themselves v0.0.0.
+	stamped=
+	for package in k8s.io/component-base/version k8s.io/client-go/pkg/version; do
+		stamped="$stamped -X $package.gitVersion=$version -X $package.gitMajor=1 -X $package.gitMinor=$minor"
+	done
+	build etcd kubernetes go.etcd.io/etcd/server/v3
+	for program in kube-apiserver kube-controller-manager kube-scheduler kubectl; do
+		build $program kubernetes k8s.io/kubernetes/cmd/$program "$stamped"
+	done
+	build helm helm helm.sh/helm/v4/cmd/helm
+}
+
+if ! command -v micromamba >/dev/null; then
+	from_source
+elif ! from_conda; then
+	echo "conda-forge does not have these for this machine."
+	from_source
+fi
+echo "$stamp" >"$tools/$group.stamp"

@@ -1,0 +1,110 @@
+package inject_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+)
+
+func TestTheStartupProbeIsPatient(t *testing.T) {
+	sidecar := given{mode: "tcpxo"}.wire(t).sidecar()
+	assert.Equal(t, []string{"cat", env(sidecar)["HEALTH_CHECK_LOG_FILE"]}, sidecar.StartupProbe.Exec.Command)
+	assert.EqualValues(t, 120, sidecar.StartupProbe.PeriodSeconds*sidecar.StartupProbe.FailureThreshold)
+	assert.Nil(t, given{mode: "tcpxo", table: "stacks: {tcpxo: {defaultRelease: v1.0.4}}"}.wire(t).sidecar().StartupProbe, "that daemon writes no health file")
+}
+
+func TestAnOrdinaryDaemonStaysWhereItIsAndChoosesTheRelease(t *testing.T) {
+	const image = "mirror.example/gpudirect-tcpxo/tcpgpudmarxd-dev:v1.0.14@sha256:0123"
+	w := given{mode: "tcpxo", others: "{name: rxdm, image: '" + image + "', command: [mine]}"}.wire(t)
+	daemon := w.Spec.Containers[1]
+	assert.Empty(t, w.Spec.InitContainers)
+	assert.Equal(t, image, daemon.Image)
+	assert.Equal(t, []string{"mine"}, daemon.Command)
+	assert.Empty(t, daemon.Args)
+	assert.Equal(t, "/proc/sys", w.mounts(daemon)["/hostprocsysfs"])
+	assert.Contains(t, w.Annotations, "devices.gke.io/container.rxdm")
+
+	assert.Contains(t, w.Annotations[record], "release=v1.0.8-1")
+	assert.Equal(t, "Simple", env(w.main())["NCCL_PROTO"])
+	assert.Contains(t, w.warned(), "a Job with this pod will not end")
+	assert.Contains(t, w.warned(), "the nodes are taken to have v1.0.15")
+}
+
+func TestADaemonOfUnknownVersionGetsNoProbe(t *testing.T) {
+	w := given{mode: "tcpxo", spec: "initContainers: [{name: tcpxo-daemon, image: own:latest}]"}.wire(t)
+	assert.Nil(t, w.sidecar().StartupProbe)
+	assert.Contains(t, w.warned(), "a tag that is not in the machine table")
+}
+
+func TestTheProbeReadsTheDaemonsOwnHealthFile(t *testing.T) {
+	w := given{mode: "tcpxo", spec: "initContainers: [{name: d, image: '" + tcpxoImage + ":v1.0.21', env: [{name: HEALTH_CHECK_LOG_FILE, value: /run/up}]}]"}.wire(t)
+	assert.Equal(t, []string{"cat", "/run/up"}, w.sidecar().StartupProbe.Exec.Command)
+}
+
+func TestAHandWiredDaemonKeepsAGuaranteedLookingPodBurstable(t *testing.T) {
+	w := given{mode: "tcpxo", main: "resources: {limits: {cpu: 1, memory: 1Gi, nvidia.com/gpu: 8}}", others: "{name: tcpxo-daemon, image: own}"}.wire(t)
+	assert.Zero(t, w.Spec.Containers[1].Resources)
+}
+
+func TestTheTCPXSocket(t *testing.T) {
+	const variable = "NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX"
+	daemon := func(dir string) string {
+		return "{name: tcpx-daemon, image: '" + tcpxImage + ":v2.0.15', command: [sh, -c, 'rxdm --uds_path " + dir + " --x'], volumeMounts: [{name: s, mountPath: " + dir + "}]}"
+	}
+	const volumes = "volumes: [{name: s, emptyDir: {}}, {name: other, emptyDir: {}}]"
+	for name, tt := range map[string]struct {
+		given
+		dir, volume string
+	}{
+		"ours":                        {given{}, "/run/tcpx", "gpudirect-socket"},
+		"in /tmp on request":          {given{main: "env: [{name: " + variable + ", value: /tmp}]"}, "/tmp", "gpudirect-socket"},
+		"in /tmp as Google's samples": {given{spec: volumes, others: daemon("/run/tcpx"), main: "volumeMounts: [{name: s, mountPath: /tmp}]"}, "/tmp", "s"},
+		"only the daemon has it":      {given{spec: volumes, others: daemon("/sockets")}, "/run/tcpx", "s"},
+		"only the workload has it":    {given{spec: volumes, main: "volumeMounts: [{name: s, mountPath: /run/tcpx}]"}, "/run/tcpx", "s"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tt.mode = "tcpx"
+			w := tt.wire(t)
+			assert.Equal(t, tt.dir, env(w.main())[variable])
+			assert.Equal(t, tt.volume, w.mounts(w.main())[tt.dir])
+			d := append(w.Spec.Containers[1:], w.Spec.InitContainers...)[0]
+			assert.Len(t, filterMounts(d, tt.volume), 1)
+		})
+	}
+	given{mode: "tcpx", spec: volumes, others: daemon("/run/tcpx"), main: "volumeMounts: [{name: other, mountPath: /run/tcpx}]"}.refused(t, "where tcpx-daemon's socket must be")
+	given{mode: "tcpx", main: "env: [{name: " + variable + ", value: $(ELSEWHERE)}]"}.refused(t, "not to an absolute path")
+}
+
+func filterMounts(c corev1.Container, volume string) (mounts []corev1.VolumeMount) {
+	for _, m := range c.VolumeMounts {
+		if m.Name == volume {
+			mounts = append(mounts, m)
+		}
+	}
+	return mounts
+}
+
+func TestAPodsOwnDeviceList(t *testing.T) {
+	const key = "devices.gke.io/container.tcpxo-daemon"
+	list := given{mode: "tcpxo", annotations: key + `: "- path: /dev/nvidia3\n  uid: 5"`}.wire(t).Annotations[key]
+	assert.True(t, strings.HasPrefix(list, "- path: /dev/nvidia3\n  uid: 5\n- path: /dev/nvidia0\n"), list)
+	assert.Equal(t, 11, strings.Count(list, "- path:"))
+
+	given{mode: "tcpxo", annotations: key + ": '[{path: /dev/nvidia0}]'"}.refused(t, "lacks /dev/nvidia1")
+	given{mode: "tcpxo", annotations: key + ": /dev/nvidia0"}.refused(t, "is not a YAML list")
+}
+
+func TestDaemonsThatCannotWork(t *testing.T) {
+	for containers, want := range map[string]string{
+		"{name: tcpxo-daemon, image: '" + tcpxImage + ":v2.0.15'}":                                           "is the tcpx daemon, but a3-megagpu-8g uses tcpxo",
+		"{name: tcpxo-daemon, image: d}, {name: b, image: '" + tcpxoImage + ":v1.0.21'}":                     "are both GPUDirect daemons",
+		"{name: tcpxo-daemon, image: d, restartPolicy: Never}":                                               "give it restartPolicy: Always",
+		"{name: tcpxo-daemon, image: d, resources: {limits: {nvidia.com/gpu: 1}}}":                           "must not request GPUs",
+		"{name: tcpxo-daemon, image: d, securityContext: {runAsUser: 5}}":                                    "must run as root",
+		"{name: tcpxo-daemon, image: d, volumeMounts: [{name: sys, mountPath: /hostsysfs, readOnly: true}]}": "remove readOnly",
+	} {
+		given{mode: "tcpxo", spec: "volumes: [{name: sys, hostPath: {path: /sys}}], initContainers: [" + containers + "]"}.refused(t, want)
+	}
+}

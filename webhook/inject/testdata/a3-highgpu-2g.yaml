@@ -1,0 +1,18 @@
+metadata:
+  annotations:
+    gpudirect.dev/injected: machine=a3-highgpu-2g,stack=schedule
+    gpudirect.dev/machine-type: a3-highgpu-2g
+spec:
+  containers:
+  - image: app
+    name: main
+    resources:
+      limits:
+        nvidia.com/gpu: 2
+  nodeSelector:
+    cloud.google.com/gke-accelerator: nvidia-h100-80gb
+    node.kubernetes.io/instance-type: a3-highgpu-2g
+  tolerations:
+  - effect: NoSchedule
+    key: nvidia.com/gpu
+    operator: Exists

@@ -44,7 +44,6 @@ type Options struct {
 type Keeper struct {
 	opts   Options
 	client client.Client
-	now    func() time.Time
 
 	// known is the Secret's data as last seen. Only reconcile uses it.
 	known   map[string][]byte
@@ -53,7 +52,7 @@ type Keeper struct {
 
 // New returns a Keeper that has no certificate until Setup is called and the manager runs.
 func New(opts Options) *Keeper {
-	return &Keeper{opts: opts, now: time.Now}
+	return &Keeper{opts: opts}
 }
 
 // GetCertificate is for tls.Config. It always gives the current certificate.
@@ -143,11 +142,11 @@ func (k *Keeper) syncSecret(ctx context.Context) (bundle, error) {
 	}
 	dnsName := k.opts.Service + "." + k.opts.Namespace + ".svc"
 	b := parseBundle(secret.Data)
-	if !b.serves(dnsName, k.now()) && k.known != nil {
+	if !b.serves(dnsName, time.Now()) && k.known != nil {
 		// Restoring what the replicas already serve keeps a deleted or damaged Secret from costing a pod.
 		b = parseBundle(k.known)
 	}
-	if b, err = b.renewed(dnsName, k.now()); err != nil {
+	if b, err = b.renewed(dnsName, time.Now()); err != nil {
 		return b, err
 	}
 	data, err := b.encode()

@@ -8,12 +8,16 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
+
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // Document is one YAML document, or one JSON object, of a file.
 type Document struct {
@@ -100,8 +104,17 @@ func splitJSON(data []byte) (texts [][]byte, isJSON bool) {
 			return texts, errors.Is(err, io.EOF)
 		}
 		lines := bytes.Count(data[:decoder.InputOffset()], []byte("\n")) - bytes.Count(object, []byte("\n"))
-		texts = append(texts, append(bytes.Repeat([]byte("\n"), lines), object...))
+		texts = append(texts, append(bytes.Repeat([]byte("\n"), lines), jsonString.ReplaceAllFunc(object, requote)...))
 	}
+}
+
+// requote writes a JSON string without the escapes that YAML lacks: \/ and surrogate pairs.
+func requote(literal []byte) []byte {
+	var text string
+	if err := json.Unmarshal(literal, &text); err != nil {
+		return literal
+	}
+	return strconv.AppendQuote(nil, text)
 }
 
 // syntaxError turns the YAML library's "yaml: line 3: cause" into "file:3: cause".

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+	"sigs.k8s.io/yaml"
+)
+
+const exampleJob = "../../manifests/examples/job.yaml"
+
+func injected(t *testing.T, input string) (stdout, stderr string) {
+	t.Helper()
+	stdout, stderr, err := run(input, "inject", "-f", "-")
+	require.NoError(t, err)
+	return stdout, stderr
+}
+
+func TestGoldenWorkloads(t *testing.T) {
+	out, warnings := injected(t, read(t, "testdata/workloads.yaml"))
+	golden(t, "testdata/workloads.wired.yaml", out)
+	assert.Empty(t, warnings)
+	assert.Equal(t, 9, strings.Count(out, "gpudirect.dev/injected"))
+
+	again, _ := injected(t, out)
+	assert.Equal(t, out, again)
+}
+
+func TestTheDiffHoldsOnlyAdditions(t *testing.T) {
+	diff, warnings, err := run("", "inject", "-f", exampleJob, "--diff")
+	require.NoError(t, err)
+	assert.Contains(t, diff, "\n+      initContainers:\n")
+	assert.NotRegexp(t, `\n-`, diff)
+	assert.Contains(t, warnings, "warning: "+exampleJob+":11: Job train: ")
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	job := read(t, exampleJob)
+	want, _ := injected(t, job)
+	asJSON, err := yaml.YAMLToJSON([]byte(job))
+	require.NoError(t, err)
+	asUTF16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(job)
+	require.NoError(t, err)
+	for name, input := range map[string]string{
+		"JSON":              string(asJSON),
+		"JSON with escapes": strings.NewReplacer("/", `\/`, ",", ",\n\t").Replace(string(asJSON)),
+		"BOM and CRLF":      "\ufeff" + strings.ReplaceAll(job, "\n", "\r\n"),
+		"UTF-16":            asUTF16,
+		"empty documents":   "---\n---\n" + job + "---\n# nothing\n",
+		"a repeated key":    strings.Replace(job, "          resources:\n", "          resources: {}\n          resources:\n", 1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			got, _ := injected(t, input)
+			assert.YAMLEq(t, want, got)
+			assert.NotContains(t, got, "---")
+		})
+	}
+}
+
+func TestABareBooleanIsQuotedSoThatKubectlTakesIt(t *testing.T) {
+	out, _ := injected(t, strings.Replace(read(t, exampleJob), "inject: tcpxo", "inject: off", 1))
+	assert.Contains(t, out, `gpudirect.dev/inject: "off"`)
+}
+
+func TestANamespaceInTheInputOptsItsPodsIn(t *testing.T) {
+	job := strings.NewReplacer("gpudirect.dev/inject: tcpxo", "a: b", "name: train\n", "name: train\n  namespace: team\n").Replace(read(t, exampleJob))
+	out, warnings := injected(t, job)
+	assert.NotContains(t, out, "tcpxo-daemon")
+	assert.Contains(t, warnings, "nothing was wired")
+
+	out, _ = injected(t, job+"---\n{apiVersion: v1, kind: Namespace, metadata: {name: team, labels: {gpudirect.dev/inject: tcpxo}}}")
+	assert.Contains(t, out, "tcpxo-daemon")
+}
+
+func TestAnOptInOnTheParentIsWarnedOf(t *testing.T) {
+	job := strings.NewReplacer("gpudirect.dev/inject: tcpxo", "a: b", "name: train\n", "name: train\n  labels: {gpudirect: tcpxo}\n").Replace(read(t, exampleJob))
+	_, warnings := injected(t, job)
+	assert.Contains(t, warnings, "stdin:6: Job train: gpudirect has no effect here; move it to the pod template's metadata")
+}
+
+func TestAFailureNamesItsPlaceAndPrintsNothing(t *testing.T) {
+	job := read(t, exampleJob)
+	edit := func(from, to string) string { return strings.Replace(job, from, to, 1) }
+	for input, want := range map[string]string{
+		job + "---\n" + edit("gpu: 8", "gpu: 4"):                                            "stdin:34: Job train is refused: tcpxo needs exactly the 8 GPUs",
+		edit("gpu: 8", "gpu: eight"):                                                        "stdin:22: Job train: spec.containers.resources.limits.nvidia.com/gpu must be an amount",
+		edit("image:", "env: [{name: A, value: a}, {name: B, value: 1}]\n          image:"): `stdin:18: Job train: spec.containers.env.value must be a string; write "1"`,
+		edit("image:", "env: {A: a}\n          image:"):                                     "stdin:18: Job train: spec.containers.env must be a list",
+		edit("  parallelism", "\tparallelism"):                                              "stdin:7: found a tab character",
+		"just text":                                                                         "stdin:1: this is not a Kubernetes object",
+		"":                                                                                  "the input is empty",
+		"kind: Pod\nspec: &loop {a: *loop}":                                                 "contains itself",
+	} {
+		out, _, err := run(input, "inject", "-f", "-")
+		require.ErrorContains(t, err, want)
+		assert.Empty(t, out)
+	}
+}

@@ -1,0 +1,105 @@
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/go-logr/logr"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
+
+	"github.com/gpudirect/gpudirect/machineconfig"
+	"github.com/gpudirect/gpudirect/webhook/inject"
+)
+
+type fixture struct {
+	*handler
+	logs strings.Builder
+}
+
+func newFixture(t *testing.T) *fixture {
+	table, err := machineconfig.Load("")
+	require.NoError(t, err)
+	f := &fixture{}
+	f.handler = &handler{
+		table:   table,
+		facts:   func(context.Context, *request) (inject.Cluster, error) { return inject.Cluster{}, nil },
+		metrics: newMetrics(prometheus.NewRegistry()),
+		log:     logr.FromSlogHandler(slog.NewJSONHandler(&f.logs, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	}
+	return f
+}
+
+func reviewOf(mode string) string {
+	return fmt.Sprintf(`{"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+		"uid": "u1", "kind": {"version": "v1", "kind": "Pod"}, "operation": "CREATE", "namespace": "team",
+		"object": {"metadata": {"generateName": "train-", "annotations": {"gpudirect.dev/inject": %q}}, "spec": {"containers": [{
+			"name": "main", "env": [{"name": "LD_LIBRARY_PATH", "value": "/private"}], "resources": {"limits": {"nvidia.com/gpu": "8"}}}]}}}}`, mode)
+}
+
+func (f *fixture) post(body string) *httptest.ResponseRecorder {
+	recorder := httptest.NewRecorder()
+	f.ServeHTTP(recorder, httptest.NewRequest(http.MethodPost, "/mutate", strings.NewReader(body)))
+	return recorder
+}
+
+func (f *fixture) answer(t *testing.T, body string) *admissionv1.AdmissionResponse {
+	var out admissionv1.AdmissionReview
+	require.NoError(t, json.Unmarshal(f.post(body).Body.Bytes(), &out))
+	require.EqualValues(t, "u1", out.Response.UID)
+	return out.Response
+}
+
+func (f *fixture) count(stack string, o outcome) int {
+	return int(testutil.ToFloat64(f.metrics.admissions.WithLabelValues(stack, string(o))))
+}
+
+func TestLogsNameThePodAndHoldNoneOfItsValues(t *testing.T) {
+	f := newFixture(t)
+	assert.Contains(t, string(f.answer(t, reviewOf("tcpxo")).Patch), "/private")
+	assert.Contains(t, f.answer(t, reviewOf("private")).Result.Message, "private")
+	assert.Equal(t, http.StatusBadRequest, f.post(strings.Replace(reviewOf("tcpxo"), `"8"`, `"private"`, 1)).Code)
+
+	assert.NotContains(t, f.logs.String(), "private")
+	assert.Contains(t, f.logs.String(), `"namespace":"team","pod":"train-","outcome":"wired","stack":"tcpxo"`)
+	assert.Contains(t, f.logs.String(), `"reason":"InvalidValue"`)
+	assert.Equal(t, []int{1, 1, 1}, []int{f.count("tcpxo", outcomeWired), f.count(noStack, outcomeRefused), f.count(noStack, outcomeError)})
+}
+
+func TestOnlyCreationIsMutated(t *testing.T) {
+	response := newFixture(t).answer(t, strings.Replace(reviewOf("tcpxo"), "CREATE", "UPDATE", 1))
+	assert.True(t, response.Allowed)
+	assert.Empty(t, response.Patch)
+}
+
+func TestAPodIsRefusedWhileTheClusterCannotBeRead(t *testing.T) {
+	f := newFixture(t)
+	f.facts = func(context.Context, *request) (inject.Cluster, error) {
+		return inject.Cluster{}, errors.New("no answer")
+	}
+	response := f.answer(t, reviewOf("tcpxo"))
+	assert.False(t, response.Allowed)
+	assert.Contains(t, response.Result.Message, "no answer; try again")
+}
+
+func TestRequestsThatAreNotAPodsReview(t *testing.T) {
+	for body, want := range map[string]int{
+		"":                     http.StatusBadRequest,
+		"{}":                   http.StatusBadRequest,
+		reviewOf("auto")[:100]: http.StatusBadRequest,
+		strings.Replace(reviewOf("auto"), `"Pod"`, `"Job"`, 1): http.StatusBadRequest,
+		strings.Repeat(" ", maxBody+1):                         http.StatusRequestEntityTooLarge,
+	} {
+		assert.Equal(t, want, newFixture(t).post(body).Code)
+	}
+}

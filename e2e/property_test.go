@@ -117,7 +117,7 @@ func survives(path string, before, after any) error {
 		var wasList, isList any
 		switch {
 		case before == after, strings.HasSuffix(path, v1alpha1.InjectedAnnotation):
-		case strings.HasSuffix(path, "/interfaces") && json.Unmarshal([]byte(fmt.Sprint(before)), &wasList) == nil && json.Unmarshal([]byte(fmt.Sprint(after)), &isList) == nil:
+		case strings.HasSuffix(path, "/interfaces") && json.Unmarshal(fmt.Append(nil, before), &wasList) == nil && json.Unmarshal(fmt.Append(nil, after), &isList) == nil:
 			return survives(path, wasList, isList)
 		default:
 			return fmt.Errorf("%s changed from %v to %v", path, before, after)

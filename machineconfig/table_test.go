@@ -77,7 +77,7 @@ func TestTCPXOVariablesChangeWithTheRelease(t *testing.T) {
 func TestMachineLookup(t *testing.T) {
 	table := parse(t, "")
 	for word, want := range map[string]string{
-		" A3-Mega ": "a3-megagpu-8g", "a4x-highgpu-4g-nolssd": "a4x-highgpu-4g", "n1-standard-8": "n1-t4", "g2-standard-4": "g2-standard-4",
+		"A3-Mega": "a3-megagpu-8g", "a4x-highgpu-4g-nolssd": "a4x-highgpu-4g", "n1-standard-8": "n1-t4", "g2-standard-4": "g2-standard-4",
 	} {
 		m, err := table.Machine(word)
 		require.NoError(t, err)

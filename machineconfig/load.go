@@ -56,6 +56,7 @@ func Parse(filename string, data []byte) (*Table, error) {
 		return nil, err
 	}
 	table.index()
+	table.yieldToStackEnv(file)
 	if err := validate(table, file); err != nil {
 		return nil, err
 	}
@@ -64,4 +65,25 @@ func Parse(filename string, data []byte) (*Table, error) {
 		table.DefaultMachine = m.Name
 	}
 	return table, nil
+}
+
+// yieldToStackEnv lets a variable that the admin sets on a stack beat the built-in ones of its releases and machines.
+func (t *Table) yieldToStackEnv(file *overlay.File) {
+	for _, s := range t.Stacks {
+		for name := range s.Env {
+			if !file.Mentions(overlay.Path{"stacks", s.Name, "env", name}) {
+				continue
+			}
+			for _, r := range s.Releases {
+				if !file.Mentions(overlay.Path{"stacks", s.Name, "releases", r.Name, "env", name}) {
+					delete(r.Env, name)
+				}
+			}
+			for _, m := range t.Machines {
+				if m.Stack == s.Name && !file.Mentions(overlay.Path{"machines", m.Name, "env", name}) {
+					delete(m.Env, name)
+				}
+			}
+		}
+	}
 }

@@ -107,7 +107,7 @@ func TestBasedOnCopiesAnEntryWithoutItsIdentity(t *testing.T) {
 	table := parse(t, `
 machines:
   a3-highgpu-8g: {env: {NCCL_DEBUG: INFO}}
-  mine: {basedOn: a3-edgegpu-8g}
+  mine: {basedOn: a3-edgegpu-8g, instanceTypes: [a3-edgegpu-8g], nodeSelector: {team: b}}
   g2-standard-4: null
 stacks:
   tcpxo:
@@ -115,7 +115,6 @@ stacks:
       v1.0.18: {basedOn: v1.0.17, daemon: v1.0.24, env: {NCCL_BUFFSIZE: 1}}`)
 	mine := table.Machines["mine"]
 	assert.Equal(t, "tcpx", mine.Stack)
-	assert.Equal(t, []string{"mine"}, mine.InstanceTypes)
 	assert.Empty(t, mine.Aliases)
 	assert.Empty(t, mine.Unconfirmed)
 	assert.Empty(t, table.Machines["a3-edgegpu-8g"].Env, "an override must not leak into built-in entries that were based on it")
@@ -168,6 +167,9 @@ func TestABadFileIsRefusedWithItsLineAndCause(t *testing.T) {
 		"stacks:\n  tcpxo:\n    releases:\n      new: {basedOn: v1.0.0}":       `m.yaml:4: stacks.tcpxo.releases.new: a release is named by its plugin's tag`,
 		"stacks:\n  tcpxo:\n    daemon:\n      limits: {memory: 2GB}":          `m.yaml:4: stacks.tcpxo.daemon.limits.memory: "2GB" is not an amount`,
 		"stacks:\n  tcpx:\n    daemon: {requests: {cpu: 2}, limits: {cpu: 1}}": `m.yaml:3: stacks.tcpx.daemon.requests.cpu: is above the limit of 1`,
+		"machines:\n  m: {basedOn: a3-megagpu-8g}":                             `m.yaml:2: machines.m: set instanceTypes`,
+		"machines:\n  a3-highgpu-8g: {nics: 2, networks: [a, b]}":              `NCCL_GPUDIRECTTCPX_SOCKET_IFNAME names eth3, which a machine with 2 NICs lacks`,
+		"stacks:\n  tcpxo:\n    env: {NCCL_BUFFSIZE: 1}":                       `m.yaml:3: stacks.tcpxo.env.NCCL_BUFFSIZE: the nodes' checker aborts on any change`,
 		"version: 2\nnovelty: true":                                            `m.yaml:1: version: this build reads version 1, not 2`,
 		"defaultMachine: a4\ndefaultMachine: a4x":                              `m.yaml:2: mapping key "defaultMachine" already defined at line 1`,
 		"machines:\n  m:\n\tgpus: 1":                                           `m.yaml:3: found character that cannot start any token`,
@@ -188,4 +190,11 @@ func TestMirror(t *testing.T) {
 	} {
 		assert.Equal(t, want, table.Mirror(image))
 	}
+}
+
+func TestTheAdminsStackVariableBeatsBuiltInOnes(t *testing.T) {
+	table := parse(t, "stacks: {tcpxo: {env: {NCCL_DEBUG: INFO}, releases: {v1.0.16: {env: {NCCL_DEBUG: TRACE}}}}, rdma: {env: {NCCL_CROSS_NIC: null}}}")
+	assert.Equal(t, "INFO", variables(table, "a3-megagpu-8g", "v1.0.15")["NCCL_DEBUG"])
+	assert.Equal(t, "TRACE", variables(table, "a3-megagpu-8g", "v1.0.16")["NCCL_DEBUG"])
+	assert.NotContains(t, variables(table, "a4-highgpu-8g", "v1.1.1"), "NCCL_CROSS_NIC")
 }

@@ -21,6 +21,7 @@ var (
 
 	repositoryPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*$`)
 	tagPattern        = regexp.MustCompile(`^\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?$`)
+	interfacePattern  = regexp.MustCompile(`\beth(\d+)\b`)
 	capabilityPattern = regexp.MustCompile(`^[A-Z][A-Z_]*$`)
 )
 
@@ -73,7 +74,12 @@ func (v *validator) oneOf(at overlay.Path, value, what string, known []string) b
 
 // uniqueNames reports a clash at both ends, since only one of them may be in the admin's file.
 func (v *validator) uniqueNames(m *Machine, owners map[string]string) {
-	for _, name := range slices.Concat([]string{m.Name}, m.Aliases, m.InstanceTypes) {
+	names := append([]string{m.Name}, m.Aliases...)
+	// With labels of its own, a machine can be some of another's nodes.
+	if len(m.NodeSelector) == 0 {
+		names = append(names, m.InstanceTypes...)
+	}
+	for _, name := range names {
 		if other, taken := owners[name]; taken && other != m.Name {
 			for _, machine := range []string{other, m.Name} {
 				if at := (overlay.Path{"machines", machine}); v.file.Mentions(at) {
@@ -101,6 +107,8 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 			"give this label as accelerator or instanceTypes")
 	}
 	v.require(len(m.Labels()) > 0, at, "nothing identifies its nodes; set accelerator on GKE, or nodeSelector elsewhere")
+	v.require(m.Accelerator == "" || !v.file.Mentions(at.Child("basedOn")) || v.file.Mentions(at.Child("instanceTypes")), at,
+		"set instanceTypes to its nodes' %s label, which basedOn does not copy", corev1.LabelInstanceTypeStable)
 	v.require(m.GPUs > 0, at.Child("gpus"), "must be 1 or more: the GPUs in one node")
 	v.env(at.Child("env"), m.Env)
 	if m.Stack == "" {
@@ -126,6 +134,27 @@ func (v *validator) machineStack(at overlay.Path, m *Machine, s *Stack) {
 	}
 	if m.DefaultRelease != "" {
 		v.oneOf(at.Child("defaultRelease"), m.DefaultRelease, "a release of "+s.Name, sortedKeys(s.Releases))
+	}
+	if release := s.DefaultReleaseOn(m); release != nil {
+		v.machineVariables(at, m, s, release)
+	}
+}
+
+// machineVariables catches overrides that would make every workload fail.
+func (v *validator) machineVariables(at overlay.Path, m *Machine, s *Stack, r *Release) {
+	variables := s.Variables(r, m)
+	for _, name := range sortedKeys(variables) {
+		for _, match := range interfacePattern.FindAllStringSubmatch(variables[name], -1) {
+			if n, _ := strconv.Atoi(match[1]); !v.require(n < s.FirstInterface+m.NICs, at.Child("nics"), "%s names %s, which a machine with %d NICs lacks; override it under env", name, match[0], m.NICs) {
+				break
+			}
+		}
+	}
+	for _, name := range r.Enforced {
+		for _, override := range []overlay.Path{at.Child("env", name), {"stacks", s.Name, "env", name}} {
+			v.require(!v.file.Mentions(override), override,
+				"the nodes' checker aborts on any change to this; if yours expects another value, set it under stacks.%s.releases.%s.env", s.Name, r.Name)
+		}
 	}
 }
 

@@ -44,7 +44,9 @@ nothing is printed and the exit status is 1.`,
 			}
 			text := rendered.YAML()
 			if diff {
-				text = rendered.Diff()
+				if text, err = rendered.Diff(); err != nil {
+					return err
+				}
 			}
 			_, err = io.WriteString(cmd.OutOrStdout(), text)
 			return err

@@ -30,7 +30,7 @@ func TestGoldenWorkloads(t *testing.T) {
 }
 
 func TestTheDiffHoldsOnlyAdditions(t *testing.T) {
-	diff, warnings, err := run("", "inject", "-f", exampleJob, "--diff")
+	diff, warnings, err := run("", "inject", "-f", exampleJob, "-f", exampleJob, "-f", exampleJob, "--diff")
 	require.NoError(t, err)
 	assert.Contains(t, diff, "\n+      initContainers:\n")
 	assert.NotRegexp(t, `\n-`, diff)
@@ -98,4 +98,10 @@ func TestAFailureNamesItsPlaceAndPrintsNothing(t *testing.T) {
 		require.ErrorContains(t, err, want)
 		assert.Empty(t, out)
 	}
+}
+
+func TestAFoldedScriptKeepsItsLineBreaks(t *testing.T) {
+	const input = "kind: ConfigMap\ndata:\n  run: >\n    torchrun \\\n      train.py\n"
+	out, _ := injected(t, input)
+	assert.YAMLEq(t, input, out)
 }

@@ -63,9 +63,7 @@ func (w *wiring) chooseMachine() (choice, *Refusal) {
 	if candidates, refusal = w.machinesThatFit(candidates); refusal != nil {
 		return choice{}, refusal
 	}
-	if daemons := w.daemons(); len(daemons) > 0 {
-		candidates = candidates.prefer(func(m *machineconfig.Machine) bool { return m.Stack == daemons[0].stack })
-	}
+	candidates = candidates.prefer(w.isWiredFor())
 	nodes := filter(w.cluster.Nodes, where.allowsNode)
 	candidates = candidates.prefer(func(m *machineconfig.Machine) bool {
 		return slices.ContainsFunc(nodes, func(n Node) bool { return n.is(m) })
@@ -160,13 +158,26 @@ func (w *wiring) machinesThatFit(candidates machines) (machines, *Refusal) {
 	return fit, nil
 }
 
+// isWiredFor returns a test of whether the wiring that the pod has already is that of a machine's stack.
+func (w *wiring) isWiredFor() func(*machineconfig.Machine) bool {
+	if daemons := w.daemons(); len(daemons) > 0 {
+		return func(m *machineconfig.Machine) bool { return m.Stack == daemons[0].stack }
+	}
+	// With no daemon, only RDMA shows: by a claim, or by its Networks' names.
+	claims, interfaces := w.claimsNICs(), w.pod.meta().Annotations[interfacesAnnotation]
+	return func(m *machineconfig.Machine) bool {
+		s := w.table.Stacks[m.Stack]
+		return s != nil && s.Daemon == nil && (claims || strings.Contains(interfaces, `"`+m.Networks[0]+`"`))
+	}
+}
+
 // warnOfPartialNode speaks up if the pod is bound for a GPUDirect machine and gets only scheduling.
 func (w *wiring) warnOfPartialNode(candidates machines) {
 	candidates = candidates.prefer(func(m *machineconfig.Machine) bool { return m.Name == w.table.DefaultMachine })
 	i := slices.IndexFunc(candidates, func(m *machineconfig.Machine) bool { return m.Stack != "" })
 	if w.mode == modeAuto && i >= 0 && w.modeOn(candidates[i]) == modeSchedule && w.wiredAlike(candidates) {
-		w.warn("GPUDirect needs all %d GPUs of an %s node and the pod requests %d, so it gets scheduling only; mode schedule says that this is meant",
-			candidates[i].GPUs, candidates[i].Name, w.pod.gpus())
+		w.warn("GPUDirect needs all %d GPUs of a node and the pod requests %d, so it gets scheduling only; mode schedule says that this is meant",
+			candidates[i].GPUs, w.pod.gpus())
 	}
 }
 

@@ -130,3 +130,10 @@ func TestATimeSlicedClusterOffGKE(t *testing.T) {
 	g.spec, g.cluster = "", inject.Cluster{Nodes: []inject.Node{{Name: "n", Labels: map[string]string{"gpu": "true", instanceType: "k3s"}}}}
 	assert.Equal(t, "mine", g.wire(t).Machine)
 }
+
+func TestRDMAWiringByHandRulesOutTheDefaultMachine(t *testing.T) {
+	g := given{mode: "auto", table: "defaultMachine: a3-mega", annotations: ownNICs("eth2=rdma-0")}
+	g.refused(t, "a4-highgpu-8g, a3-ultragpu-8g, which are wired differently")
+	g.annotations, g.spec, g.main = "", "resourceClaims: [{name: rdma}]", "resources: {limits: {nvidia.com/gpu: 8}, claims: [{name: rdma}]}"
+	g.refused(t, "a4-highgpu-8g, a3-ultragpu-8g, which are wired differently")
+}

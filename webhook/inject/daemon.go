@@ -140,7 +140,7 @@ func (w *wiring) mountDaemon(d *slot) *Refusal {
 		return refusal
 	}
 	if w.stack.Daemon.Socket != nil {
-		w.mountSocket(d)
+		return w.mountSocket(d)
 	}
 	return nil
 }

@@ -108,3 +108,17 @@ func TestDaemonsThatCannotWork(t *testing.T) {
 		given{mode: "tcpxo", spec: "volumes: [{name: sys, hostPath: {path: /sys}}], initContainers: [" + containers + "]"}.refused(t, want)
 	}
 }
+
+func TestASocketDirectoryGivenByReference(t *testing.T) {
+	g := given{mode: "tcpx", others: "{name: tcpx-daemon, image: d, args: [--uds_path, $(S)], env: [{name: S, value: /sock}]}"}
+	w := g.wire(t)
+	assert.Equal(t, w.mounts(w.main())["/run/tcpx"], w.mounts(w.Spec.Containers[1])["/sock"])
+	g.others = "{name: tcpx-daemon, image: d, command: [sh, -c, 'rxdm --uds_path $S']}"
+	g.refused(t, "its socket cannot be shared")
+	assert.Contains(t, given{mode: "tcpx", annotations: "~/skip-env: NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX"}.wire(t).warned(), "finds the daemon only if")
+}
+
+func TestADaemonsOwnResourcesBeatTheAnnotationWithAWarning(t *testing.T) {
+	w := given{mode: "tcpxo", annotations: "~/sidecar-limits: cpu=2", others: "{name: tcpxo-daemon, image: d, resources: {requests: {cpu: 1}}}"}.wire(t)
+	assert.Contains(t, w.warned(), "has resources of its own")
+}

@@ -46,7 +46,8 @@ func (w *wiring) wireLauncher() *Refusal {
 
 func (w *wiring) variablesFor(c *slot) map[string]string {
 	variables := w.stack.Variables(w.release, w.machine)
-	if w.pod.Spec.HostNetwork {
+	// A launcher's network says nothing about its workers'.
+	if w.pod.Spec.HostNetwork && w.mode != modeEnv {
 		for _, name := range w.stack.HostNetwork.OmitEnv {
 			delete(variables, name)
 		}
@@ -198,10 +199,15 @@ func (c *container) literalEnv(name string) (value string, known bool) {
 	if !strings.Contains(c.Env[last].Value, "$") {
 		return c.Env[last].Value, true
 	}
+	return c.expand(c.Env[last].Value, last)
+}
+
+// expand resolves the references in text from the container's first count variables.
+func (c *container) expand(text string, count int) (value string, known bool) {
 	// References can double a value at each step.
 	const maxLength = 1 << 14
 	values := map[string]string{}
-	for _, e := range c.Env[:last+1] {
+	for _, e := range append(c.Env[:count:count], corev1.EnvVar{Value: text}) {
 		known = e.ValueFrom == nil
 		length := len(e.Value)
 		value = referencePattern.ReplaceAllStringFunc(e.Value, func(reference string) string {

@@ -81,31 +81,40 @@ func isMemory(v volume) bool {
 }
 
 // socketDirectory returns where the daemon listens, which a hand-written one may have changed.
+// It is "" if the command line names a directory in a way that cannot be read.
 func (w *wiring) socketDirectory(daemon *slot) string {
 	socket := w.stack.Daemon.Socket
 	flag := regexp.MustCompile(regexp.QuoteMeta(socket.Flag) + `[=\s\\"']+(/[^\s"';\\]*)`)
-	if match := flag.FindStringSubmatch(strings.Join(slices.Concat(daemon.Command, daemon.Args), " ")); match != nil {
+	commandLine, _ := daemon.expand(strings.Join(slices.Concat(daemon.Command, daemon.Args), " "), len(daemon.Env))
+	if match := flag.FindStringSubmatch(commandLine); match != nil && !strings.ContainsAny(match[1], "$:") {
 		return path.Clean(match[1])
+	}
+	if strings.Contains(commandLine, socket.Flag) {
+		return ""
 	}
 	return socket.Directory
 }
 
 // mountSocket gives the daemon a volume to listen in: the one that a workload expects it in, or a new one.
-func (w *wiring) mountSocket(daemon *slot) {
+func (w *wiring) mountSocket(daemon *slot) *Refusal {
 	dir := w.socketDirectory(daemon)
+	if dir == "" {
+		return refuse(reasonDaemonConflict, "%s gives %s a value that cannot be read here, so its socket cannot be shared; write the directory out", daemon, w.stack.Daemon.Socket.Flag)
+	}
 	if daemon.mountCovering(dir) != nil {
-		return
+		return nil
 	}
 	for _, c := range w.gpuContainers() {
 		if m := c.mountCovering(dir); m != nil && mountPath(m) == dir && m.SubPathExpr == "" {
 			if v := w.volume(m.Name); v.EmptyDir != nil || v.HostPath != nil {
 				daemon.addMount(corev1.VolumeMount{Name: m.Name, MountPath: dir, SubPath: m.SubPath})
-				return
+				return nil
 			}
 		}
 	}
 	name := w.ensureVolume("socket", volume{EmptyDir: &corev1.EmptyDirVolumeSource{}}, nil)
 	daemon.addMount(corev1.VolumeMount{Name: name, MountPath: dir})
+	return nil
 }
 
 // shareSocket lets a workload see the daemon's socket, and returns the directory that it sees it in.
@@ -127,6 +136,9 @@ func (w *wiring) shareSocket(c, daemon *slot) (string, *Refusal) {
 		return "", refuse(reasonMountConflict, "%s sets %s, but not to an absolute path that can be read here; write the directory out, or remove the variable", c, socket.Variable)
 	} else if i := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return reaches(mountPath(&m)) }); i >= 0 && !reaches(dir) {
 		dir = mountPath(&c.VolumeMounts[i])
+	}
+	if w.skips(socket.Variable) && c.findEnv(socket.Variable) < 0 {
+		w.warn("%s: %s is left alone, and the plugin finds the daemon only if it is %s", c, socket.Variable, quote(dir))
 	}
 	if reaches(dir) {
 		return dir, nil

@@ -96,8 +96,7 @@ func (w *wiring) wireNetworks() *Refusal {
 		}
 		return nil
 	}
-	claimsNICs := slices.ContainsFunc(w.gpuContainers(), func(c *slot) bool { return w.hasClaim(c, isRDMA) })
-	if w.stack.AnyInterfaceName && claimsNICs && !annotated && w.networks == nil {
+	if w.stack.AnyInterfaceName && w.claimsNICs() && !annotated && w.networks == nil {
 		w.warn("the pod has a resource claim named for RDMA, so no Networks were added; if that claim is not its NICs, set the annotation %s", v1alpha1.NetworksAnnotation)
 		return nil
 	}
@@ -220,6 +219,10 @@ func (w *wiring) requestNetworkResources(nics []nic) {
 			}
 		}
 	}
+}
+
+func (w *wiring) claimsNICs() bool {
+	return slices.ContainsFunc(w.gpuContainers(), func(c *slot) bool { return w.hasClaim(c, isRDMA) })
 }
 
 // hasClaim reports whether the container uses one of the pod's resource claims that matches.

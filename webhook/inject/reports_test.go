@@ -222,7 +222,7 @@ func TestSharedMemory(t *testing.T) {
 func TestAnMPILauncherGetsTheWorkersVariablesAndNothingElse(t *testing.T) {
 	for _, machine := range []string{"a3-high", "a3-mega", "a4"} {
 		annotation := "~/machine-type: " + machine
-		launcher := given{mode: "env", annotations: annotation, main: "resources: {}", spec: "nodeSelector: {" + instanceType + ": e2-standard-8}"}.wire(t)
+		launcher := given{mode: "env", annotations: annotation, main: "resources: {}", spec: "hostNetwork: true, nodeSelector: {" + instanceType + ": e2-standard-8}"}.wire(t)
 		variables := env(launcher.main())
 		flags := variables["GPUDIRECT_MPI_ARGS"]
 		delete(variables, "GPUDIRECT_MPI_ARGS")
@@ -233,7 +233,7 @@ func TestAnMPILauncherGetsTheWorkersVariablesAndNothingElse(t *testing.T) {
 		}
 		launcher.Spec.Containers[0].Env = nil
 		assert.Equal(t, corev1.PodSpec{
-			NodeSelector: map[string]string{instanceType: "e2-standard-8"}, Containers: []corev1.Container{{Name: "main", Image: "app"}},
+			HostNetwork: true, NodeSelector: map[string]string{instanceType: "e2-standard-8"}, Containers: []corev1.Container{{Name: "main", Image: "app"}},
 		}, launcher.Spec)
 		assert.NotContains(t, launcher.Annotations, interfaces)
 	}

@@ -43,6 +43,9 @@ func parseResources(value string, into *corev1.ResourceList) error {
 // it takes some to keep the pod Guaranteed.
 func (w *wiring) sizeDaemon(d *slot) *Refusal {
 	if d.Resources != nil && len(d.Resources.Requests)+len(d.Resources.Limits) > 0 {
+		if !holds(d.Resources.Requests, w.sidecar.Requests) || !holds(d.Resources.Limits, w.sidecar.Limits) {
+			w.warn("%s has resources of its own, which stay; remove them, or the annotations that size the sidecar", d)
+		}
 		return nil
 	}
 	spec := w.stack.Daemon
@@ -70,6 +73,10 @@ func (w *wiring) sizeDaemon(d *slot) *Refusal {
 		setKey(d.patch, d.path+"/resources/limits", &resources.Limits, name, limits[name])
 	}
 	return nil
+}
+
+func holds(list, part corev1.ResourceList) bool {
+	return all(sortedKeys(part), func(name corev1.ResourceName) bool { return part[name].Equal(list[name]) })
 }
 
 // keepGuaranteed fills in whichever of request and limit nobody asked for, to equal the other.

@@ -19,6 +19,8 @@ type Row struct {
 	*machineconfig.Machine
 	// Release is the plugin release that pods on the machine are wired for.
 	Release string `json:"release,omitempty"`
+
+	stack *machineconfig.Stack
 }
 
 // Rows is the list of machines.
@@ -39,7 +41,7 @@ func List(table *machineconfig.Table) Rows {
 func newRow(table *machineconfig.Table, m *machineconfig.Machine) Row {
 	row := Row{Name: m.Name, Default: m.Name == table.DefaultMachine, Machine: m}
 	if stack := table.Stacks[m.Stack]; stack != nil {
-		row.Release = stack.DefaultReleaseOn(m).Name
+		row.Release, row.stack = stack.DefaultReleaseOn(m).Name, stack
 	}
 	return row
 }
@@ -55,10 +57,14 @@ func (rows Rows) WriteTable(w io.Writer) {
 		if r.TimeSlices > 1 {
 			gpus += fmt.Sprintf(" (%d slices)", r.Capacity())
 		}
-		if r.Stack != "" {
+		unconfirmed := sortedKeys(r.Unconfirmed)
+		if r.stack != nil {
 			nics = fmt.Sprint(r.NICs)
+			for _, field := range sortedKeys(r.stack.Unconfirmed) {
+				unconfirmed = append(unconfirmed, r.Stack+"."+field)
+			}
 		}
-		writeRow(w, name, strings.Join(r.Aliases, ","), r.Accelerator, gpus, r.Stack, nics, r.Release, strings.Join(sortedKeys(r.Unconfirmed), ","))
+		writeRow(w, name, strings.Join(r.Aliases, ","), r.Accelerator, gpus, r.Stack, nics, r.Release, strings.Join(unconfirmed, ","))
 	}
 }
 
@@ -68,8 +74,6 @@ type Detail struct {
 	// Variables are those of the default release.
 	Variables map[string]string `json:"variables,omitempty"`
 	Releases  []Release         `json:"releases,omitempty"`
-
-	stack *machineconfig.Stack
 }
 
 // Release is a plugin release with its name.
@@ -84,7 +88,7 @@ func Describe(table *machineconfig.Table, name string) (Detail, error) {
 	if err != nil {
 		return Detail{}, err
 	}
-	d := Detail{Row: newRow(table, m), stack: table.Stacks[m.Stack]}
+	d := Detail{Row: newRow(table, m)}
 	if d.stack != nil {
 		d.Variables = d.stack.Variables(d.stack.DefaultReleaseOn(m), m)
 		d.Variables["LD_LIBRARY_PATH"] = strings.Join(d.stack.LibraryPath, ":")

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+	"github.com/aymanbagabas/go-udiff/myers"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
@@ -21,8 +22,8 @@ type renderedFile struct {
 
 func (r *Rendered) add(d *Document, result *yaml.Node) error {
 	options := &yaml.EncoderOptions{SeqIndent: d.indent}
-	before, errBefore := yaml.MarshalWithOptions(untagMergeKeys(d.node), options)
-	after, errAfter := yaml.MarshalWithOptions(result, options)
+	before, errBefore := yaml.MarshalWithOptions(encodable(d.node), options)
+	after, errAfter := yaml.MarshalWithOptions(encodable(result), options)
 	if len(*r) == 0 || (*r)[len(*r)-1].name != d.filename {
 		*r = append(*r, renderedFile{name: d.filename})
 	}
@@ -31,13 +32,17 @@ func (r *Rendered) add(d *Document, result *yaml.Node) error {
 	return errors.Join(errBefore, errAfter)
 }
 
-// untagMergeKeys stops the encoder from writing "<<" as "!!merge <<".
-func untagMergeKeys(node *yaml.Node) *yaml.Node {
+// encodable avoids two faults of the encoder: it writes "<<" as "!!merge <<", and it adds a line break
+// before each indented line of a folded string.
+func encodable(node *yaml.Node) *yaml.Node {
 	if node.Tag == yaml.MergeTag {
 		node.Tag = ""
 	}
+	if node.Style&yaml.FoldedStyle != 0 && strings.Contains(node.Value, "\n") {
+		node.Style = node.Style&^yaml.FoldedStyle | yaml.LiteralStyle
+	}
 	for _, child := range node.Content {
-		untagMergeKeys(child)
+		encodable(child)
 	}
 	return node
 }
@@ -52,10 +57,16 @@ func (r Rendered) YAML() string {
 }
 
 // Diff returns a unified diff for each file that changed.
-func (r Rendered) Diff() string {
+func (r Rendered) Diff() (string, error) {
 	var diff strings.Builder
 	for _, file := range r {
-		diff.WriteString(udiff.Unified(file.name, file.name+" (wired)", strings.Join(file.before, separator), strings.Join(file.after, separator)))
+		before, after := strings.Join(file.before, separator), strings.Join(file.after, separator)
+		// The library's default search gives up on a long diff, and then shows unchanged lines as removed.
+		text, err := udiff.ToUnified(file.name, file.name+" (wired)", before, myers.ComputeEdits(before, after), udiff.DefaultContextLines)
+		if err != nil {
+			return "", err
+		}
+		diff.WriteString(text)
 	}
-	return diff.String()
+	return diff.String(), nil
 }

@@ -50,6 +50,14 @@ linters:
             - github.com/gpudirect/gpudirect/api
             - github.com/gpudirect/gpudirect/webhook
           deny: *ours
+        gke:
+          files: ["**/gke/**"]
+          list-mode: lax
+          allow:
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/gke
+          deny: *ours
         commands:
           files: ["**/cmd/gpudirect*/**"]
           list-mode: lax

@@ -31,11 +31,16 @@ lint: ## Type-check and lint all code, and the chart
 	$(TOOLS)/golangci-lint run
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 
-generate: ## Rewrite the golden files and generated docs
+generate: ## Rewrite the CRD, the deep-copy code, the golden files and the generated docs
+	@e2e/tools/install.sh generate
+	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=manifests/chart/templates
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden' -update
 
 verify: ## Check that go.mod and the generated files are current
 	go mod tidy -diff
+	@e2e/tools/install.sh generate
+	$(TOOLS)/controller-gen object paths=./api/... output:stdout | diff api/v1alpha1/zz_generated.deepcopy.go -
+	$(TOOLS)/controller-gen crd paths=./api/... output:stdout | diff manifests/chart/templates/gpudirect.dev_gpupools.yaml -
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden'
 
 sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig

@@ -214,7 +214,7 @@ func TestSidecarResourcesSatisfyAQuota(t *testing.T) {
 }
 
 func TestWiringFollowsNodesAndNetworksAsTheyComeAndGo(t *testing.T) {
-	s := ownSandbox(t, sandbox.Options{Networks: strings.Fields("rdma-0 rdma-1 rdma-2 rdma-3 rdma-4 rdma-5 rdma-6 rdma-7")})
+	s := ownSandbox(t, sandbox.Options{Networks: rdmas})
 	expect := func(want string) {
 		await(t, want, func(ctx context.Context) error {
 			pod := newPod("default", 8, v1alpha1.InjectKey, "auto")
@@ -229,7 +229,7 @@ func TestWiringFollowsNodesAndNetworksAsTheyComeAndGo(t *testing.T) {
 	node := sim.GKENode("a4-0", "a4-highgpu-8g", "a4")
 	require.NoError(t, sim.AddNodes(t.Context(), s.Client, node))
 	expect("machine=a4-highgpu-8g")
-	require.NoError(t, sim.CreateNetwork(t.Context(), s.Client, "gvnic-1"))
+	require.NoError(t, s.Sim.CreateNetworks(t.Context(), 8896, "gvnic-1"))
 	expect(`"eth1","network":"gvnic-1"`)
 	require.NoError(t, s.Client.Delete(t.Context(), node))
 	expect("wired differently")

@@ -4,9 +4,11 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -21,7 +23,12 @@ import (
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
 
-var shared *sandbox.Sandbox
+var (
+	shared *sandbox.Sandbox
+
+	vpcs  = strings.Fields("vpc1 vpc2 vpc3 vpc4 vpc5 vpc6 vpc7 vpc8")
+	rdmas = strings.Fields("rdma-0 rdma-1 rdma-2 rdma-3 rdma-4 rdma-5 rdma-6 rdma-7")
+)
 
 func TestMain(m *testing.M) {
 	if err := runTests(m); err != nil {
@@ -46,17 +53,22 @@ func runTests(m *testing.M) error {
 	if err != nil {
 		return err
 	}
+	// Google's clients in this process must find neither a developer's credentials nor the real metadata server.
+	err = errors.Join(os.Setenv("HOME", dir), os.Unsetenv("GOOGLE_APPLICATION_CREDENTIALS"), os.Setenv("GCE_METADATA_HOST", "127.0.0.1:1"))
+	if err != nil {
+		return err
+	}
 	shared, err = sandbox.Start(ctx, sandbox.Options{
 		Dir: dir,
 		Nodes: []*corev1.Node{
 			sim.GKENode("cpu-0", "e2-standard-8", "cpu"),
 			sim.GKENode("l4-0", "g2-standard-24", "l4"),
-			sim.GKENode("high-0", "a3-highgpu-8g", "high"),
-			sim.GKENode("mega-0", "a3-megagpu-8g", "mega"),
-			sim.GKENode("ultra-0", "a3-ultragpu-8g", "ultra"),
-			sim.GKENode("a4x-0", "a4x-highgpu-4g", "a4x"),
+			sim.GKENode("high-0", "a3-highgpu-8g", "high", vpcs[:4]...),
+			sim.GKENode("mega-0", "a3-megagpu-8g", "mega", vpcs...),
+			sim.GKENode("ultra-0", "a3-ultragpu-8g", "ultra", rdmas...),
+			sim.GKENode("a4x-0", "a4x-highgpu-4g", "a4x", rdmas[:4]...),
 		},
-		Networks: strings.Fields("vpc1 vpc2 vpc3 vpc4 vpc5 vpc6 vpc7 vpc8 rdma-0 rdma-1 rdma-2 rdma-3 rdma-4 rdma-5 rdma-6 rdma-7"),
+		Networks: slices.Concat(vpcs, rdmas),
 	})
 	if err != nil {
 		return err

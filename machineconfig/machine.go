@@ -45,6 +45,24 @@ type Machine struct {
 	ComputeDomain bool `json:"computeDomain,omitempty"`
 	// Env overrides the variables of the stack and the release.
 	Env Env `json:"env,omitempty"`
+
+	NodePool NodePool `json:"nodePool,omitzero"`
+}
+
+// NodePool is what GKE needs to know, beyond the above, to make a node pool of a machine.
+type NodePool struct {
+	// GKEVersions holds the oldest version that works, and then the first patch of each later minor
+	// version whose early patches do not.
+	GKEVersions []string `json:"gkeVersions,omitempty"`
+	// DiskType is the boot disk's, where GKE's default will not do.
+	DiskType  string `json:"diskType,omitempty"`
+	LocalSSDs int32  `json:"localSSDs,omitempty"`
+	// Topology is that of the workload policy, for a machine that needs one.
+	Topology        string `json:"topology,omitempty"`
+	MaxNodes        int32  `json:"maxNodes,omitempty"`
+	ReservationOnly bool   `json:"reservationOnly,omitempty"`
+	// GPUChoices lists the GPU counts that a pool chooses from, where the machine type does not fix it.
+	GPUChoices []int32 `json:"gpuChoices,omitempty"`
 }
 
 // Labels returns the labels that a pod selects to reach this kind of node, instance type aside.

@@ -33,6 +33,13 @@ type Stack struct {
 	// PolicyVariable names the checker's policy file. A pod that changes it is not held to Release.Enforced.
 	PolicyVariable string `json:"policyVariable,omitempty"`
 
+	// MTU is that of the GPU NICs' VPCs.
+	MTU int32 `json:"mtu"`
+	// RoCE is set where the GPU NICs share one VPC with the zone's RoCE profile. Otherwise each has its own.
+	RoCE bool `json:"roce,omitempty"`
+	// DaemonSets names what must run on each node: the plugin's installer, and any device injector.
+	DaemonSets []string `json:"daemonSets,omitempty"`
+
 	HostNetwork HostNetwork         `json:"hostNetwork"`
 	Daemon      *Daemon             `json:"daemon,omitempty"`
 	Releases    map[string]*Release `json:"releases"`

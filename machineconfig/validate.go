@@ -111,6 +111,10 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 		"set instanceTypes to its nodes' %s label, which basedOn does not copy", corev1.LabelInstanceTypeStable)
 	v.require(m.GPUs > 0, at.Child("gpus"), "must be 1 or more: the GPUs in one node")
 	v.env(at.Child("env"), m.Env)
+	for _, minimum := range m.NodePool.GKEVersions {
+		_, err := version.ParseSemantic(minimum)
+		v.require(err == nil, at.Child("nodePool", "gkeVersions"), "%q is not a version such as 1.32.2-gke.1475000", minimum)
+	}
 	if m.Stack == "" {
 		v.require(len(m.Env) == 0 || !v.file.Mentions(at.Child("env")), at.Child("env"),
 			"would never be set: a machine with no stack gets scheduling only")
@@ -167,6 +171,7 @@ func (v *validator) stack(at overlay.Path, s *Stack) {
 		m := v.table.Machines[s.DefaultMachine]
 		v.require(m != nil && m.Stack == s.Name, at.Child("defaultMachine"), "must be the full name of a machine with this stack")
 	}
+	v.require(s.MTU > 0, at.Child("mtu"), "must be the MTU of the GPU NICs' VPCs, such as 8244")
 	v.require(s.FirstInterface > 0, at.Child("firstInterface"), "must be 1 or more: eth0 is the pod's own network")
 	for _, dir := range s.LibraryPath {
 		v.absolute(at.Child("libraryPath"), dir)

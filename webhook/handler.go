@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -41,6 +42,7 @@ type request struct {
 type handler struct {
 	table   *machineconfig.Table
 	facts   func(context.Context, *request) (inject.Cluster, error)
+	demand  func(context.Context, *v1alpha1.GPUPool) error
 	metrics metrics
 	log     logr.Logger
 }
@@ -128,6 +130,12 @@ func (h *handler) admit(ctx context.Context, req *request) verdict {
 	}
 	if err != nil {
 		return h.fail(err)
+	}
+	if result.Pool != nil && !req.DryRun {
+		// The pod is admitted all the same: once stored, it is demand itself.
+		if err := h.demand(ctx, result.Pool); err != nil {
+			h.log.Error(err, "Could not mark a GPUPool as demanded", "pool", result.Pool.Name)
+		}
 	}
 	v.response.Allowed = true
 	return v

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -19,6 +20,9 @@ type Options struct {
 
 // Setup serves /mutate on the manager's webhook server, and makes readiness wait for the caches behind it.
 func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
+	if err := v1alpha1.AddToScheme(mgr.GetScheme()); err != nil {
+		return err
+	}
 	cluster, err := watchCluster(ctx, mgr)
 	if err != nil {
 		return fmt.Errorf("watching the cluster: %w", err)
@@ -26,6 +30,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	mgr.GetWebhookServer().Register("/mutate", &handler{
 		table:   opts.Table,
 		facts:   cluster.factsFor,
+		demand:  (&demand{client: mgr.GetClient()}).mark,
 		metrics: newMetrics(ctrlmetrics.Registry),
 		log:     mgr.GetLogger().WithName("webhook"),
 	})

@@ -1,4 +1,3 @@
-// Package v1alpha1 names the labels and annotations that gpudirect reads and writes.
 package v1alpha1
 
 // Prefix starts every key of ours, except the two legacy ones.
@@ -40,6 +39,20 @@ const (
 // InjectedAnnotation records what was done to a pod. It is written, never read.
 const InjectedAnnotation = Prefix + "injected"
 
+// Names by which pods, GPUPools and the provisioner find each other.
+const (
+	// ProvisioningGate is the scheduling gate that holds a pod until its GPUPool is ready.
+	ProvisioningGate = Prefix + "provisioning"
+	// WaitingForLabel names the GPUPool of a pod that has the gate. It goes when the gate does.
+	WaitingForLabel = Prefix + "waiting-for"
+	// DemandedAnnotation on a GPUPool says when a pod first asked for it, and starts a lazy one.
+	DemandedAnnotation = Prefix + "demanded"
+	// OwnerLabel names the GPUPool that a Network or GKENetworkParamSet was made for.
+	OwnerLabel = Prefix + "owner"
+	// TeardownFinalizer holds a GPUPool whose deletionPolicy is Delete until its resources are gone.
+	TeardownFinalizer = Prefix + "teardown"
+)
+
 // PodAnnotations returns every pod annotation under Prefix.
 func PodAnnotations() []string {
 	return []string{
@@ -51,5 +64,5 @@ func PodAnnotations() []string {
 
 // PodLabels returns every pod label under Prefix.
 func PodLabels() []string {
-	return []string{InjectKey}
+	return []string{InjectKey, WaitingForLabel}
 }

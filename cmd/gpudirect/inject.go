@@ -1,19 +1,16 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 func newInjectCommand() *cobra.Command {
-	var filenames []string
-	var tablePath string
+	var in input
 	var diff bool
 	cmd := &cobra.Command{
 		Use:   "inject -f FILE",
@@ -26,14 +23,7 @@ nothing is printed and the exit status is 1.`,
   helm template . | gpudirect inject -f - | kubectl apply -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if len(filenames) == 0 {
-				return errors.New("no input; give a file with -f FILE, or -f - for standard input")
-			}
-			table, err := machineconfig.Load(tablePath)
-			if err != nil {
-				return err
-			}
-			documents, err := manifest.Read(filenames, cmd.InOrStdin())
+			documents, table, err := in.read(cmd)
 			if err != nil {
 				return err
 			}
@@ -52,8 +42,7 @@ nothing is printed and the exit status is 1.`,
 			return err
 		},
 	}
-	cmd.Flags().StringArrayVarP(&filenames, "filename", "f", nil, "`file` to read, or - for standard input; may be repeated")
+	in.addFlags(cmd)
 	cmd.Flags().BoolVar(&diff, "diff", false, "show only the change, as a unified diff")
-	addMachineTableFlag(cmd, &tablePath)
 	return cmd
 }

@@ -13,7 +13,7 @@ func newServeCommand() *cobra.Command {
 	var opts serve.Options
 	cmd := &cobra.Command{
 		Use:   "serve",
-		Short: "Run the admission webhook",
+		Short: "Run the admission webhook and the provisioner",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return serve.Run(signals.SetupSignalHandler(), opts, cmd.ErrOrStderr())
@@ -31,5 +31,22 @@ func newServeCommand() *cobra.Command {
 	flags.StringVar(&opts.Certs.WebhookConfiguration, "webhook-configuration", "gpudirect", "MutatingWebhookConfiguration to publish the CA in")
 	flags.DurationVar(&opts.ShutdownDelay, "shutdown-delay", 5*time.Second, "how long to go on serving after SIGTERM, while the Service stops sending")
 	flags.TextVar(&opts.LogLevel, "log-level", opts.LogLevel, "debug, info, warn or error")
+	addProvisionerFlags(cmd, &opts)
 	return cmd
+}
+
+func addProvisionerFlags(cmd *cobra.Command, opts *serve.Options) {
+	flags, p := cmd.Flags(), &opts.Provisioner
+	flags.BoolVar(&opts.Provision, "provision", true, "build what GPUPools declare; with no GPUPool, Google Cloud is never called")
+	flags.StringVar(&p.Cluster.Project, "project-id", "", "the cluster's project (default: from the metadata server)")
+	flags.StringVar(&p.Cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal (default: from the metadata server)")
+	flags.StringVar(&p.Cluster.Name, "cluster-name", "", "the cluster's name (default: from the metadata server)")
+	flags.StringVar(&p.ComputeEndpoint, "compute-endpoint", "", "`origin` of the Compute Engine API, if not Google's public one")
+	flags.StringVar(&p.ContainerEndpoint, "container-endpoint", "", "`origin` of the GKE API, if not Google's public one")
+	flags.DurationVar(&p.Resync, "resync-interval", 5*time.Minute, "how often a ready pool is checked; retry times scale with it")
+
+	flags.StringVar(&p.Legacy.MachineType, "machine-type", "a3-mega", "for the two --create flags: a3-mega or a3-high")
+	flags.BoolVar(&p.Legacy.CreateNetworks, "create-networks", false, "as in Google's gpudirect-webhook: declare an eager GPUPool that makes networks")
+	flags.BoolVar(&p.Legacy.CreateNodePool, "create-node-pool", false, "as in Google's gpudirect-webhook: declare an eager GPUPool that makes a node pool")
+	flags.StringVar(&p.Legacy.Zone, "zone", "", "for the two --create flags (default: a zonal cluster's zone, or else that of this pod's node)")
 }

@@ -4,9 +4,10 @@
 #
 #   install.sh cluster   etcd, the Kubernetes control plane, kubectl and helm
 #   install.sh lint      golangci-lint
+#   install.sh generate  controller-gen
 set -eu
 
-group=${1:?usage: install.sh cluster|lint}
+group=${1:?usage: install.sh cluster|lint|generate}
 here=$(cd "$(dirname "$0")" && pwd)
 tools=$(cd "$here/../.." && pwd)/.tools
 bin=$tools/bin
@@ -20,9 +21,15 @@ cluster)
 lint)
 	programs=golangci-lint
 	packages="golangci-lint=$lint_version"
+	module=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version
+	;;
+generate)
+	programs=controller-gen
+	packages=
+	module=sigs.k8s.io/controller-tools/cmd/controller-gen@v0.23.0
 	;;
 *)
-	echo "install.sh: no group is called $group; use cluster or lint" >&2
+	echo "install.sh: no group is called $group; use cluster, lint or generate" >&2
 	exit 2
 	;;
 esac
@@ -73,10 +80,10 @@ build() {
 
 from_source() {
 	export CGO_ENABLED=0
-	if [ "$group" = lint ]; then
-		echo "Building golangci-lint $lint_version"
-		GOBIN=$bin go install -v "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$lint_version" 2>&1 | progress
-		[ -x "$bin/golangci-lint" ]
+	if [ "$group" != cluster ]; then
+		echo "Building $module"
+		GOBIN=$bin go install -v "$module" 2>&1 | progress
+		[ -x "$bin/$programs" ]
 		return
 	fi
 	echo "Building a Kubernetes control plane from source. The first time, this takes about 10 minutes on 2 cores."
@@ -94,7 +101,7 @@ from_source() {
 	build helm helm helm.sh/helm/v4/cmd/helm
 }
 
-if ! command -v micromamba >/dev/null; then
+if [ -z "$packages" ] || ! command -v micromamba >/dev/null; then
 	from_source
 elif ! from_conda; then
 	echo "conda-forge does not have these for this machine."

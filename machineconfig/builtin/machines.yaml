@@ -12,6 +12,8 @@
 #
 # An entry's source covers its values, unless a comment beside one names another. A value with no
 # first-hand source is listed under "unconfirmed". The GPU taint is from CT modules/compute/gke-node-pool.
+# Under nodePool, disks are from github.com/GoogleCloudPlatform/cluster-autoscaler at 7d25050, and the rest from
+# DOC kubernetes-engine/docs/how-to/gpu-bandwidth-gpudirect-tcpx and the AI Hypercomputer guides to GKE clusters.
 version: 1
 machines:
   a3-highgpu-8g:
@@ -23,12 +25,16 @@ machines:
     stack: tcpx
     nics: 4
     networks: [vpc1, vpc2, vpc3, vpc4]
+    nodePool:
+      gkeVersions: [1.30.0-gke.0, 1.34.5-gke.1153000, 1.35.2-gke.1485000]
+      localSSDs: 16
 
   a3-edgegpu-8g:
     basedOn: a3-highgpu-8g
     source: DOC ai-hypercomputer/docs/nccl/test-gke-custom-a3-edge
     aliases: [a3-edge]
     instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd]
+    nodePool: {localSSDs: null} # not in the sources, so left to GKE
     unconfirmed:
       nics: assumed equal to A3 High's
       env: A3 High's, CPU bindings included
@@ -42,6 +48,9 @@ machines:
     stack: tcpxo
     nics: 8
     networks: [vpc1, vpc2, vpc3, vpc4, vpc5, vpc6, vpc7, vpc8]
+    nodePool:
+      gkeVersions: [1.30.4-gke.1129000, 1.31.1-gke.2008000, 1.32.2-gke.1489001]
+      localSSDs: 16
 
   a3-ultragpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-rdma/nccl-test.yaml
@@ -59,6 +68,7 @@ machines:
       NCCL_NVLS_CHUNKSIZE: 524288
       NCCL_P2P_NET_CHUNKSIZE: 131072
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a3u.txtpb
+    nodePool: {gkeVersions: [1.31.4-gke.1183000], diskType: hyperdisk-balanced, localSSDs: 32}
 
   a4-highgpu-8g:
     basedOn: a3-ultragpu-8g
@@ -67,6 +77,7 @@ machines:
     accelerator: nvidia-b200
     env:
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a4.txtpb # REC
+    nodePool: {gkeVersions: [1.32.2-gke.1475000]}
 
   a4x-highgpu-4g:
     source: CEA gpudirect-rdma/nccl-test-imex-a4x.yaml; CT examples/gke-a4x/nccl-jobset-example.yaml
@@ -84,6 +95,13 @@ machines:
     computeDomain: true
     env:
       NCCL_PXN_C2C: 1
+    nodePool:
+      gkeVersions: [1.32.8-gke.1108000, 1.33.4-gke.1036000]
+      diskType: hyperdisk-balanced
+      localSSDs: 4
+      topology: 1x72
+      maxNodes: 18
+      reservationOnly: true
     unconfirmed:
       env: all but NCCL_NET are from third-party scripts, and the tuner's file is unknown
 
@@ -134,5 +152,6 @@ machines:
     instanceTypes: ["n1-*"]
     accelerator: nvidia-tesla-t4
     gpus: 4
+    nodePool: {gpuChoices: [1, 2, 4]}
     unconfirmed:
       gpus: each node pool chooses 1, 2 or 4

@@ -5,6 +5,9 @@ stacks:
     source: CEA gpudirect-rdma/nccl-test.yaml
     defaultRelease: v1.1.1
     firstInterface: 2
+    mtu: 8896 # CT examples/gke-a*
+    roce: true
+    daemonSets: [nccl-rdma-installer] # CEA gpudirect-rdma
     anyInterfaceName: true # DOC ai-hypercomputer/docs/nccl/collect-and-understand uses gpu0rdma0 and so on
     libraryPath: [/usr/local/gib/lib64, /usr/local/nvidia/lib64] # the same page
     mounts: # Read-only as in CEA gpudirect-rdma/nccl-test-autopilot.yaml.

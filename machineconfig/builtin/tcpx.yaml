@@ -6,6 +6,8 @@ stacks:
     defaultMachine: a3-highgpu-8g
     defaultRelease: v3.1.12
     firstInterface: 1
+    mtu: 8244 # DOC kubernetes-engine/docs/how-to/gpu-bandwidth-gpudirect-tcpx
+    daemonSets: [nccl-tcpx-installer, device-injector] # CEA gpudirect-tcpx, nri_device_injector
     libraryPath: [/usr/local/nvidia/lib64]
     capabilities: [IPC_LOCK]
     mounts:

@@ -5,6 +5,8 @@ stacks:
     source: CEA gpudirect-tcpxo/nccl-test-latest.yaml
     defaultRelease: v1.0.15
     firstInterface: 1
+    mtu: 8244 # DOC kubernetes-engine/docs/how-to/gpu-bandwidth-gpudirect-tcpx
+    daemonSets: [nccl-tcpxo-installer, device-injector] # CEA gpudirect-tcpxo, nri_device_injector
     libraryPath: [/usr/local/nvidia/lib64]
     mounts:
       # Read-only, as the GPU device plugin mounts it: CEA cmd/nvidia_gpu/nvidia_gpu.go.

@@ -18,6 +18,29 @@ webhook:
   # Pods in these namespaces are never wired. kube-system and the release's own are always left out.
   excludeNamespaces: []
 
+provisioner:
+  # It does nothing until there is a GPUPool. Turning it off also drops its permissions.
+  enabled: true
+  # The metadata server gives these three on GKE.
+  projectId: ""
+  clusterLocation: ""
+  clusterName: ""
+  # How often a ready pool is checked. Retry times scale with it.
+  resyncInterval: 5m
+  # Origins to use in place of Google's public ones, such as Private Service Connect's.
+  computeEndpoint: ""
+  containerEndpoint: ""
+
+serviceAccount:
+  annotations: {}
+
+# The flags of Google's gpudirect-webhook: see docs/migrating.md.
+legacy:
+  machineType: a3-mega
+  createNetworks: false
+  createNodePool: false
+  zone: ""
+
 metrics:
   port: 8080
 

@@ -18,6 +18,7 @@ type choice struct {
 	machine *machineconfig.Machine
 	// instanceType is empty where the machine's other labels are enough.
 	instanceType string
+	pool         *pool
 }
 
 // machines are the candidates that remain, from fewest GPUs to most.
@@ -47,16 +48,23 @@ func (ms machines) String() string {
 
 // chooseMachine narrows the table by what the pod requires, and then by what the cluster suggests.
 func (w *wiring) chooseMachine() (choice, *Refusal) {
-	if w.pool != "" {
-		return choice{}, refuse(reasonNoPool, "annotation %s: there is no GPUPool %s; to run on a node pool that exists, select it by the label %s",
-			v1alpha1.PoolAnnotation, quote(w.pool), nodePoolLabel)
+	var named *pool
+	if w.poolName != "" {
+		var refusal *Refusal
+		if named, refusal = w.namedPool(); refusal != nil {
+			return choice{}, refusal
+		}
 	}
 	where := w.pod.placement()
 	if w.pod.gpus() == 0 {
 		// A launcher's own placement says nothing about its workers'.
 		where = placement{nil}
 	}
-	candidates, refusal := w.machinesAllowedBy(where)
+	pools, refusal := w.poolsThatFit(where, named)
+	if refusal != nil {
+		return choice{}, refusal
+	}
+	candidates, refusal := w.machinesAllowedBy(where, named)
 	if refusal != nil {
 		return choice{}, refusal
 	}
@@ -65,14 +73,24 @@ func (w *wiring) chooseMachine() (choice, *Refusal) {
 	}
 	candidates = candidates.prefer(w.isWiredFor())
 	nodes := filter(w.cluster.Nodes, where.allowsNode)
+	hasPool := func(m *machineconfig.Machine) bool {
+		return slices.ContainsFunc(pools, func(p pool) bool { return p.machine == m })
+	}
 	candidates = candidates.prefer(func(m *machineconfig.Machine) bool {
-		return slices.ContainsFunc(nodes, func(n Node) bool { return n.is(m) })
+		return hasPool(m) || slices.ContainsFunc(nodes, func(n Node) bool { return n.is(m) })
 	})
 	w.warnOfPartialNode(candidates)
 
 	open := candidates
 	candidates = candidates.prefer(func(m *machineconfig.Machine) bool { return m.Name == w.table.DefaultMachine })
-	if w.mode.isStack() || w.wiredAlike(candidates) {
+	if w.wiredAlike(candidates) {
+		candidates = candidates.prefer(hasPool)
+	}
+	pools = filter(pools, func(p pool) bool { return slices.Contains(candidates, p.machine) })
+	if w.mode != modeEnv && all(candidates, hasPool) {
+		return w.choosePool(pools)
+	}
+	if (w.mode.isStack() && len(pools) == 0) || w.wiredAlike(candidates) {
 		candidates = candidates.prefer(func(m *machineconfig.Machine) bool {
 			return m.Stack != "" && m.Name == w.table.Stacks[m.Stack].DefaultMachine && w.modeOn(m) != modeSchedule
 		})
@@ -86,11 +104,14 @@ func (w *wiring) chooseMachine() (choice, *Refusal) {
 		w.warn("no node with %s=%s is known, so the default machine %s was assumed; if it is another, name it in the annotation %s",
 			pin.Key, quote(pin.Values[0]), m.Name, v1alpha1.MachineTypeAnnotation)
 	}
-	return choice{m, w.instanceTypeFor(m, where, nodes)}, nil
+	return choice{machine: m, instanceType: w.instanceTypeFor(m, where, nodes)}, nil
 }
 
-// machinesAllowedBy applies the machine-type annotation and the pod's placement.
-func (w *wiring) machinesAllowedBy(where placement) (machines, *Refusal) {
+// machinesAllowedBy applies our annotations and the pod's placement.
+func (w *wiring) machinesAllowedBy(where placement, named *pool) (machines, *Refusal) {
+	if named != nil {
+		return machines{named.machine}, nil // The pool has been held against the placement.
+	}
 	candidates := machines(w.table.SortedMachines())
 	if w.namedMachine != nil {
 		candidates = machines{w.namedMachine}

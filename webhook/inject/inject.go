@@ -14,11 +14,13 @@ import (
 
 // Cluster is what is known about the cluster. The zero value means nothing is.
 type Cluster struct {
-	// NamespaceLabels are those of the pod's namespace. They matter only if Pod.DefersToNamespace.
+	// NamespaceLabels are those of the pod's namespace. They matter only if Pod.DefersToNamespace, or a pool selects namespaces.
 	NamespaceLabels map[string]string
 	Nodes           []Node
 	// Networks names the Network objects that exist.
 	Networks []string
+	// Pools are the GPUPools, in name order.
+	Pools []*v1alpha1.GPUPool
 }
 
 // Node is a node's name and labels.
@@ -36,6 +38,8 @@ type Result struct {
 	Machine string
 	// Stack is tcpx, tcpxo, rdma, schedule or env. It is empty if the pod was left alone.
 	Stack string
+	// Pool is the one of Cluster.Pools that the pod is wired to, if any.
+	Pool *v1alpha1.GPUPool
 }
 
 // Refusal is the error for a pod that asked to be wired and cannot be.
@@ -56,6 +60,7 @@ const (
 	reasonAmbiguousMachine = "AmbiguousMachine"
 	reasonPartialNode      = "PartialNode"
 	reasonNoPool           = "NoPool"
+	reasonAmbiguousPool    = "AmbiguousPool"
 	reasonNetworkConflict  = "NetworkConflict"
 	reasonMountConflict    = "MountConflict"
 	reasonEnvMismatch      = "EnvMismatch"
@@ -77,6 +82,9 @@ func Wire(pod *Pod, table *machineconfig.Table, cluster Cluster) (Result, error)
 	if w.machine != nil {
 		result.Machine, result.Stack = w.machine.Name, string(w.mode)
 	}
+	if w.pool != nil {
+		result.Pool = w.pool.GPUPool
+	}
 	return result, nil
 }
 
@@ -91,6 +99,7 @@ type wiring struct {
 	machine *machineconfig.Machine
 	stack   *machineconfig.Stack
 	release *machineconfig.Release
+	pool    *pool
 
 	patch    patch
 	warnings []string
@@ -109,7 +118,7 @@ func (w *wiring) run() *Refusal {
 	if refusal != nil {
 		return refusal
 	}
-	w.machine, w.stack = choice.machine, w.table.Stacks[choice.machine.Stack]
+	w.machine, w.stack, w.pool = choice.machine, w.table.Stacks[choice.machine.Stack], choice.pool
 	w.mode = w.modeOn(w.machine)
 
 	switch w.mode {
@@ -200,6 +209,9 @@ func (w *wiring) record() {
 	fields := []string{"machine=" + w.machine.Name, "stack=" + string(w.mode)}
 	if w.release != nil {
 		fields = append(fields, "release="+w.release.Name)
+	}
+	if w.pool != nil {
+		fields = append(fields, "pool="+w.pool.Name)
 	}
 	if w.libraryPathUnmerged {
 		fields = append(fields, "unmerged="+libraryPathVariable)

@@ -114,8 +114,8 @@ func (w *wiring) wireNetworks() *Refusal {
 	if refusal != nil {
 		return refusal
 	}
-	if optional := w.machine.OptionalNetwork; !annotated && slices.Contains(w.cluster.Networks, optional) && !hasNetwork(missing, optional) {
-		missing = slices.Insert(missing, 0, nic{"eth1", optional})
+	if gvnic := w.gvnicNetwork(); gvnic != "" && !annotated && !hasNetwork(missing, gvnic) {
+		missing = slices.Insert(missing, 0, nic{"eth1", gvnic})
 	}
 
 	if _, ok := w.pod.meta().Annotations[defaultInterfaceAnnotation]; !ok {
@@ -146,11 +146,36 @@ func (n nic) json() string {
 	return `{"interfaceName":"` + n.Interface + `","network":"` + n.Network + `"}`
 }
 
-func (w *wiring) gpuNICs() ([]nic, *Refusal) {
-	networks := w.machine.Networks
-	if w.networks != nil {
-		networks = w.networks
+// gvnicNetwork returns the Network of an RDMA machine's second gVNIC, if there is one.
+func (w *wiring) gvnicNetwork() string {
+	if w.pool != nil {
+		return w.pool.Status.Wiring.GVNICNetwork
 	}
+	if w.exists(w.machine.OptionalNetwork) {
+		return w.machine.OptionalNetwork
+	}
+	return ""
+}
+
+func (w *wiring) exists(network string) bool { return slices.Contains(w.cluster.Networks, network) }
+
+func (w *wiring) gpuNetworks() []string {
+	switch {
+	case w.networks != nil:
+		return w.networks
+	case w.pool != nil:
+		return w.pool.Status.Wiring.Networks
+	}
+	// Google's gpudirect-webhook made vpc-1 and so on, where Google's guides make vpc1.
+	legacy, _ := expandRange(fmt.Sprintf("vpc-[1-%d]", w.machine.NICs))
+	if w.machine.Networks[0] == "vpc1" && !w.exists("vpc1") && len(legacy) > 0 && all(legacy, w.exists) {
+		return legacy
+	}
+	return w.machine.Networks
+}
+
+func (w *wiring) gpuNICs() ([]nic, *Refusal) {
+	networks := w.gpuNetworks()
 	if len(networks) != w.machine.NICs {
 		return nil, refuse(reasonInvalidValue, "annotation %s lists %d Networks, and %s has %d GPU NICs; list one for each, in order",
 			v1alpha1.NetworksAnnotation, len(networks), w.machine.Name, w.machine.NICs)

@@ -25,10 +25,11 @@ type metadata struct {
 }
 
 type podSpec struct {
-	NodeName     string              `json:"nodeName"`
-	NodeSelector map[string]string   `json:"nodeSelector"`
-	Tolerations  []corev1.Toleration `json:"tolerations"`
-	Affinity     struct {
+	NodeName        string                     `json:"nodeName"`
+	NodeSelector    map[string]string          `json:"nodeSelector"`
+	Tolerations     []corev1.Toleration        `json:"tolerations"`
+	SchedulingGates []corev1.PodSchedulingGate `json:"schedulingGates"`
+	Affinity        struct {
 		NodeAffinity struct {
 			Required *corev1.NodeSelector `json:"requiredDuringSchedulingIgnoredDuringExecution"`
 		} `json:"nodeAffinity"`

@@ -37,7 +37,7 @@ type request struct {
 	// namedMachine is the machine-type annotation's machine, and machineWord is how it was spelt.
 	namedMachine *machineconfig.Machine
 	machineWord  string
-	pool         string
+	poolName     string
 	networks     []string
 
 	skipEnv          []string
@@ -175,7 +175,7 @@ func (w *wiring) parseMachineType(value string) (err error) {
 }
 
 func (r *request) parsePool(value string) error {
-	if r.pool = normalize(value); r.pool == "" {
+	if r.poolName = clip(normalize(value)); r.poolName == "" {
 		return fmt.Errorf("is empty; name a GPUPool or remove it")
 	}
 	return nil

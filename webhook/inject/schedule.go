@@ -1,6 +1,7 @@
 package inject
 
 import (
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,13 +15,21 @@ func (w *wiring) schedule(c choice) {
 	if c.instanceType != "" {
 		labels[corev1.LabelInstanceTypeStable] = c.instanceType
 	}
+	taints := c.machine.Taints
+	if c.pool != nil {
+		maps.Copy(labels, c.pool.Status.Wiring.NodeSelector)
+		for _, t := range c.pool.Status.Wiring.Tolerations {
+			taints = append(slices.Clip(taints), machineconfig.Taint{Key: t.Key, Value: t.Value, Effect: t.Effect})
+		}
+		w.awaitPool()
+	}
 	for _, key := range sortedKeys(labels) {
 		// The machine was chosen to agree with the selectors that the pod has.
 		if _, ok := w.pod.Spec.NodeSelector[key]; !ok {
 			setKey(&w.patch, "/spec/nodeSelector", &w.pod.Spec.NodeSelector, key, labels[key])
 		}
 	}
-	for _, taint := range c.machine.Taints {
+	for _, taint := range taints {
 		w.tolerate(taint)
 	}
 	if c.machine.TimeSlices > 1 && w.pod.gpus() > int64(c.machine.GPUs) {

@@ -10,12 +10,14 @@ import (
 	"path/filepath"
 	"strconv"
 	"syscall"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
+	"github.com/gpudirect/gpudirect/gke/emulator"
 )
 
 // The files below are relative to the top of the checkout, where make runs.
@@ -85,12 +87,14 @@ func run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	networks := []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}
 	s, err := sandbox.Start(ctx, sandbox.Options{
 		Dir:      dir,
 		Progress: progress,
-		Nodes:    []*corev1.Node{sim.GKENode("mega-0", "a3-megagpu-8g", "mega")},
-		Networks: []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"},
-		Objects:  []client.Object{sim.TCPXOInstaller()},
+		Nodes:    []*corev1.Node{sim.GKENode("mega-0", "a3-megagpu-8g", "mega", networks...)},
+		Networks: networks,
+		Cloud:    emulator.Options{OperationTime: time.Second},
+		Objects:  []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()},
 	})
 	if err != nil {
 		fmt.Fprintln(progress, err)

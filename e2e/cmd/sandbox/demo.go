@@ -6,36 +6,37 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
+	"github.com/gpudirect/gpudirect/gke/emulator"
 )
 
-const demoJob = "manifests/examples/job.yaml"
+const (
+	demoPool = "manifests/examples/gpupool.yaml"
+	demoJob  = "manifests/examples/job.yaml"
+)
 
 func demo(ctx context.Context) error {
 	dir, err := os.MkdirTemp("", "gpudirect-demo-")
 	if err != nil {
 		return err
 	}
-	heading("A local cluster. The control plane and the webhook are real; the nodes and their GPUs are simulated")
+	heading("A local cluster. Kubernetes and gpudirect are real; the nodes, GKE and Google Cloud are simulated")
 	s, err := sandbox.Start(ctx, sandbox.Options{
 		Dir:      dir,
 		Progress: os.Stdout,
-		Nodes: []*corev1.Node{
-			sim.GKENode("cpu-0", "e2-standard-8", "default"),
-			sim.GKENode("high-0", "a3-highgpu-8g", "high"),
-			sim.GKENode("mega-0", "a3-megagpu-8g", "mega"),
-			sim.GKENode("mega-1", "a3-megagpu-8g", "mega"),
-		},
-		Networks: []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"},
-		Objects:  []client.Object{sim.TCPXOInstaller()},
+		Cloud:    emulator.Options{OperationTime: time.Second},
+		Nodes:    []*corev1.Node{sim.GKENode("cpu-0", "e2-standard-8", "default-pool")},
+		Objects:  []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()},
 	})
 	if err == nil {
-		err = show(ctx, s)
+		err = show{s}.run(ctx)
 		s.Stop()
 	}
 	if err != nil && ctx.Err() == nil {
@@ -47,46 +48,77 @@ func demo(ctx context.Context) error {
 	return errors.Join(err, os.RemoveAll(dir))
 }
 
-func show(ctx context.Context, s *sandbox.Sandbox) error {
-	kubectl := func(args ...string) error {
-		fmt.Println("$ kubectl", strings.Join(args, " "))
-		cmd := s.Command(ctx, "kubectl", args...)
-		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
-		return cmd.Run()
-	}
-	if err := kubectl("get", "nodes", "-L", corev1.LabelInstanceTypeStable); err != nil {
-		return err
-	}
+type show struct{ *sandbox.Sandbox }
 
-	heading("A plain Job with one annotation")
-	job, err := os.ReadFile(demoJob)
-	if err != nil {
+func (s show) run(ctx context.Context) error {
+	for _, act := range []func(context.Context) error{s.declarePool, s.runJob, s.showResult} {
+		if err := act(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s show) declarePool(ctx context.Context) error {
+	heading("There is no GPU node and no GPU network. An admin declares a pool")
+	if err := errors.Join(s.kubectl(ctx, "get", "nodes,networks"), s.create(ctx, demoPool)); err != nil {
 		return err
 	}
-	fmt.Println(string(job))
-	if err := errors.Join(kubectl("create", "-f", demoJob), kubectl("wait", "--for=condition=Complete", "--timeout=2m", "job/train")); err != nil {
+	err := sandbox.Await(ctx, "the pool's status", func(ctx context.Context) error {
+		var pool v1alpha1.GPUPool
+		if err := s.Client.Get(ctx, client.ObjectKey{Name: "mega"}, &pool); err != nil || len(pool.Status.Conditions) == 4 {
+			return err
+		}
+		return errors.New("it lacks a condition")
+	})
+	return errors.Join(err, s.kubectl(ctx, "get", "gpupools"))
+}
+
+func (s show) runJob(ctx context.Context) error {
+	heading("An engineer submits a plain Job with one annotation")
+	if err := s.create(ctx, demoJob); err != nil {
 		return err
 	}
+	fmt.Println()
+	return narrate(ctx, s.Sandbox, os.Stdout)
+}
+
+func (s show) showResult(ctx context.Context) error {
 	var pods corev1.PodList
 	if err := s.Client.List(ctx, &pods, client.InNamespace("default")); err != nil {
 		return err
 	}
-
 	heading("What the webhook added, read back from pod " + pods.Items[0].Name)
 	if err := describeWiring(os.Stdout, &pods.Items[0]); err != nil {
 		return err
 	}
-
-	heading("The pods landed on the A3 Mega nodes, and the sidecar let them finish")
-	if err := kubectl("get", "pods", "-o", "custom-columns=POD:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName"); err != nil {
-		return err
-	}
+	heading("The pods ran on the new A3 Mega nodes, and the sidecar let them finish")
 	for _, pod := range pods.Items {
-		if pod.Status.Phase != corev1.PodSucceeded || !strings.HasPrefix(pod.Spec.NodeName, "mega-") {
+		if pod.Status.Phase != corev1.PodSucceeded || !strings.HasPrefix(pod.Spec.NodeName, "gke-gpudirect-mega-") {
 			return fmt.Errorf("pod %s is %s on node %q", pod.Name, pod.Status.Phase, pod.Spec.NodeName)
 		}
 	}
-	return nil
+	return errors.Join(
+		s.kubectl(ctx, "get", "pods", "-o", "custom-columns=POD:.metadata.name,STATUS:.status.phase,NODE:.spec.nodeName"),
+		s.kubectl(ctx, "get", "gpupools"),
+	)
+}
+
+// create shows a manifest and submits it.
+func (s show) create(ctx context.Context, path string) error {
+	manifest, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	fmt.Printf("$ cat %s\n%s", path, manifest)
+	return s.kubectl(ctx, "create", "-f", path)
+}
+
+func (s show) kubectl(ctx context.Context, args ...string) error {
+	fmt.Println("$ kubectl", strings.Join(args, " "))
+	cmd := s.Command(ctx, "kubectl", args...)
+	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+	return cmd.Run()
 }
 
 func heading(text string) {

@@ -5,7 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 
@@ -116,8 +115,7 @@ func (s *Sandbox) connect(ctx context.Context, apiServer *process) (err error) {
 
 // installGKECRDs takes them from the Go module that also has their types.
 func (s *Sandbox) installGKECRDs(ctx context.Context) error {
-	list := exec.CommandContext(ctx, "go", "list", "-C", s.root, "-m", "-f", "{{.Dir}}", "github.com/GoogleCloudPlatform/gke-networking-api")
-	module, err := output(list)
+	module, err := gkeModule()
 	if err != nil {
 		return err
 	}

@@ -35,6 +35,12 @@ func (s *Sandbox) install(ctx context.Context) error {
 		return err
 	}
 	args := []string{"template", "gpudirect", "manifests/chart", "--include-crds", "--namespace", Namespace, "--set", "webhook.port=" + portOf(addresses[0])}
+	// Even a cluster that is not GKE gets endpoints on loopback, so that no mistake can reach Google.
+	endpoint := "http://127.0.0.1:1"
+	if s.Cloud != nil {
+		endpoint = s.Cloud.URL()
+	}
+	args = append(args, "--set", "provisioner.computeEndpoint="+endpoint, "--set", "provisioner.containerEndpoint="+endpoint)
 	rendered, err := output(s.Command(ctx, "helm", append(args, s.opts.HelmArgs...)...))
 	if err != nil {
 		return err
@@ -71,10 +77,32 @@ func (s *Sandbox) install(ctx context.Context) error {
 	if s.Server, err = s.serverFor(ctx, deployment.Spec.Template.Spec, addresses[0]); err != nil {
 		return err
 	}
-	if err := s.Server.Start(ctx); err != nil {
+	if err := s.startReplicas(ctx); err != nil {
 		return err
 	}
 	return s.AwaitWebhook(ctx)
+}
+
+func (s *Sandbox) startReplicas(ctx context.Context) error {
+	if s.opts.Replicas <= 1 {
+		s.Replicas = []*Server{s.Server}
+		return s.Server.Start(ctx)
+	}
+	for i := range s.opts.Replicas {
+		replica, err := s.Server.NewReplica(fmt.Sprint("gpudirect-", i))
+		if err == nil {
+			err = replica.Start(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		s.Replicas = append(s.Replicas, replica)
+	}
+	stop, err := balance(s.Server.WebhookAddress, s.Replicas)
+	if err == nil {
+		s.Server, s.cleanups = s.Replicas[0], append(s.cleanups, stop)
+	}
+	return err
 }
 
 func decodeObjects(manifest string) (objects []*unstructured.Unstructured, _ error) {

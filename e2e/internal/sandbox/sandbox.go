@@ -25,7 +25,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
+	"github.com/gpudirect/gpudirect/gke/emulator"
 )
 
 // Options choose a sandbox's starting state.
@@ -36,8 +38,11 @@ type Options struct {
 	Progress io.Writer
 	// HelmArgs are added to `helm template`.
 	HelmArgs []string
-	// OffGKE leaves out GKE's CRDs.
-	OffGKE   bool
+	// OffGKE leaves out GKE's CRDs and controllers, and Google Cloud.
+	OffGKE bool
+	Cloud  emulator.Options
+	// Replicas above one puts a balancer in the Service's place.
+	Replicas int
 	Nodes    []*corev1.Node
 	Networks []string
 	// Objects are created as they are.
@@ -49,13 +54,17 @@ type Sandbox struct {
 	// Config and Client are a cluster admin's.
 	Config *rest.Config
 	Client client.Client
-	// Server is the one replica of `gpudirect serve` that the Service leads to.
-	Server *Server
+	// Replicas are the `gpudirect serve` processes that the Service leads to, and Server is the first.
+	Replicas []*Server
+	Server   *Server
+	Sim      *sim.Simulation
+	// Cloud is nil off GKE.
+	Cloud *emulator.Emulator
 
 	opts      Options
 	root      string
 	processes []*process
-	stopSim   func()
+	cleanups  []func()
 }
 
 // Start returns once a pod that opts in can be created.
@@ -76,7 +85,7 @@ func Start(ctx context.Context, opts Options) (_ *Sandbox, err error) {
 		run  func(context.Context) error
 	}{
 		{"Starting etcd, the API server, the scheduler and the controller manager", s.startControlPlane},
-		{"Starting the simulated nodes and GKE", s.startSimulation},
+		{"Starting the simulated nodes, GKE and Google Cloud", s.startSimulation},
 		{"Installing the chart and starting gpudirect serve", s.install},
 	} {
 		fmt.Fprintln(opts.Progress, step.what)
@@ -90,11 +99,11 @@ func Start(ctx context.Context, opts Options) (_ *Sandbox, err error) {
 
 // Stop ends every process that the sandbox started.
 func (s *Sandbox) Stop() {
-	if s.stopSim != nil {
-		s.stopSim()
-	}
 	for _, p := range slices.Backward(s.processes) {
 		p.kill()
+	}
+	for _, cleanup := range slices.Backward(s.cleanups) {
+		cleanup()
 	}
 }
 
@@ -106,7 +115,11 @@ func (s *Sandbox) Command(ctx context.Context, program string, args ...string) *
 	cmd := exec.CommandContext(ctx, s.program(program), args...)
 	cmd.Dir = s.root
 	// Nothing is inherited, so no child can find the developer's clusters, proxies or cloud credentials.
-	cmd.Env = []string{"HOME=" + s.path("home"), "KUBECONFIG=" + s.Kubeconfig(), "GCE_METADATA_HOST=127.0.0.1:1"}
+	metadataHost := "127.0.0.1:1"
+	if s.Cloud != nil {
+		metadataHost = s.Cloud.MetadataHost()
+	}
+	cmd.Env = []string{"HOME=" + s.path("home"), "KUBECONFIG=" + s.Kubeconfig(), "GCE_METADATA_HOST=" + metadataHost}
 	return cmd
 }
 
@@ -128,20 +141,20 @@ func (s *Sandbox) startSimulation(ctx context.Context) (err error) {
 		if err := s.installGKECRDs(ctx); err != nil {
 			return err
 		}
+		s.Cloud = emulator.Start(s.opts.Cloud)
+		s.cleanups = append(s.cleanups, s.Cloud.Close)
 	}
 	log, err := os.Create(s.path("logs", "simulation.log"))
 	if err != nil {
 		return err
 	}
-	stop, err := sim.Start(ctx, sim.Options{Config: s.Config, Client: s.Client, Log: log})
-	if err != nil {
-		return errors.Join(err, log.Close())
+	s.cleanups = append(s.cleanups, func() { log.Close() })
+	if s.Sim, err = sim.Start(ctx, sim.Options{Config: s.Config, Client: s.Client, Log: log, Cloud: s.Cloud}); err != nil {
+		return err
 	}
-	s.stopSim = func() { stop(); log.Close() }
-	for _, name := range s.opts.Networks {
-		if err := sim.CreateNetwork(ctx, s.Client, name); err != nil {
-			return err
-		}
+	s.cleanups = append(s.cleanups, s.Sim.Stop)
+	if err := s.Sim.CreateNetworks(ctx, 8244, s.opts.Networks...); err != nil {
+		return err
 	}
 	for _, object := range s.opts.Objects {
 		if err := s.Client.Create(ctx, object); err != nil {
@@ -157,7 +170,7 @@ func (s *Sandbox) path(elements ...string) string {
 
 func newScheme() (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, networkv1.Install)
+	builder := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, networkv1.Install, v1alpha1.AddToScheme)
 	return scheme, builder.AddToScheme(scheme)
 }
 

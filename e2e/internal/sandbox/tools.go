@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 )
 
 // Root returns the top of the checkout that the working directory is in.
@@ -36,8 +37,14 @@ func Prepare(ctx context.Context, progress io.Writer) error {
 	if err := cmd.Run(); err != nil {
 		return fmt.Errorf("%s: %w", cmd, err)
 	}
-	return nil
+	_, err = gkeModule()
+	return err
 }
+
+// gkeModule returns the directory of gke-networking-api. Prepare asks for it, so tests can then empty HOME.
+var gkeModule = sync.OnceValues(func() (string, error) {
+	return output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/GoogleCloudPlatform/gke-networking-api"))
+})
 
 func (s *Sandbox) program(name string) string {
 	if name == "gpudirect" {

@@ -16,20 +16,20 @@ import (
 const runTime = 2 * time.Second
 
 // runPods moves each scheduled pod one step on, as its kubelet would. No container really runs.
-func (w world) runPods(ctx context.Context) error {
+func (s *Simulation) runPods(ctx context.Context) error {
 	var pods corev1.PodList
-	errs := []error{w.cache.List(ctx, &pods, client.UnsafeDisableDeepCopy)}
+	errs := []error{s.cache.List(ctx, &pods, client.UnsafeDisableDeepCopy)}
 	for i := range pods.Items {
 		switch pod := &pods.Items[i]; {
 		case pod.Spec.NodeName == "":
 		case pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil:
-			errs = append(errs, w.setPhase(ctx, pod, corev1.PodRunning))
+			errs = append(errs, s.setPhase(ctx, pod, corev1.PodRunning))
 		case pod.Status.Phase == corev1.PodRunning && ends(pod) && time.Since(pod.Status.StartTime.Time) > runTime:
-			errs = append(errs, w.setPhase(ctx, pod, corev1.PodSucceeded))
+			errs = append(errs, s.setPhase(ctx, pod, corev1.PodSucceeded))
 		case pod.DeletionTimestamp != nil && (pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning):
-			errs = append(errs, w.setPhase(ctx, pod, corev1.PodFailed))
+			errs = append(errs, s.setPhase(ctx, pod, corev1.PodFailed))
 		case pod.DeletionTimestamp != nil && *pod.DeletionGracePeriodSeconds > 0:
-			errs = append(errs, w.Delete(ctx, pod.DeepCopy(), client.GracePeriodSeconds(0)))
+			errs = append(errs, s.Delete(ctx, pod.DeepCopy(), client.GracePeriodSeconds(0)))
 		}
 	}
 	return errors.Join(errs...)
@@ -43,7 +43,7 @@ func ends(pod *corev1.Pod) bool {
 	return pod.Spec.RestartPolicy != corev1.RestartPolicyAlways && !slices.ContainsFunc(slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers), blocks)
 }
 
-func (w world) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {
+func (s *Simulation) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {
 	pod, now, running := pod.DeepCopy(), metav1.Now(), phase == corev1.PodRunning
 	if pod.Status.StartTime == nil {
 		pod.Status.StartTime = &now
@@ -72,5 +72,5 @@ func (w world) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPh
 		{Type: corev1.ContainersReady, Status: ready, LastTransitionTime: now},
 		{Type: corev1.PodReady, Status: ready, LastTransitionTime: now},
 	}
-	return w.Status().Update(ctx, pod)
+	return s.Status().Update(ctx, pod)
 }

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -22,18 +24,19 @@ const (
 	gpuResource      = "nvidia.com/gpu"
 )
 
-var shapes = map[string]struct {
+type shape struct {
 	accelerator string
 	gpus        int64
-	arm         bool
-}{
-	"a3-highgpu-8g":  {"nvidia-h100-80gb", 8, false},
-	"a3-edgegpu-8g":  {"nvidia-h100-80gb", 8, false},
-	"a3-megagpu-8g":  {"nvidia-h100-mega-80gb", 8, false},
-	"a3-ultragpu-8g": {"nvidia-h200-141gb", 8, false},
-	"a4-highgpu-8g":  {"nvidia-b200", 8, false},
-	"a4x-highgpu-4g": {"nvidia-gb200", 4, true},
-	"g2-standard-24": {"nvidia-l4", 2, false},
+}
+
+var shapes = map[string]shape{
+	"a3-highgpu-8g":  {"nvidia-h100-80gb", 8},
+	"a3-edgegpu-8g":  {"nvidia-h100-80gb", 8},
+	"a3-megagpu-8g":  {"nvidia-h100-mega-80gb", 8},
+	"a3-ultragpu-8g": {"nvidia-h200-141gb", 8},
+	"a4-highgpu-8g":  {"nvidia-b200", 8},
+	"a4x-highgpu-4g": {"nvidia-gb200", 4},
+	"g2-standard-24": {"nvidia-l4", 2},
 }
 
 // Node returns a node that is not GKE's, with no taints.
@@ -61,9 +64,13 @@ func Node(name string, gpus int64) *corev1.Node {
 }
 
 // GKENode returns a node as GKE labels and taints it. A machine type that this package does not know has no GPUs.
-func GKENode(name, machineType, pool string) *corev1.Node {
-	shape := shapes[machineType]
+func GKENode(name, machineType, pool string, networks ...string) *corev1.Node {
+	return gkeNode(name, machineType, pool, shapes[machineType], networks)
+}
+
+func gkeNode(name, machineType, pool string, shape shape, networks []string) *corev1.Node {
 	node := Node(name, shape.gpus)
+	maps.Copy(node.Status.Allocatable, networkResources(networks))
 	node.Labels[corev1.LabelInstanceTypeStable] = machineType
 	node.Labels[corev1.LabelTopologyZone] = "us-central1-a"
 	node.Labels[nodePoolLabel] = pool
@@ -71,7 +78,7 @@ func GKENode(name, machineType, pool string) *corev1.Node {
 		node.Labels[acceleratorLabel] = shape.accelerator
 		node.Spec.Taints = []corev1.Taint{{Key: gpuResource, Value: "present", Effect: corev1.TaintEffectNoSchedule}}
 	}
-	if shape.arm {
+	if strings.HasPrefix(machineType, "a4x-") {
 		node.Labels[corev1.LabelArchStable] = "arm64"
 		node.Spec.Taints = append(node.Spec.Taints, corev1.Taint{Key: corev1.LabelArchStable, Value: "arm64", Effect: corev1.TaintEffectNoSchedule})
 	}
@@ -89,7 +96,7 @@ func AddNodes(ctx context.Context, c client.Client, nodes ...*corev1.Node) error
 	for _, node := range nodes {
 		err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
 			err := c.Get(ctx, client.ObjectKeyFromObject(node), node)
-			return !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady }), err
+			return !isBooting(node), err
 		})
 		if err != nil {
 			return fmt.Errorf("waiting for node %s: %w", node.Name, err)
@@ -98,12 +105,16 @@ func AddNodes(ctx context.Context, c client.Client, nodes ...*corev1.Node) error
 	return nil
 }
 
-func (w world) renewLeases(ctx context.Context) error {
+func isBooting(node *corev1.Node) bool {
+	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeNotReady })
+}
+
+func (s *Simulation) renewLeases(ctx context.Context) error {
 	var nodes corev1.NodeList
-	errs := []error{w.cache.List(ctx, &nodes)}
+	errs := []error{s.cache.List(ctx, &nodes)}
 	for _, node := range nodes.Items {
 		lease := &coordinationv1.Lease{ObjectMeta: metav1.ObjectMeta{Namespace: corev1.NamespaceNodeLease, Name: node.Name}}
-		_, err := controllerutil.CreateOrUpdate(ctx, w, lease, func() error {
+		_, err := controllerutil.CreateOrUpdate(ctx, s, lease, func() error {
 			lease.Spec = coordinationv1.LeaseSpec{HolderIdentity: &node.Name, LeaseDurationSeconds: new(int32(40)), RenewTime: new(metav1.NowMicro())}
 			return nil
 		})

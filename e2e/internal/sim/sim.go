@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,6 +16,8 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/gke/emulator"
 )
 
 // Options connect the simulation to a cluster.
@@ -22,16 +25,23 @@ type Options struct {
 	Config *rest.Config
 	Client client.Client
 	Log    io.Writer
+	// Cloud is nil for a cluster that is not GKE, which then has only kubelets.
+	Cloud *emulator.Emulator
 }
 
-// world is what the simulated controllers share. They read from the cache and write through the client.
-type world struct {
+// Simulation is the running controllers. They read from a cache and write through the client.
+type Simulation struct {
 	client.Client
-	cache client.Reader
+	// Stop returns once they have ended.
+	Stop func()
+
+	cache  client.Reader
+	cloud  *emulator.Emulator
+	warden atomic.Int32
 }
 
-// Start runs the simulated controllers until stop is called.
-func Start(ctx context.Context, opts Options) (stop func(), _ error) {
+// Start runs the simulated controllers.
+func Start(ctx context.Context, opts Options) (*Simulation, error) {
 	informers, err := cache.New(opts.Config, cache.Options{Scheme: opts.Client.Scheme()})
 	if err != nil {
 		return nil, err
@@ -44,7 +54,7 @@ func Start(ctx context.Context, opts Options) (stop func(), _ error) {
 			log.Error("The cache stopped", "error", err)
 		}
 	})
-	stop = func() { cancel(); running.Wait() }
+	stop := func() { cancel(); running.Wait() }
 	if !informers.WaitForCacheSync(ctx) {
 		stop()
 		return nil, errors.New("the simulation's cache did not start")
@@ -59,8 +69,19 @@ func Start(ctx context.Context, opts Options) (stop func(), _ error) {
 			}, period)
 		})
 	}
-	w := world{Client: opts.Client, cache: informers}
-	every(100*time.Millisecond, "kubelet", w.runPods)
-	every(10*time.Second, "heartbeat", w.renewLeases)
-	return stop, nil
+	s := &Simulation{Client: opts.Client, Stop: stop, cache: informers, cloud: opts.Cloud}
+	every(100*time.Millisecond, "kubelet", s.runPods)
+	every(10*time.Second, "heartbeat", s.renewLeases)
+	if s.cloud == nil {
+		return s, nil
+	}
+	every(50*time.Millisecond, "networks", s.runNetworks)
+	every(500*time.Millisecond, "autoscaler", s.autoscale)
+	stopWarden, err := s.startWarden(ctx)
+	s.Stop = func() { stopWarden(); stop() }
+	if err != nil {
+		s.Stop()
+		return nil, err
+	}
+	return s, nil
 }

@@ -19,7 +19,7 @@ must reach us, or the pod would run unwired with no warning.
   'gpudirect.dev/networks', 'gpudirect.dev/skip-env', 'gpudirect.dev/extra-library-path',
   'gpudirect.dev/allow-env-mismatch', 'gpudirect.dev/privileged', 'gpudirect.dev/sidecar-requests',
   'gpudirect.dev/sidecar-limits', 'gpudirect.dev/injected'])) ||
- object.?metadata.?labels.orValue({}).exists(key, key.startsWith('gpudirect.dev/')))
+ object.?metadata.?labels.orValue({}).exists(key, key.startsWith('gpudirect.dev/') && key != 'gpudirect.dev/waiting-for'))
 {{- end }}
 
 {{- define "gpudirect.cel.optsIn" -}}

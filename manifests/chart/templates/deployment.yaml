@@ -41,6 +41,23 @@ spec:
             {{- if .Values.machineTable }}
             - --machine-table=/etc/gpudirect/machines.yaml
             {{- end }}
+            {{- with .Values.provisioner }}
+            - --provision={{ .enabled }}
+            - --resync-interval={{ .resyncInterval }}
+            {{- range $flag, $value := dict "project-id" .projectId "cluster-location" .clusterLocation "cluster-name" .clusterName "compute-endpoint" .computeEndpoint "container-endpoint" .containerEndpoint }}
+            {{- if $value }}
+            - {{ printf "--%s=%v" $flag $value | quote }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
+            {{- with .Values.legacy }}
+            {{- if or .createNetworks .createNodePool }}
+            - --machine-type={{ .machineType }}
+            - --create-networks={{ .createNetworks }}
+            - --create-node-pool={{ .createNodePool }}
+            - --zone={{ .zone }}
+            {{- end }}
+            {{- end }}
           ports:
             - name: webhook
               containerPort: {{ .Values.webhook.port }}

@@ -2,6 +2,10 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "gpudirect.metadata" . | nindent 2 }}
+  {{- with .Values.serviceAccount.annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,11 +22,37 @@ rules:
   - apiGroups: [networking.gke.io]
     resources: [networks]
     verbs: [list, watch]
+  # To wire pods to a pool, and to mark it as demanded.
+  - apiGroups: [gpudirect.dev]
+    resources: [gpupools]
+    verbs: [list, watch, patch]
   # To publish the CA.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [gpudirect]
     verbs: [get, list, watch, patch]
+  {{- if .Values.provisioner.enabled }}
+  - apiGroups: [gpudirect.dev]
+    resources: [gpupools]
+    verbs: [get{{ if or .Values.legacy.createNetworks .Values.legacy.createNodePool }}, create{{ end }}]
+  - apiGroups: [gpudirect.dev]
+    resources: [gpupools/status]
+    verbs: [patch]
+  - apiGroups: [networking.gke.io]
+    resources: [networks, gkenetworkparamsets]
+    verbs: [get, list, watch, create, delete]
+  # To lift our gate, and to see what runs on a pool before it is deleted.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch, patch]
+  # The health of the plugin's installer and the device injector.
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [list, watch]
+  - apiGroups: [events.k8s.io]
+    resources: [events]
+    verbs: [create, patch]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -50,6 +80,15 @@ rules:
   - apiGroups: [""]
     resources: [secrets]
     verbs: [create]
+  {{- if .Values.provisioner.enabled }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [gpudirect-provisioner]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

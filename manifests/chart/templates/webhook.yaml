@@ -15,7 +15,8 @@ rules:
     scope: Namespaced
 failurePolicy: Fail
 reinvocationPolicy: IfNeeded
-sideEffects: None
+# The first pod that is wired to a lazy GPUPool marks it as demanded.
+sideEffects: NoneOnDryRun
 timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
 namespaceSelector:
   matchExpressions:

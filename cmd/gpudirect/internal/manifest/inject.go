@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"strings"
 
+	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/gke"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -50,12 +52,20 @@ type injector struct {
 	warn  func(string)
 	// namespaces holds the inject label of each Namespace in the input that has one.
 	namespaces map[string]map[string]string
+	pools      []*v1alpha1.GPUPool
 	optedIn    int
 }
 
 // Inject wires every pod that opts in. The error lists every refusal.
 func Inject(documents []*Document, table *machineconfig.Table, warn func(string)) (Rendered, error) {
 	in := injector{table: table, warn: warn, namespaces: map[string]map[string]string{}}
+	pools, err := Pools(documents, table, gke.Cluster{})
+	if err != nil {
+		return nil, err
+	}
+	for _, pool := range pools {
+		in.pools = append(in.pools, pool.asReady())
+	}
 	expanded := make([]*yaml.Node, len(documents))
 	for i, d := range documents {
 		expanded[i] = expand(d.node)
@@ -106,12 +116,12 @@ func (in *injector) wireObject(o object) (changed bool, _ error) {
 
 func (in *injector) wirePod(o object, node *yaml.Node) (changed bool, _ error) {
 	d := o.document
-	cluster := inject.Cluster{NamespaceLabels: in.namespaces[text(o.Node, "metadata", "namespace")]}
+	cluster := inject.Cluster{NamespaceLabels: in.namespaces[text(o.Node, "metadata", "namespace")], Pools: in.pools}
 	if !hasOurKeys(node) && cluster.NamespaceLabels == nil {
 		return false, nil
 	}
 	changed = quoteOurValues(node)
-	pod, bad, err := decodePod(node)
+	pod, bad, err := decodeAs[inject.Pod](node, kjson.Unmarshal)
 	if err != nil {
 		return false, errors.New(d.at(bad, "%s: %v", o, err))
 	}

@@ -27,6 +27,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/certs"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/version"
+	"github.com/gpudirect/gpudirect/gke"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook"
 )
@@ -41,16 +42,30 @@ type Options struct {
 	Certs          certs.Options
 	ShutdownDelay  time.Duration
 	LogLevel       slog.Level
+	Provision      bool
+	Provisioner    gke.Options
+}
+
+func (o Options) check() error {
+	switch legacy := o.Provisioner.Legacy; {
+	case legacy.MachineType != "a3-mega" && legacy.MachineType != "a3-high":
+		return fmt.Errorf("--machine-type is %q, and must be a3-mega or a3-high; for any other machine, create a GPUPool", legacy.MachineType)
+	case !o.Provision && (legacy.CreateNetworks || legacy.CreateNodePool):
+		return errors.New("--create-networks and --create-node-pool need the provisioner; remove --provision=false")
+	case o.Provisioner.Resync < 100*time.Millisecond:
+		return errors.New("--resync-interval is too short; try 5m")
+	}
+	return nil
 }
 
 // Run serves until stop is done and the requests under way have been answered.
 func Run(stop context.Context, opts Options, logs io.Writer) error {
 	table, err := machineconfig.Load(opts.MachineTable)
-	if err != nil {
+	if err := errors.Join(err, opts.check()); err != nil {
 		return err
 	}
 	log := setUpLogging(logs, opts.LogLevel)
-	mgr, err := newManager(opts, log)
+	mgr, err := newManager(&opts, log)
 	if err != nil {
 		return err
 	}
@@ -58,6 +73,11 @@ func Run(stop context.Context, opts Options, logs io.Writer) error {
 	defer cancel()
 	if err := webhook.Setup(ctx, mgr, webhook.Options{Table: table}); err != nil {
 		return err
+	}
+	if opts.Provisioner.Table = table; opts.Provision {
+		if err := gke.Setup(mgr, opts.Certs.Namespace, opts.Provisioner); err != nil {
+			return err
+		}
 	}
 
 	// Endpoints take a moment to drop a pod, and until they have, closing the port would refuse GPU pods.
@@ -84,8 +104,8 @@ func setUpLogging(out io.Writer, level slog.Level) logr.Logger {
 	return log
 }
 
-// newManager returns a manager whose webhook server has a certificate of its own.
-func newManager(opts Options, log logr.Logger) (manager.Manager, error) {
+// newManager returns a manager whose webhook server has a certificate of its own. It fills in the namespace.
+func newManager(opts *Options, log logr.Logger) (manager.Manager, error) {
 	host, portText, _ := net.SplitHostPort(opts.WebhookAddress)
 	port, err := strconv.ParseUint(portText, 10, 16)
 	if err != nil || port == 0 {

@@ -1,0 +1,33 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// input is the flags of a command that reads manifests.
+type input struct {
+	filenames []string
+	tablePath string
+}
+
+func (in *input) addFlags(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVarP(&in.filenames, "filename", "f", nil, "`file` to read, or - for standard input; may be repeated")
+	addMachineTableFlag(cmd, &in.tablePath)
+}
+
+func (in *input) read(cmd *cobra.Command) ([]*manifest.Document, *machineconfig.Table, error) {
+	if len(in.filenames) == 0 {
+		return nil, nil, errors.New("no input; give a file with -f FILE, or -f - for standard input")
+	}
+	table, err := machineconfig.Load(in.tablePath)
+	if err != nil {
+		return nil, nil, err
+	}
+	documents, err := manifest.Read(in.filenames, cmd.InOrStdin())
+	return documents, table, err
+}

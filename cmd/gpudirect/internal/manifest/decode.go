@@ -1,0 +1,83 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+	kubeyaml "sigs.k8s.io/yaml"
+)
+
+// decodeAs reads a node as kubectl would. On failure it also returns the node at fault.
+func decodeAs[T any](node *yaml.Node, unmarshal func([]byte, any) error) (_ *T, bad *yaml.Node, _ error) {
+	decode := func(node *yaml.Node) (value *T, _ error) {
+		data, err := yaml.Marshal(encodable(node))
+		if err == nil {
+			data, err = kubeyaml.YAMLToJSON(data)
+		}
+		if value = new(T); err == nil {
+			err = unmarshal(data, value)
+		}
+		return value, err
+	}
+	value, err := decode(node)
+	if err == nil {
+		return value, nil, nil
+	}
+	bad, path, err := blame(node, err, func(part *yaml.Node) error { _, err := decode(part); return err })
+	return nil, bad, fmt.Errorf("%s %s", strings.Join(path, "."), explain(err, bad))
+}
+
+// blame narrows a node that fails to decode down to the one value that does, since the decoders know no lines.
+func blame(node *yaml.Node, err error, decode func(*yaml.Node) error) (bad *yaml.Node, path []string, _ error) {
+	only := func(content ...*yaml.Node) error { return decode(&yaml.Node{Kind: node.Kind, Content: content}) }
+	if node.Kind == yaml.ScalarNode || only() != nil {
+		return node, nil, err
+	}
+	width := 1
+	if node.Kind == yaml.MappingNode {
+		width = 2
+	}
+	for entry := range slices.Chunk(node.Content, width) {
+		if err := only(entry...); err != nil {
+			key, value := slices.Clip(entry[:width-1]), entry[width-1]
+			bad, path, err = blame(value, err, func(part *yaml.Node) error { return only(append(key, part)...) })
+			if len(key) > 0 {
+				path = slices.Insert(path, 0, key[0].Value)
+			}
+			return bad, path, err
+		}
+	}
+	return node, nil, err
+}
+
+func explain(err error, bad *yaml.Node) string {
+	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) || errors.Is(err, resource.ErrNumeric) {
+		return "must be an amount such as 8, 500m or 4Gi"
+	}
+	if errors.Is(err, errUnknownField) {
+		return "is not a known field; `kubectl explain gpupool.spec` lists them"
+	}
+	typeErr, ok := errors.AsType[*json.UnmarshalTypeError](err)
+	if !ok {
+		return "cannot be read: " + err.Error()
+	}
+	switch kind := typeErr.Type.Kind(); {
+	case kind == reflect.String && bad.Kind == yaml.ScalarNode:
+		return fmt.Sprintf("must be a string; write %q, with the quotes", bad.Value)
+	case kind == reflect.Slice:
+		return "must be a list"
+	case kind == reflect.Map || kind == reflect.Struct:
+		return "must be a mapping"
+	case kind == reflect.Bool:
+		return "must be true or false, without quotes"
+	case kind == reflect.String:
+		return "must be a string"
+	}
+	return "must be a whole number, without quotes"
+}

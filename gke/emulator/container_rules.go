@@ -1,0 +1,124 @@
+package emulator
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+)
+
+// family is what Google offers under some machine types. It is written out here, and not read from the
+// machine table, so that the two can disagree.
+type family struct {
+	// types matches the machine types. Its group, if it matches, is the GPU count.
+	types       *regexp.Regexp
+	accelerator string
+	localSSDs   int32
+	hyperdisk   bool
+}
+
+var families = []family{
+	{regexp.MustCompile(`^a3-highgpu-(8)g$`), "nvidia-h100-80gb", 16, false},
+	{regexp.MustCompile(`^a3-(?:high|edge)gpu-([1248])g(?:-nolssd)?$`), "nvidia-h100-80gb", 0, false},
+	{regexp.MustCompile(`^a3-megagpu-(8)g$`), "nvidia-h100-mega-80gb", 16, false},
+	{regexp.MustCompile(`^a3-ultragpu-(8)g$`), "nvidia-h200-141gb", 32, true},
+	{regexp.MustCompile(`^a4-highgpu-(8)g$`), "nvidia-b200", 32, true},
+	{regexp.MustCompile(`^a4x-highgpu-(4)g$`), "nvidia-gb200", 4, true},
+	{regexp.MustCompile(`^a4x-highgpu-(4)g-nolssd$`), "nvidia-gb200", 0, true},
+	{regexp.MustCompile(`^a2-(?:high|mega)gpu-(\d+)g$`), "nvidia-tesla-a100", 0, false},
+	{regexp.MustCompile(`^a2-ultragpu-(\d)g$`), "nvidia-a100-80gb", 0, false},
+	{regexp.MustCompile(`^g2-standard-\d+()$`), "nvidia-l4", 0, false},
+	{regexp.MustCompile(`^g4-standard-\d+()$`), "nvidia-rtx-pro-6000", 0, false},
+	{regexp.MustCompile(`^n1-[a-z]+-\d+()$`), "nvidia-tesla-t4", 0, false},
+}
+
+func (e *Emulator) admitNodePool(pool *containerpb.NodePool) *Fault {
+	switch {
+	case len(pool.GetName()) >= 40 || !namePattern.MatchString(pool.GetName()):
+		return invalid("Node_pool.name must be less than 40 characters, and a valid name.")
+	case e.state.Cluster.GetAutopilot().GetEnabled():
+		return invalid("Autopilot node pools cannot be accessed or modified.")
+	case slices.ContainsFunc(pool.Locations, func(zone string) bool { return !slices.Contains(gpuZones, zone) }):
+		return invalid("Machine type %q is not available in %v.", pool.GetConfig().GetMachineType(), pool.Locations)
+	}
+	return cmp.Or(admitMachine(pool.GetConfig()), admitAutoscaling(pool.Autoscaling), admitCapacity(pool), e.admitNICs(pool), e.admitPlacement(pool))
+}
+
+func admitMachine(config *containerpb.NodeConfig) *Fault {
+	i := slices.IndexFunc(families, func(f family) bool { return f.types.MatchString(config.GetMachineType()) })
+	if i < 0 {
+		return invalid("Unknown machine type %q.", config.GetMachineType())
+	}
+	f, accelerators := families[i], config.GetAccelerators()
+	count := f.types.FindStringSubmatch(config.GetMachineType())[1]
+	switch ssds := config.GetEphemeralStorageLocalSsdConfig().GetLocalSsdCount(); {
+	case len(accelerators) != 1 || accelerators[0].AcceleratorType != f.accelerator || (count != "" && count != strconv.FormatInt(accelerators[0].AcceleratorCount, 10)):
+		return invalid("Machine type %q does not come with these accelerators.", config.MachineType)
+	case f.hyperdisk && config.DiskType != "hyperdisk-balanced":
+		return invalid("Machine type %q needs the disk type hyperdisk-balanced.", config.MachineType)
+	case ssds != 0 && ssds != f.localSSDs:
+		return invalid("Machine type %q has %d local SSDs.", config.MachineType, f.localSSDs)
+	}
+	return nil
+}
+
+func admitAutoscaling(a *containerpb.NodePoolAutoscaling) *Fault {
+	if a.GetTotalMaxNodeCount()+a.GetTotalMinNodeCount() > 0 && a.GetMaxNodeCount()+a.GetMinNodeCount() > 0 || a.GetTotalMinNodeCount() > a.GetTotalMaxNodeCount() {
+		return invalid("Give either the total bounds or those for each zone, with the minimum at most the maximum.")
+	}
+	return nil
+}
+
+func admitCapacity(pool *containerpb.NodePool) *Fault {
+	config, affinity := pool.GetConfig(), pool.GetConfig().GetReservationAffinity()
+	reserved := affinity.GetConsumeReservationType() == containerpb.ReservationAffinity_SPECIFIC_RESERVATION
+	autoRepair := pool.Management == nil || pool.Management.AutoRepair
+	switch {
+	case reserved && (affinity.Key != "compute.googleapis.com/reservation-name" || len(affinity.Values) == 0 || config.Spot):
+		return invalid("A specific reservation needs its key and a value, and excludes Spot.")
+	case strings.HasPrefix(config.GetMachineType(), "a4x-") && !reserved:
+		return invalid("Machine type %q is offered only by reservation.", config.MachineType)
+	case pool.GetQueuedProvisioning().GetEnabled() && !config.GetFlexStart():
+		return invalid("Queued provisioning needs flex-start.")
+	case config.GetFlexStart() && (config.Spot || autoRepair || pool.InitialNodeCount > 0 ||
+		affinity.GetConsumeReservationType() != containerpb.ReservationAffinity_NO_RESERVATION ||
+		pool.GetAutoscaling().GetLocationPolicy() != containerpb.NodePoolAutoscaling_ANY):
+		return invalid("Flex-start needs zero nodes, autoscaling with the policy ANY, no reservation, no auto-repair and no Spot.")
+	}
+	return nil
+}
+
+func (e *Emulator) admitNICs(pool *containerpb.NodePool) *Fault {
+	var seen []string
+	for _, nic := range pool.GetNetworkConfig().GetAdditionalNodeNetworkConfigs() {
+		vpc, subnet := e.state.VPCs[nic.Network], e.state.Subnets[nic.Subnetwork]
+		switch {
+		case !e.state.Cluster.GetNetworkConfig().GetEnableMultiNetworking():
+			return invalid("The cluster does not have multi-networking.")
+		case vpc == nil || subnet == nil || subnet.GetNetwork() != vpc.GetSelfLink() || e.isChanging("regions/"+region+"/subnetworks/"+nic.Subnetwork):
+			return invalid("Subnetwork %q of network %q was not found.", nic.Subnetwork, nic.Network)
+		case slices.Contains(seen, nic.Subnetwork):
+			return invalid("Subnetwork %q is given twice.", nic.Subnetwork)
+		case vpc.NetworkProfile != nil && (len(pool.Locations) != 1 || lastElement(vpc.GetNetworkProfile()) != pool.Locations[0]+"-vpc-roce"):
+			return invalid("Network %q takes instances only in its profile's zone.", nic.Network)
+		}
+		seen = append(seen, nic.Subnetwork)
+	}
+	return nil
+}
+
+func (e *Emulator) admitPlacement(pool *containerpb.NodePool) *Fault {
+	name := pool.GetPlacementPolicy().GetPolicyName()
+	policy := e.state.Policies[name]
+	switch {
+	case name != "" && (policy == nil || e.isChanging("regions/"+region+"/resourcePolicies/"+name)):
+		return invalid("Resource policy %q was not found.", name)
+	case !strings.HasPrefix(pool.GetConfig().GetMachineType(), "a4x-"):
+	case policy.GetWorkloadPolicy().GetAcceleratorTopology() != "1x72" || pool.GetAutoscaling().GetTotalMaxNodeCount() > 18:
+		return invalid("An A4X node pool needs a workload policy of topology 1x72, and has at most 18 nodes.")
+	}
+	return nil
+}

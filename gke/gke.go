@@ -1,0 +1,122 @@
+// Package gke builds the networks and node pools that GPUPools declare, through Google's Cloud APIs.
+package gke
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"os"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlmetrics "sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/gpudirect/gpudirect/gke/internal/cloud"
+	"github.com/gpudirect/gpudirect/gke/internal/provision"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// The usual times of Kubernetes' own controllers.
+const (
+	leaseName     = "gpudirect-provisioner"
+	leaseDuration = 15 * time.Second
+	renewDeadline = 10 * time.Second
+	retryPeriod   = 2 * time.Second
+)
+
+// Cluster identifies a GKE cluster.
+type Cluster struct {
+	Project string
+	// Location is a zone for a zonal cluster, and otherwise a region.
+	Location string
+	Name     string
+}
+
+// Legacy holds the flags of Google's gpudirect-webhook, which declare an eager GPUPool named MachineType.
+type Legacy struct {
+	MachineType    string
+	CreateNetworks bool
+	CreateNodePool bool
+	Zone           string
+}
+
+// Options configure the provisioner.
+type Options struct {
+	Table *machineconfig.Table
+	// Cluster's empty fields come from the metadata server.
+	Cluster Cluster
+	// ComputeEndpoint and ContainerEndpoint replace Google's public origins.
+	ComputeEndpoint   string
+	ContainerEndpoint string
+	// Resync is how often a ready pool is checked, and retry times scale with it. The default is five minutes.
+	Resync time.Duration
+	Legacy Legacy
+}
+
+// Run provisions until ctx is done. Only one Run may be active for a cluster; Setup sees to that.
+func Run(ctx context.Context, config *rest.Config, opts Options) error {
+	return provision.Run(ctx, config, provision.Options{
+		Table:   opts.Table,
+		Cloud:   cloud.Config{Cluster: cloud.Cluster(opts.Cluster), ComputeEndpoint: opts.ComputeEndpoint, ContainerEndpoint: opts.ContainerEndpoint},
+		Resync:  cmp.Or(opts.Resync, 5*time.Minute),
+		Legacy:  provision.Legacy(opts.Legacy),
+		Metrics: ctrlmetrics.Registry,
+		Log:     ctrllog.FromContext(ctx).WithName("provisioner"),
+	})
+}
+
+// Setup runs the provisioner whenever this replica holds the Lease in namespace. The manager's own leader
+// election will not do: losing that ends the process, and the webhook with it.
+func Setup(mgr manager.Manager, namespace string, opts Options) error {
+	host, _ := os.Hostname()
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, namespace, leaseName,
+		resourcelock.ResourceLockConfig{Identity: host + "_" + rand.Text()}, mgr.GetConfig(), renewDeadline)
+	if err != nil {
+		return err
+	}
+	return mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
+		wait.UntilWithContext(ctx, func(ctx context.Context) {
+			if err := whileLeading(ctx, lock, func(ctx context.Context) error { return Run(ctx, mgr.GetConfig(), opts) }); err != nil {
+				mgr.GetLogger().Error(err, "The provisioner stopped, and will start again")
+			}
+		}, retryPeriod)
+		return nil
+	}))
+}
+
+// whileLeading waits for the lease and runs work until the lease is lost or ctx is done. It gives the lease
+// up only after work has returned.
+func whileLeading(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
+	leading := make(chan context.Context, 1)
+	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
+		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
+		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { leading <- term }, OnStoppedLeading: func() {}},
+	})
+	if err != nil {
+		return err
+	}
+	election, resign := context.WithCancel(context.WithoutCancel(ctx))
+	resigned := make(chan struct{})
+	go func() {
+		defer close(resigned)
+		elector.Run(election)
+	}()
+	defer func() {
+		resign()
+		<-resigned
+	}()
+	select {
+	case <-ctx.Done():
+		return nil
+	case term := <-leading:
+		term, stop := context.WithCancel(term)
+		defer stop()
+		defer context.AfterFunc(ctx, stop)()
+		return work(term)
+	}
+}

@@ -1,0 +1,28 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+)
+
+// Permissions returns the IAM permissions that the provisioner uses for this pool.
+func (s Site) Permissions() []string {
+	permissions := []string{"container.clusters.get"}
+	add := func(when bool, names ...string) {
+		if when {
+			permissions = append(permissions, names...)
+		}
+	}
+	deletes, hasPolicy := s.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete, s.Policy() != nil
+	add(!s.Spec.NetworksOnly, "container.clusters.update", "container.operations.list", "iam.serviceAccounts.actAs")
+	add(s.Stack != nil, "compute.networks.list", "compute.subnetworks.list")
+	add(s.MakesNetworks(), "compute.networks.create", "compute.networks.updatePolicy", "compute.subnetworks.create",
+		"compute.firewalls.create", "compute.firewalls.list", "compute.globalOperations.get", "compute.regionOperations.get")
+	add(s.MakesNetworks() && s.Stack.RoCE, "compute.networkProfiles.get")
+	add(s.MakesNetworks() && deletes, "compute.networks.delete", "compute.subnetworks.delete", "compute.firewalls.delete")
+	add(hasPolicy, "compute.resourcePolicies.create", "compute.resourcePolicies.get", "compute.regionOperations.get")
+	add(hasPolicy && deletes, "compute.resourcePolicies.delete")
+	slices.Sort(permissions)
+	return slices.Compact(permissions)
+}

@@ -1,0 +1,221 @@
+// Package plan works out what a GPUPool stands for. It is pure, so `gpudirect plan` cannot drift from what
+// the provisioner builds.
+package plan
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// GKE's node labels.
+const (
+	NodePoolLabel    = "cloud.google.com/gke-nodepool"
+	spotLabel        = "cloud.google.com/gke-spot"
+	flexStartLabel   = "cloud.google.com/gke-flex-start"
+	queuedLabel      = "cloud.google.com/gke-queued"
+	reservationLabel = "cloud.google.com/reservation-name"
+)
+
+// The CRD has the same two rules. They are here as well for a GPUPool that is read from a file.
+var (
+	namePattern = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,27}[a-z0-9])?$`)
+	zonePattern = regexp.MustCompile(`^[a-z]+-[a-z]+[0-9]+-[a-z0-9]+$`)
+)
+
+// Plan is a valid GPUPool, resolved against the machine table.
+type Plan struct {
+	Name    string
+	Spec    v1alpha1.GPUPoolSpec
+	Machine *machineconfig.Machine
+	// Stack is nil for a plain GPU machine.
+	Stack        *machineconfig.Stack
+	InstanceType string
+	GPUs         int32
+	// NICs are the nodes' additional NICs, in order.
+	NICs []NIC
+}
+
+// NIC is an additional NIC of a pool's nodes.
+type NIC struct {
+	Network string
+	Mode    networkv1.DeviceModeType
+	// vpc and subnet end the names of the resources that we make for it.
+	vpc, subnet string
+}
+
+// New returns the plan, or what is wrong with the spec and how to mend it.
+func New(pool *v1alpha1.GPUPool, table *machineconfig.Table) (*Plan, error) {
+	p := &Plan{Name: pool.Name, Spec: pool.Spec}
+	p.Spec.Capacity = cmp.Or(p.Spec.Capacity, v1alpha1.CapacityOnDemand)
+	if err := p.checkSchema(); err != nil {
+		return nil, err
+	}
+	for _, step := range []func(*machineconfig.Table) error{p.resolveMachine, p.resolveNICs} {
+		if err := step(table); err != nil {
+			return nil, err
+		}
+	}
+	if err := p.checkAddressRange(); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func (p *Plan) checkSchema() error {
+	spec := p.Spec
+	_, selectorErr := metav1.LabelSelectorAsSelector(spec.NamespaceSelector)
+	capacities := []v1alpha1.Capacity{v1alpha1.CapacityOnDemand, v1alpha1.CapacitySpot, v1alpha1.CapacityReservation, v1alpha1.CapacityFlexStart, v1alpha1.CapacityQueued}
+	switch {
+	case !namePattern.MatchString(p.Name):
+		return errors.New("metadata.name must start with a letter and have at most 29 lower-case letters, digits and hyphens")
+	case !zonePattern.MatchString(spec.Zone):
+		return fmt.Errorf("spec.zone is %q, and must be a zone such as us-central1-a", spec.Zone)
+	case spec.MaxNodes < 1:
+		return errors.New("spec.maxNodes must be 1 or more")
+	case !slices.Contains(capacities, spec.Capacity):
+		return fmt.Errorf("spec.capacity is %q, and must be one of %v", spec.Capacity, capacities)
+	case !slices.Contains([]v1alpha1.Provisioning{"", v1alpha1.ProvisioningLazy, v1alpha1.ProvisioningEager}, spec.Provisioning):
+		return fmt.Errorf("spec.provisioning is %q, and must be Lazy or Eager", spec.Provisioning)
+	case !slices.Contains([]v1alpha1.DeletionPolicy{"", v1alpha1.DeletionPolicyRetain, v1alpha1.DeletionPolicyDelete}, spec.DeletionPolicy):
+		return fmt.Errorf("spec.deletionPolicy is %q, and must be Retain or Delete", spec.DeletionPolicy)
+	case (spec.Capacity == v1alpha1.CapacityReservation) != (spec.Reservation != ""):
+		return errors.New("set spec.reservation if, and only if, spec.capacity is Reservation")
+	case len(spec.Networks) > 0 && spec.AddressRange != "":
+		return errors.New("spec.addressRange is for new subnets, and a pool that names networks makes none; remove one of them")
+	case selectorErr != nil:
+		return fmt.Errorf("spec.namespaceSelector: %w", selectorErr)
+	}
+	for _, t := range spec.Taints {
+		if err := new(machineconfig.Taint).UnmarshalText([]byte(machineconfig.Taint(t).String())); err != nil {
+			return fmt.Errorf("spec.taints: %w", err)
+		}
+	}
+	return nil
+}
+
+func (p *Plan) resolveMachine(table *machineconfig.Table) (err error) {
+	word := strings.ToLower(strings.TrimSpace(p.Spec.MachineType))
+	if p.Machine, err = table.Machine(word); err != nil {
+		return fmt.Errorf("spec.machineType: %w", err)
+	}
+	m, limits := p.Machine, p.Machine.NodePool
+	if m.Accelerator == "" || len(m.InstanceTypes) == 0 {
+		return fmt.Errorf("spec.machineType: %s is not a GKE machine, since the table gives it no accelerator", m.Name)
+	}
+	p.Stack, p.InstanceType, p.GPUs = table.Stacks[m.Stack], m.InstanceTypes[0], cmp.Or(p.Spec.GPUsPerNode, int32(m.GPUs))
+	if m.HasInstanceType(word) && word != m.Name {
+		p.InstanceType = word
+	}
+	switch {
+	case strings.HasSuffix(p.InstanceType, "*"):
+		return fmt.Errorf("spec.machineType: %s is a family; name one of its types (%s)", word, p.InstanceType)
+	case len(limits.GPUChoices) > 0 && !slices.Contains(limits.GPUChoices, p.Spec.GPUsPerNode):
+		return fmt.Errorf("spec.gpusPerNode must be one of %v on %s", limits.GPUChoices, p.InstanceType)
+	case len(limits.GPUChoices) == 0 && int(p.GPUs) != m.GPUs:
+		return fmt.Errorf("%s always has %d GPUs; remove spec.gpusPerNode", m.Name, m.GPUs)
+	case p.Spec.NetworksOnly:
+	case limits.ReservationOnly && p.Spec.Capacity != v1alpha1.CapacityReservation:
+		return fmt.Errorf("%s is offered only by reservation; set spec.capacity to Reservation, and spec.reservation", m.Name)
+	case limits.MaxNodes > 0 && p.Spec.MaxNodes > limits.MaxNodes:
+		return fmt.Errorf("a node pool of %s has at most %d nodes; lower spec.maxNodes, and use several GPUPools", m.Name, limits.MaxNodes)
+	}
+	return nil
+}
+
+func (p *Plan) resolveNICs(*machineconfig.Table) error {
+	if p.Stack == nil {
+		if len(p.Spec.Networks) > 0 || p.Spec.NetworksOnly || p.Spec.AddressRange != "" {
+			return fmt.Errorf("%s has no GPU NICs; remove spec.networks, spec.networksOnly and spec.addressRange", p.Machine.Name)
+		}
+		return nil
+	}
+	order := "one for each GPU NIC"
+	if p.Stack.RoCE {
+		order = "the second gVNIC's, and then " + order
+		p.NICs = append(p.NICs, NIC{Mode: networkv1.NetDevice, vpc: "gvnic", subnet: "gvnic"})
+	}
+	for i := range p.Machine.NICs {
+		own := fmt.Sprint("gpu-", i+1)
+		nic := NIC{Mode: networkv1.NetDevice, vpc: own, subnet: own}
+		if p.Stack.RoCE {
+			nic = NIC{Mode: networkv1.RDMA, vpc: "rdma", subnet: fmt.Sprint("rdma-", i)}
+		}
+		p.NICs = append(p.NICs, nic)
+	}
+	named := p.Spec.Networks
+	if len(named) > 0 && len(named) != len(p.NICs) {
+		return fmt.Errorf("spec.networks has %d names, and %s needs %d: %s", len(named), p.Machine.Name, len(p.NICs), order)
+	}
+	for i := range p.NICs {
+		p.NICs[i].Network = p.Name + "-" + p.NICs[i].subnet
+		if len(named) > 0 {
+			if name := named[i]; slices.Index(named, name) != i || name == networkv1.DefaultPodNetworkName || len(validation.IsDNS1123Subdomain(name)) > 0 {
+				return fmt.Errorf("spec.networks: %q cannot be used; each NIC needs the name of a Network of its own", name)
+			}
+			p.NICs[i].Network = named[i]
+		}
+	}
+	return nil
+}
+
+// MakesNetworks is false for a pool that needs none or names existing ones.
+func (p *Plan) MakesNetworks() bool {
+	return len(p.NICs) > 0 && len(p.Spec.Networks) == 0
+}
+
+// NodePoolName is at most the 39 characters that GKE allows.
+func (p *Plan) NodePoolName() string { return "gpudirect-" + p.Name }
+
+// Wiring returns what the pool's pods need, beyond what the machine table gives every pod of the machine.
+func (p *Plan) Wiring() *v1alpha1.Wiring {
+	w := &v1alpha1.Wiring{InstanceType: p.InstanceType, GPUs: p.GPUs, NodeSelector: map[string]string{corev1.LabelTopologyZone: p.Spec.Zone}}
+	for _, nic := range p.NICs {
+		if p.Stack.RoCE && nic.Mode != networkv1.RDMA {
+			w.GVNICNetwork = nic.Network
+		} else {
+			w.Networks = append(w.Networks, nic.Network)
+		}
+	}
+	if !p.Spec.NetworksOnly {
+		w.NodeSelector[NodePoolLabel] = p.NodePoolName()
+	}
+	switch p.Spec.Capacity {
+	case v1alpha1.CapacitySpot:
+		w.NodeSelector[spotLabel] = "true"
+	case v1alpha1.CapacityReservation:
+		w.NodeSelector[reservationLabel] = p.reservationName()
+	case v1alpha1.CapacityFlexStart:
+		w.NodeSelector[flexStartLabel] = "true"
+	case v1alpha1.CapacityQueued:
+		w.NodeSelector[queuedLabel] = "true"
+		w.Tolerations = append(w.Tolerations, toleration(v1alpha1.Taint{Key: queuedLabel, Value: "true", Effect: corev1.TaintEffectNoSchedule}))
+	}
+	for _, taint := range p.Spec.Taints {
+		w.Tolerations = append(w.Tolerations, toleration(taint))
+	}
+	return w
+}
+
+func toleration(t v1alpha1.Taint) corev1.Toleration {
+	return corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOpEqual, Value: t.Value, Effect: t.Effect}
+}
+
+func (p *Plan) reservationName() string {
+	parts := strings.Split(p.Spec.Reservation, "/")
+	if len(parts) >= 4 && parts[0] == "projects" && parts[2] == "reservations" {
+		return parts[3]
+	}
+	return parts[0]
+}

@@ -1,0 +1,64 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"cloud.google.com/go/container/apiv1/containerpb"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/gpudirect/gpudirect/gke/internal/cloud"
+)
+
+// CheckCluster returns every reason why the pool cannot work in the cluster, or nil.
+func (s Site) CheckCluster(cluster *containerpb.Cluster) error {
+	var unmet []string
+	require := func(ok bool, format string, args ...any) {
+		if !ok {
+			unmet = append(unmet, fmt.Sprintf(format, args...))
+		}
+	}
+	require(cloud.RegionOf(s.Spec.Zone) == s.Cluster.Region(), "zone %s is outside the cluster's region; create a GPUPool in %s", s.Spec.Zone, s.Cluster.Region())
+	require(s.Spec.NetworksOnly || !cluster.GetAutopilot().GetEnabled(), "on Autopilot, GKE makes the node pools; create a GPUPool with networksOnly")
+	if s.Stack != nil {
+		network, addresses := cluster.GetNetworkConfig(), cluster.GetIpAllocationPolicy()
+		const fixed = "; that is fixed when a cluster is created, so use another"
+		require(network.GetDatapathProvider() == containerpb.DatapathProvider_ADVANCED_DATAPATH, "the cluster lacks Dataplane V2"+fixed)
+		require(network.GetEnableMultiNetworking(), "the cluster lacks multi-networking"+fixed)
+		require(addresses.GetUseIpAliases(), "the cluster is not VPC-native"+fixed)
+		require(addresses.GetStackType() != containerpb.StackType_IPV4_IPV6, "the cluster is dual-stack, which multi-networking does not support; use an IPv4 cluster")
+		require(!s.MakesNetworks() || !s.OnSharedVPC(cluster),
+			"the cluster is on a Shared VPC, so its GPU networks must be in the host project; make them there, and name their Networks in spec.networks")
+	}
+	have := cluster.GetCurrentMasterVersion()
+	needed := neededVersion(have, s.Machine.NodePool.GKEVersions)
+	require(needed == "", "%s does not work on GKE %s; upgrade the cluster to %s or later", s.Machine.Name, have, needed)
+	if len(unmet) > 0 {
+		return errors.New(strings.Join(unmet, "; and "))
+	}
+	return nil
+}
+
+// OnSharedVPC reports whether the cluster's VPC is another project's.
+func (s Site) OnSharedVPC(cluster *containerpb.Cluster) bool {
+	_, rest, _ := strings.Cut(cluster.GetNetworkConfig().GetNetwork(), "projects/")
+	project, _, _ := strings.Cut(rest, "/")
+	return project != "" && project != s.Cluster.Project
+}
+
+// neededVersion returns the version to upgrade to, or "" if the cluster's will do or cannot be read.
+func neededVersion(have string, minimums []string) string {
+	current, err := version.ParseSemantic(have)
+	if err != nil {
+		return ""
+	}
+	for i, text := range minimums {
+		// The table has validated it. Semantic versioning orders the numbers after "gke." as GKE does.
+		minimum := version.MustParseSemantic(text)
+		if current.LessThan(minimum) && (i == 0 || current.Minor() == minimum.Minor()) {
+			return text
+		}
+	}
+	return ""
+}

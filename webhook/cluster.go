@@ -77,7 +77,7 @@ func (c *cluster) factsFor(ctx context.Context, req *request) (inject.Cluster, e
 	if err := c.ready(nil); err != nil {
 		return inject.Cluster{}, err
 	}
-	facts := inject.Cluster{Nodes: c.nodes.list(), Networks: c.networks.list(), Pools: settledPools(ctx, c.pools)}
+	facts := inject.Cluster{Nodes: c.nodes.list(), Networks: c.networks.list(), Pools: settledPools(ctx, c.pools, req.Object.Pool())}
 	defers := req.Object.DefersToNamespace()
 	if !defers && !slices.ContainsFunc(facts.Pools, func(p *v1alpha1.GPUPool) bool { return p.Spec.NamespaceSelector != nil }) {
 		return facts, nil

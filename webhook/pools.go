@@ -7,29 +7,33 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 )
 
-// newPoolGrace is how long after a GPUPool's creation a pod may wait for its Networks to be reserved. That
-// takes milliseconds, but `kubectl apply` of a pool and a pod together is faster.
-const newPoolGrace = 4 * time.Second
+// `kubectl apply` of a pool and a pod together is faster than our cache, and than the provisioner's reserving
+// of the pool's Networks. Both take milliseconds, so the pod waits for them, up to these times.
+const (
+	cacheGrace   = 500 * time.Millisecond
+	newPoolGrace = 4 * time.Second
+)
 
-// settledPools returns the pools, after a short wait for any that the provisioner has not seen yet.
-func settledPools(ctx context.Context, pools *view[*v1alpha1.GPUPool]) (list []*v1alpha1.GPUPool) {
+// settledPools returns the pools, after a short wait for the named one and for any that is new.
+func settledPools(ctx context.Context, pools *view[*v1alpha1.GPUPool], named string) []*v1alpha1.GPUPool {
+	start := time.Now()
+	isNamed := func(p *v1alpha1.GPUPool) bool { return p.Name == named }
 	isNew := func(p *v1alpha1.GPUPool) bool {
 		return p.Status.ObservedGeneration == 0 && time.Since(p.CreationTimestamp.Time) < newPoolGrace
 	}
-	if list = pools.list(); !slices.ContainsFunc(list, isNew) {
-		return list
+	for {
+		list, waited := pools.list(), time.Since(start)
+		isAwaited := named != "" && waited < cacheGrace && !slices.ContainsFunc(list, isNamed)
+		if waited > newPoolGrace || ctx.Err() != nil || (!isAwaited && !slices.ContainsFunc(list, isNew)) {
+			return list
+		}
+		time.Sleep(10 * time.Millisecond)
 	}
-	// If the wait runs out, the pod is judged by the pools as they are.
-	_ = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, newPoolGrace, false, func(context.Context) (bool, error) {
-		return !slices.ContainsFunc(pools.list(), isNew), nil
-	})
-	return pools.list()
 }
 
 // demand marks a pool when the first pod is wired to it. GKE may yet refuse that pod for its Networks, and

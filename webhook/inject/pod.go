@@ -6,6 +6,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 )
 
 const gpuResource corev1.ResourceName = "nvidia.com/gpu"
@@ -78,6 +80,11 @@ func (p *Pod) Name() string {
 		return name
 	}
 	return p.meta().GenerateName
+}
+
+// Pool returns the GPUPool that the pod names, or "".
+func (p *Pod) Pool() string {
+	return normalize(p.meta().Annotations[v1alpha1.PoolAnnotation])
 }
 
 func (p *Pod) meta() metadata {

@@ -65,12 +65,16 @@ func (w *wiring) poolsThatFit(where placement, named *pool) ([]pool, *Refusal) {
 	if named != nil {
 		pools = []pool{*named}
 	}
+	// A pod that selects our node pool goes to its GPUPool or nowhere: any other wiring names Networks that its nodes lack.
+	for _, p := range w.cluster.Pools {
+		if !p.DeletionTimestamp.IsZero() && w.isPinnedTo(where, p) {
+			return nil, refuse(reasonNoPool, "the pod selects the nodes of GPUPool %s, which is being deleted; choose another node pool", p.Name)
+		}
+	}
 	var fit []pool
 	for _, p := range pools {
-		pin, pinned := where.pin()
-		// A pod that selects our node pool would otherwise be wired for Networks that its nodes lack.
-		insists := named != nil || (pinned && p.Status.Wiring != nil && w.isPinnedTo(pin, p))
-		if misfit := w.misfit(p, where); misfit == "" {
+		insists := named != nil || w.isPinnedTo(where, p.GPUPool)
+		if misfit := w.misfit(p, where, insists); misfit == "" {
 			fit = append(fit, p)
 		} else if insists {
 			return nil, refuse(reasonNoPool, "the pod asks for GPUPool %s, but %s", p.Name, misfit)
@@ -79,7 +83,11 @@ func (w *wiring) poolsThatFit(where placement, named *pool) ([]pool, *Refusal) {
 	return fit, nil
 }
 
-func (w *wiring) isPinnedTo(pin corev1.NodeSelectorRequirement, p pool) bool {
+func (w *wiring) isPinnedTo(where placement, p *v1alpha1.GPUPool) bool {
+	pin, pinned := where.pin()
+	if !pinned || p.Status.Wiring == nil {
+		return false
+	}
 	nodePool, ok := p.Status.Wiring.NodeSelector[nodePoolLabel]
 	if pin.Key == nodePoolLabel {
 		return ok && pin.Values[0] == nodePool
@@ -88,7 +96,7 @@ func (w *wiring) isPinnedTo(pin corev1.NodeSelectorRequirement, p pool) bool {
 }
 
 // misfit returns why the pod cannot go to a pool, with the fix, or "".
-func (w *wiring) misfit(p pool, where placement) string {
+func (w *wiring) misfit(p pool, where placement, insists bool) string {
 	pw := p.Status.Wiring
 	switch {
 	case !p.Serves(w.cluster.NamespaceLabels):
@@ -99,7 +107,7 @@ func (w *wiring) misfit(p pool, where placement) string {
 		return fmt.Sprintf("its nodes have %d GPUs; request no more", pw.GPUs)
 	case w.namedMachine != nil && w.namesVariant() && w.machineWord != pw.InstanceType:
 		return fmt.Sprintf("its nodes are %s; correct the annotation %s", pw.InstanceType, v1alpha1.MachineTypeAnnotation)
-	case !w.allowsPool(where, p):
+	case !w.allowsPool(where, p, insists):
 		return "the pod's node selector, affinity or nodeName rules out its nodes; compare them with the pool's status.wiring"
 	case w.modeOn(p.machine).isStack() && !w.agreesWithNetworks(pw):
 		return "the pod names other Networks or claims other NICs than the pool's; remove those annotations or claims"
@@ -108,42 +116,33 @@ func (w *wiring) misfit(p pool, where placement) string {
 }
 
 // allowsPool judges the pod's placement against nodes that may not exist yet.
-func (w *wiring) allowsPool(where placement, p pool) bool {
+func (w *wiring) allowsPool(where placement, p pool, insists bool) bool {
 	pw := p.Status.Wiring
 	if pin, pinned := where.pin(); pinned && (pin.Key != nodePoolLabel || p.Spec.NetworksOnly) {
 		if i := slices.IndexFunc(w.cluster.Nodes, term{pin}.allowsNode); i >= 0 {
 			return w.cluster.Nodes[i].hasLabels(pw.NodeSelector) && w.cluster.Nodes[i].is(p.machine)
 		}
 		if pin.Key != nodePoolLabel {
-			return w.poolName != ""
+			return insists
 		}
 	}
-	labels := maps.Clone(pw.NodeSelector)
-	labels[corev1.LabelTopologyRegion] = p.Spec.Zone[:max(strings.LastIndex(p.Spec.Zone, "-"), 0)]
+	labels := p.machine.Labels()
+	maps.Copy(labels, pw.NodeSelector)
+	if !p.Spec.NetworksOnly {
+		labels[corev1.LabelOSStable], labels["cloud.google.com/gke-gpu-driver-version"] = "linux", "latest"
+		labels[corev1.LabelTopologyRegion] = p.Spec.Zone[:max(strings.LastIndex(p.Spec.Zone, "-"), 0)]
+	}
 	if p.Spec.Capacity == v1alpha1.CapacitySpot {
 		labels["cloud.google.com/gke-provisioning"] = "spot"
 	}
 	return slices.ContainsFunc(where, func(t term) bool {
 		return placement{t}.allowsMachine(p.machine, pw.InstanceType) && all(t, func(r corev1.NodeSelectorRequirement) bool {
-			if value, known := labels[r.Key]; known {
-				return meets(r, value, true)
-			}
-			_, isMachines := p.machine.NodeSelector[r.Key]
-			wantsSpot := r.Key == "cloud.google.com/gke-provisioning" && slices.Equal(r.Values, []string{"spot"})
-			// The nodes of a networksOnly pool are someone else's, and may have any label.
-			if p.Spec.NetworksOnly || isMachines || (isSystemLabel(r.Key) && !slices.Contains(capacityLabels, r.Key) && !wantsSpot) {
-				return true
-			}
-			return meets(r, "", false)
+			value, known := labels[r.Key]
+			// GKE adds labels that we cannot foresee. A pod that needs one is taken at its word if it asks for the pool,
+			// and otherwise must not start nodes that may never suit it. A networksOnly pool's nodes may have any label.
+			trusted := p.Spec.NetworksOnly || (insists && !slices.Contains(capacityLabels, r.Key))
+			return meets(r, value, known) || (!known && (trusted || isInstanceTypeLabel(r.Key) || r.Key == corev1.LabelArchStable))
 		})
-	})
-}
-
-// isSystemLabel reports whether GKE or Kubernetes may put the label on any node.
-func isSystemLabel(key string) bool {
-	domain, _, _ := strings.Cut(key, "/")
-	return key == "metadata.name" || slices.ContainsFunc([]string{"kubernetes.io", "cloud.google.com", "gke.io"}, func(d string) bool {
-		return domain == d || strings.HasSuffix(domain, "."+d)
 	})
 }
 

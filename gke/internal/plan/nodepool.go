@@ -36,7 +36,9 @@ func (s Site) NodePool(attachments []Attachment, workloadIdentity bool) *contain
 		ServiceAccount: s.Spec.ServiceAccount,
 		ResourceLabels: map[string]string{ownerResourceLabel: s.Name},
 	}
-	// The Compute Engine default account is often a project editor, so it keeps GKE's narrow default scopes.
+	// The Compute Engine default account is often a project editor, so it gets only what pulling images takes.
+	// GKE adds the scopes for logs and metrics.
+	config.OauthScopes = []string{"https://www.googleapis.com/auth/devstorage.read_only"}
 	if s.Spec.ServiceAccount != "" {
 		config.OauthScopes = []string{"https://www.googleapis.com/auth/cloud-platform"}
 	}
@@ -82,8 +84,8 @@ func (p *Plan) setCapacity(pool *containerpb.NodePool) {
 		}
 	case v1alpha1.CapacityFlexStart, v1alpha1.CapacityQueued:
 		config.FlexStart, config.ReservationAffinity = new(true), noReservation
-		// Flex-start forbids auto-repair, and a release channel may insist on auto-upgrade.
-		pool.Management = &containerpb.NodeManagement{AutoUpgrade: true}
+		// Flex-start forbids auto-repair. Google's Cluster Toolkit also turns auto-upgrade off on a queued pool.
+		pool.Management = &containerpb.NodeManagement{AutoUpgrade: p.Spec.Capacity != v1alpha1.CapacityQueued}
 	}
 	if p.Spec.Capacity == v1alpha1.CapacityQueued {
 		pool.QueuedProvisioning = &containerpb.NodePool_QueuedProvisioning{Enabled: true}

@@ -180,7 +180,11 @@ func (p *Plan) NodePoolName() string { return "gpudirect-" + p.Name }
 
 // Wiring returns what the pool's pods need, beyond what the machine table gives every pod of the machine.
 func (p *Plan) Wiring() *v1alpha1.Wiring {
-	w := &v1alpha1.Wiring{InstanceType: p.InstanceType, GPUs: p.GPUs, NodeSelector: map[string]string{corev1.LabelTopologyZone: p.Spec.Zone}}
+	w := &v1alpha1.Wiring{InstanceType: p.InstanceType, GPUs: p.GPUs, NodeSelector: map[string]string{}}
+	// Only RoCE ties networks to a zone. Someone else's nodes may use other networks from any.
+	if !p.Spec.NetworksOnly || p.Stack.RoCE {
+		w.NodeSelector[corev1.LabelTopologyZone] = p.Spec.Zone
+	}
 	for _, nic := range p.NICs {
 		if p.Stack.RoCE && nic.Mode != networkv1.RDMA {
 			w.GVNICNetwork = nic.Network

@@ -104,12 +104,15 @@ func (s Site) VPCs(block netip.Prefix) (vpcs []VPC) {
 	return vpcs
 }
 
+// PolicyName is the name of the pool's workload policy, if it has one.
+func (s Site) PolicyName() string { return s.cloudName("policy") }
+
 // Policy returns the workload policy that the node pool needs, or nil.
 func (s Site) Policy() *computepb.ResourcePolicy {
 	if s.Machine.NodePool.Topology == "" || s.Spec.NetworksOnly {
 		return nil
 	}
-	return &computepb.ResourcePolicy{Name: new(s.cloudName("policy")), Description: new(s.mark()), WorkloadPolicy: &computepb.ResourcePolicyWorkloadPolicy{
+	return &computepb.ResourcePolicy{Name: new(s.PolicyName()), Description: new(s.mark()), WorkloadPolicy: &computepb.ResourcePolicyWorkloadPolicy{
 		Type: new("HIGH_THROUGHPUT"), AcceleratorTopology: new(s.Machine.NodePool.Topology),
 	}}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -8,6 +9,7 @@ import (
 
 	"cloud.google.com/go/compute/apiv1/computepb"
 	"cloud.google.com/go/container/apiv1/containerpb"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // A shape is the properties of a resource that its use depends on. Google fills in and rewrites the
@@ -60,7 +62,14 @@ func shapeOf(resource any) shape {
 
 func nodePoolShape(pool *containerpb.NodePool) shape {
 	config := pool.GetConfig()
-	var gpus, subnets []string
+	var gpus, subnets, taints []string
+	for _, t := range config.GetTaints() {
+		// GKE may list the taints that it adds itself.
+		if !slices.Contains([]string{"nvidia.com/gpu", corev1.LabelArchStable, queuedLabel, spotLabel, flexStartLabel}, t.GetKey()) {
+			taints = append(taints, fmt.Sprintf("%s=%s:%s", t.GetKey(), t.GetValue(), t.GetEffect()))
+		}
+	}
+	slices.Sort(taints)
 	for _, a := range config.GetAccelerators() {
 		gpus = append(gpus, fmt.Sprint(a.GetAcceleratorCount(), " ", a.GetAcceleratorType()))
 	}
@@ -79,6 +88,8 @@ func nodePoolShape(pool *containerpb.NodePool) shape {
 		{"spot flag", fmt.Sprint(config.GetSpot())},
 		{"flex-start flag", fmt.Sprint(config.GetFlexStart())},
 		{"queued flag", fmt.Sprint(pool.GetQueuedProvisioning().GetEnabled())},
+		{"service account", cmp.Or(config.GetServiceAccount(), "default")},
+		{"list of taints", strings.Join(taints, ",")},
 		{"reservation", strings.Join(config.GetReservationAffinity().GetValues(), ",")},
 	}
 }

@@ -112,6 +112,9 @@ func (p *pass) awaitNetwork(ctx context.Context, nic plan.NIC) (at plan.Attachme
 		return at, newProblem(person, reasonWrongShape, "Network %s must be of type Device, with a GKENetworkParamSet; create it again that way", nic.Network)
 	}
 	if err := p.client.Get(ctx, client.ObjectKey{Name: ref.Name}, params); apierrors.IsNotFound(err) {
+		if owner := network.Labels[v1alpha1.OwnerLabel]; owner != "" && owner != p.pool.Name {
+			return at, newProblem(person, reasonNetworkMissing, "Network %s is GPUPool %s's, which has not built it; set that pool's provisioning to Eager", nic.Network, owner)
+		}
 		return at, newProblem(patience, reasonNetworkMissing, "GKENetworkParamSet %s, which Network %s needs, does not exist; create it", ref.Name, nic.Network)
 	} else if err != nil {
 		return at, err

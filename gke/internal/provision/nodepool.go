@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
 )
@@ -91,6 +92,14 @@ func (p *pass) createNodePool(ctx context.Context, want *containerpb.NodePool) e
 	}
 	if failure := p.failedCreate(last); failure != nil && !p.isTimeToRetry(last, failure) {
 		return failure
+	}
+	// The networks may have taken minutes, and the permission to spend may be gone.
+	current := &v1alpha1.GPUPool{}
+	if err := p.client.Get(ctx, client.ObjectKeyFromObject(p.pool), current); client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	if current.UID != p.pool.UID || !current.DeletionTimestamp.IsZero() {
+		return newProblem(progress, reasonDeleting, "the GPUPool was deleted before its node pool was made")
 	}
 	if err := p.google.CreateNodePool(ctx, want); err != nil {
 		return err

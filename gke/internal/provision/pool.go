@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/events"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -109,36 +108,18 @@ func (c *poolController) Reconcile(ctx context.Context, request reconcile.Reques
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
 	p := newPass(c, pool)
-	if !pool.DeletionTimestamp.IsZero() {
-		if pool.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete && controllerutil.ContainsFinalizer(pool, v1alpha1.TeardownFinalizer) {
-			if err := p.tearDown(ctx); err != nil {
-				return p.finish(ctx, err)
-			}
-		}
-		return reconcile.Result{}, c.holdForTeardown(ctx, pool, false)
+	switch {
+	case pool.DeletionTimestamp.IsZero():
+		return p.finish(ctx, p.build(ctx))
+	case pool.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete || !controllerutil.ContainsFinalizer(pool, v1alpha1.TeardownFinalizer):
+		return reconcile.Result{}, nil
 	}
-	// A pool that keeps its resources has no finalizer, so it can be deleted while we are away.
-	if err := c.holdForTeardown(ctx, pool, pool.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete); err != nil {
-		return reconcile.Result{}, err
+	if err := p.tearDown(ctx); err != nil {
+		return p.finish(ctx, err)
 	}
-	return p.finish(ctx, p.build(ctx))
-}
-
-func (c *poolController) holdForTeardown(ctx context.Context, pool *v1alpha1.GPUPool, hold bool) error {
-	if controllerutil.ContainsFinalizer(pool, v1alpha1.TeardownFinalizer) == hold {
-		return nil
-	}
-	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		current := &v1alpha1.GPUPool{}
-		if err := c.client.Get(ctx, client.ObjectKeyFromObject(pool), current); err != nil || current.UID != pool.UID {
-			return err
-		}
-		patch := client.MergeFromWithOptions(current.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		if controllerutil.RemoveFinalizer(current, v1alpha1.TeardownFinalizer); hold {
-			controllerutil.AddFinalizer(current, v1alpha1.TeardownFinalizer)
-		}
-		return c.client.Patch(ctx, current, patch)
-	}))
+	return reconcile.Result{}, editFinalizers(ctx, c.client, pool, func(pool *v1alpha1.GPUPool) bool {
+		return controllerutil.RemoveFinalizer(pool, v1alpha1.TeardownFinalizer)
+	})
 }
 
 // connect is first called for the first GPUPool, so a cluster with none needs no credentials.

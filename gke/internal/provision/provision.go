@@ -80,6 +80,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	pools := &poolController{Options: opts, client: live, events: events, lifetime: ctx, phases: map[string]phase{}}
 	err = errors.Join(
 		pools.setup(mgr),
+		setupFinalizer(mgr, live),
 		(&gateController{client: mgr.GetClient(), live: live, events: events, lifted: metrics.gatesLifted}).setup(ctx, mgr),
 		(&installerController{table: opts.Table, cache: mgr.GetCache(), live: live}).setup(mgr),
 		mgr.Add(manager.RunnableFunc(pools.declareLegacyPool)),

@@ -2,7 +2,7 @@ package provision
 
 import (
 	"context"
-	"net/netip"
+	"maps"
 	"slices"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -16,17 +16,25 @@ import (
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
 )
 
-// tearDown deletes what carries the pool's mark, in the reverse of the order it was built in. It returns
-// nil once nothing is left.
+// tearDown deletes what carries the pool's mark, in the reverse of the order it was built in, and returns nil
+// once nothing is left. It goes by the mark and not by the spec, which an earlier namesake's may differ from.
 func (p *pass) tearDown(ctx context.Context) error {
 	p.unready(networksReady, nodePoolReady)
-	if err := p.makePlan(); err != nil {
-		if p.status.AddressRange == "" && p.status.NodeLimit == 0 && !p.pool.IsDemanded() {
-			return nil // It never had a plan to build by.
-		}
-		return newProblem(person, reasonInvalidSpec, "%v; what was built cannot be worked out, so mend the machine table, or set deletionPolicy to Retain", err)
+	// A pool that never needed Compute Engine may lack the permissions to look there.
+	hasNetworks, hasPolicy := p.status.AddressRange != "", p.status.AddressRange != ""
+	if p.makePlan() == nil {
+		hasNetworks, hasPolicy = hasNetworks || p.site.MakesNetworks(), p.site.Policy() != nil
+	} else {
+		p.site.Plan = &plan.Plan{Name: p.pool.Name}
 	}
-	for _, step := range []func(context.Context) error{p.readCluster, p.deleteNodePool, p.deletePolicy, p.deleteNetworks} {
+	steps := []func(context.Context) error{p.readCluster, p.deleteNodePool}
+	if hasPolicy {
+		steps = append(steps, p.deletePolicy)
+	}
+	if hasNetworks && p.hasNetworkAPI {
+		steps = append(steps, p.awaitBorrowers, p.deleteNetworkObjects, p.deleteVPCs)
+	}
+	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -77,55 +85,39 @@ func inUse(format string, args ...any) *problem {
 }
 
 func (p *pass) deletePolicy(ctx context.Context) error {
-	want := p.site.Policy()
-	if want == nil {
-		return nil
-	}
-	have, err := p.google.GetPolicy(ctx, want.GetName())
+	have, err := p.google.GetPolicy(ctx, p.site.PolicyName())
 	if err != nil || have == nil || !p.site.Owns(have) {
 		return err
 	}
 	return p.google.Delete(ctx, have)
 }
 
-func (p *pass) deleteNetworks(ctx context.Context) error {
-	if !p.site.MakesNetworks() || !p.hasNetworkAPI {
-		return nil
-	}
-	for _, step := range []func(context.Context) error{p.awaitBorrowers, p.deleteNetworkObjects, p.readNetworks} {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	remove := func(r cloud.Resource) error {
-		if have, exists := p.existing(r); exists && p.site.Owns(have) {
-			return p.google.Delete(ctx, have)
-		}
-		return nil
-	}
-	// Only the names matter here, so any block will do.
-	return forEach(p.site.VPCs(netip.MustParsePrefix("10.0.0.0/8")), func(vpc plan.VPC) error {
-		if err := forEach(vpc.Contents(), remove); err != nil {
-			return err
-		}
-		return remove(vpc.Network)
-	})
-}
-
 // awaitBorrowers fails while another GPUPool or node pool is on the pool's networks.
-func (p *pass) awaitBorrowers(ctx context.Context) error {
+func (p *pass) awaitBorrowers(ctx context.Context) (err error) {
 	var pools v1alpha1.GPUPoolList
 	if err := p.client.List(ctx, &pools); err != nil {
 		return err
 	}
-	for _, other := range pools.Items {
-		if slices.ContainsFunc(p.site.NICs, func(nic plan.NIC) bool { return slices.Contains(other.Spec.Networks, nic.Network) }) {
-			return inUse("GPUPool %s names this pool's Networks", other.Name)
+	networks, err := p.ownedObjects(ctx, "Network")
+	if err != nil {
+		return err
+	}
+	for _, network := range networks {
+		if i := slices.IndexFunc(pools.Items, func(o v1alpha1.GPUPool) bool {
+			return slices.Contains(o.Spec.Networks, network.Name) && o.UID != p.pool.UID
+		}); i >= 0 {
+			return inUse("GPUPool %s names this pool's Networks", pools.Items[i].Name)
 		}
+		if network.Annotations[networkv1.NetworkInUseAnnotationKey] == networkv1.NetworkInUseAnnotationValTrue {
+			return inUse("a pod uses Network %s", network.Name)
+		}
+	}
+	if p.vpcs, err = p.google.ListVPCs(ctx); err != nil {
+		return err
 	}
 	for _, pool := range p.cluster.GetNodePools() {
 		for _, nic := range pool.GetNetworkConfig().GetAdditionalNodeNetworkConfigs() {
-			if slices.ContainsFunc(p.site.Attachments(), func(at plan.Attachment) bool { return at.VPC == plan.BareName(nic.GetNetwork()) }) {
+			if p.site.Owns(p.vpcs[plan.BareName(nic.GetNetwork())]) {
 				return inUse("node pool %s is attached to VPC %s", pool.GetName(), nic.GetNetwork())
 			}
 		}
@@ -133,22 +125,24 @@ func (p *pass) awaitBorrowers(ctx context.Context) error {
 	return nil
 }
 
+func (p *pass) ownedObjects(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(networkv1.SchemeGroupVersion.WithKind(kind + "List"))
+	err := p.client.List(ctx, list, client.MatchingLabels{v1alpha1.OwnerLabel: p.pool.Name})
+	return list.Items, err
+}
+
 // deleteNetworkObjects waits for GKE's finalizers: first the Networks', then the parameter sets'.
 func (p *pass) deleteNetworkObjects(ctx context.Context) error {
-	for _, kind := range []func() client.Object{
-		func() client.Object { return &networkv1.Network{} },
-		func() client.Object { return &networkv1.GKENetworkParamSet{} },
-	} {
-		err := forEach(p.site.NICs, func(nic plan.NIC) error {
-			object := kind()
-			if err := p.client.Get(ctx, client.ObjectKey{Name: nic.Network}, object); err != nil || !p.site.OwnsObject(object) {
-				return client.IgnoreNotFound(err)
-			}
-			if object.GetAnnotations()[networkv1.NetworkInUseAnnotationKey] == networkv1.NetworkInUseAnnotationValTrue {
-				return inUse("a pod uses Network %s", nic.Network)
-			}
-			if err := p.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())}); err != nil {
-				return client.IgnoreNotFound(err)
+	for _, kind := range []string{"Network", "GKENetworkParamSet"} {
+		objects, err := p.ownedObjects(ctx, kind)
+		if err != nil {
+			return err
+		}
+		err = forEach(objects, func(object metav1.PartialObjectMetadata) error {
+			object.SetGroupVersionKind(networkv1.SchemeGroupVersion.WithKind(kind))
+			if err := p.client.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
+				return err
 			}
 			return newProblem(progress, reasonDeleting, "deleting the Networks, and then their VPCs")
 		})
@@ -157,4 +151,24 @@ func (p *pass) deleteNetworkObjects(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (p *pass) deleteVPCs(ctx context.Context) error {
+	err := sideBySide(
+		func() error { return deleteOwned(ctx, p, p.google.ListFirewalls) },
+		func() error { return deleteOwned(ctx, p, p.google.ListSubnets) },
+	)
+	if err != nil {
+		return err
+	}
+	return deleteOwned(ctx, p, p.google.ListVPCs)
+}
+
+func deleteOwned[R cloud.Resource](ctx context.Context, p *pass, list func(context.Context) (map[string]R, error)) error {
+	all, err := list(ctx)
+	if err != nil {
+		return err
+	}
+	owned := slices.DeleteFunc(slices.Collect(maps.Values(all)), func(r R) bool { return !p.site.Owns(r) })
+	return forEach(owned, func(r R) error { return p.google.Delete(ctx, r) })
 }

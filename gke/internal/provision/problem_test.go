@@ -1,0 +1,30 @@
+package provision
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/gpudirect/gpudirect/gke/internal/cloud"
+)
+
+func TestRetriesFitTheError(t *testing.T) {
+	for class, want := range map[cloud.Class][2]time.Duration{
+		cloud.Unavailable: {time.Second, time.Minute},
+		cloud.ClusterBusy: {time.Second, time.Minute},
+		cloud.Permission:  {5 * time.Minute, 5 * time.Minute},
+		cloud.Quota:       {5 * time.Minute, 5 * time.Minute},
+		cloud.Stockout:    {30 * time.Minute, 30 * time.Minute},
+		cloud.Invalid:     {30 * time.Minute, 30 * time.Minute},
+	} {
+		c := problemOf(&cloud.Error{Class: class, Err: errors.New("cause")}).cure
+		assert.Equal(t, want, [2]time.Duration{c.retryAfter(0, 5*time.Minute), c.retryAfter(time.Hour, 5*time.Minute)}, class)
+	}
+}
+
+func TestAFaultThatNeedsAPersonIsNotHiddenByOneThatPasses(t *testing.T) {
+	quota := &cloud.Error{Class: cloud.Quota, Err: errors.New("cause")}
+	assert.Same(t, quota, gravest(nil, &cloud.Error{Class: cloud.RateLimited, Err: errors.New("cause")}, quota, errors.New("other")))
+}

@@ -50,10 +50,12 @@ func TestStoppingAfterEveryCloudCallLeavesNothingDoubledOrOrphaned(t *testing.T)
 		})
 		stop := s.provision(ctx, t)
 		await(t, "the call or the end", func(poll context.Context) error {
-			if ctx.Err() != nil {
+			select {
+			case <-ctx.Done():
 				return nil
+			default:
+				return finished(poll)
 			}
-			return finished(poll)
 		})
 		stop()
 		s.Cloud.Intercept(nil)

@@ -58,7 +58,7 @@ func newGKE(t *testing.T, opts sandbox.Options) gkeSandbox {
 
 // provision runs the provisioner in this process, where it starts and stops at once, until ctx is done.
 func (s gkeSandbox) provision(ctx context.Context, t *testing.T, adjust ...func(*gke.Options)) (stop func()) {
-	require.NoError(t, os.Setenv("GCE_METADATA_HOST", s.Cloud.MetadataHost())) //nolint:usetesting // t.Setenv forbids parallel tests; see inProcess.
+	require.NoError(t, os.Setenv("GCE_METADATA_HOST", s.Cloud.MetadataHost())) // t.Setenv forbids parallel tests.
 	table, err := machineconfig.Load("")
 	require.NoError(t, err)
 	opts := gke.Options{Table: table, ComputeEndpoint: s.Cloud.URL(), ContainerEndpoint: s.Cloud.URL(), Resync: 150 * time.Millisecond}

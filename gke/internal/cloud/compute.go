@@ -78,7 +78,7 @@ func (c *Client) GetPolicy(ctx context.Context, name string) (*computepb.Resourc
 	policy, err := call(ctx, c, "compute.resourcePolicies.get", "reading workload policy "+name, func(ctx context.Context) (*computepb.ResourcePolicy, error) {
 		return c.policies.Get(ctx, &computepb.GetResourcePolicyRequest{Project: c.Project, Region: c.Region(), ResourcePolicy: name})
 	})
-	return policy, ignore(err, NotFound)
+	return policy, ignoreNotFound(err)
 }
 
 // HasNetworkProfile reports whether Google offers the profile.
@@ -86,7 +86,7 @@ func (c *Client) HasNetworkProfile(ctx context.Context, name string) (bool, erro
 	_, err := call(ctx, c, "compute.networkProfiles.get", "reading network profile "+name, func(ctx context.Context) (*computepb.NetworkProfile, error) {
 		return c.profiles.Get(ctx, &computepb.GetNetworkProfileRequest{Project: c.Project, NetworkProfile: name})
 	})
-	return err == nil, ignore(err, NotFound)
+	return err == nil, ignoreNotFound(err)
 }
 
 // Create inserts a resource and waits for it. Its name makes a repeat collide, so no request ID is needed.
@@ -109,7 +109,7 @@ func (c *Client) Create(ctx context.Context, resource Resource) error {
 // Delete removes a resource and waits until it is gone.
 func (c *Client) Delete(ctx context.Context, resource Resource) error {
 	name := resource.GetName()
-	return ignore(c.change(ctx, "compute."+collection(resource)+".delete", "deleting "+Describe(resource), func(ctx context.Context) (*compute.Operation, error) {
+	return ignoreNotFound(c.change(ctx, "compute."+collection(resource)+".delete", "deleting "+Describe(resource), func(ctx context.Context) (*compute.Operation, error) {
 		switch resource.(type) {
 		case *computepb.Network:
 			return c.networks.Delete(ctx, &computepb.DeleteNetworkRequest{Project: c.Project, Network: name})
@@ -121,7 +121,7 @@ func (c *Client) Delete(ctx context.Context, resource Resource) error {
 			return c.policies.Delete(ctx, &computepb.DeleteResourcePolicyRequest{Project: c.Project, Region: c.Region(), ResourcePolicy: name})
 		}
 		return nil, fmt.Errorf("%T is not a resource", resource)
-	}), NotFound)
+	}))
 }
 
 func collection(r Resource) string {
@@ -159,8 +159,8 @@ func (c *Client) await(ctx context.Context, action string, op *compute.Operation
 	return computeFailure(action, op.Proto())
 }
 
-func ignore(err error, class Class) error {
-	if ClassOf(err) == class {
+func ignoreNotFound(err error) error {
+	if ClassOf(err) == NotFound {
 		return nil
 	}
 	return err

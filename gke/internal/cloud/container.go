@@ -45,7 +45,7 @@ func (c *Client) DeleteNodePool(ctx context.Context, name string) error {
 	_, err := call(ctx, c, "container.nodePools.delete", "deleting node pool "+name, func(ctx context.Context) (*containerpb.Operation, error) {
 		return c.container.DeleteNodePool(ctx, &containerpb.DeleteNodePoolRequest{Name: c.path() + "/nodePools/" + name})
 	})
-	return ignore(err, NotFound)
+	return ignoreNotFound(err)
 }
 
 // LastOperation returns the newest operation on a node pool, whoever started it, or nil.

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -25,6 +26,8 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 )
+
+var networkAPI = schema.GroupVersion(networkv1.GroupVersion)
 
 // poolController builds and takes down GPUPools. Pods never wake it, so they cost no cloud requests.
 type poolController struct {
@@ -52,7 +55,7 @@ func (c *poolController) setup(mgr manager.Manager) error {
 		WithOptions(controller.Options{MaxConcurrentReconciles: 32}).
 		For(&v1alpha1.GPUPool{}, builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})))
 
-	_, err := mgr.GetRESTMapper().RESTMapping(networkv1.SchemeGroupVersion.WithKind("Network").GroupKind())
+	_, err := mgr.GetRESTMapper().RESTMapping(networkAPI.WithKind("Network").GroupKind())
 	if err != nil && !meta.IsNoMatchError(err) {
 		return err
 	}

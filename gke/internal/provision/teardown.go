@@ -127,7 +127,7 @@ func (p *pass) awaitBorrowers(ctx context.Context) (err error) {
 
 func (p *pass) ownedObjects(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
 	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(networkv1.SchemeGroupVersion.WithKind(kind + "List"))
+	list.SetGroupVersionKind(networkAPI.WithKind(kind + "List"))
 	err := p.client.List(ctx, list, client.MatchingLabels{v1alpha1.OwnerLabel: p.pool.Name})
 	return list.Items, err
 }
@@ -140,7 +140,7 @@ func (p *pass) deleteNetworkObjects(ctx context.Context) error {
 			return err
 		}
 		err = forEach(objects, func(object metav1.PartialObjectMetadata) error {
-			object.SetGroupVersionKind(networkv1.SchemeGroupVersion.WithKind(kind))
+			object.SetGroupVersionKind(networkAPI.WithKind(kind))
 			if err := p.client.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
 				return err
 			}

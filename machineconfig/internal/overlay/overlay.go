@@ -58,6 +58,9 @@ func syntaxError(filename string, err error) error {
 	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
 		message = typeErr.Errors[0]
 	}
+	if strings.Contains(message, "cannot start any token") {
+		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
+	}
 	if rest, ok := strings.CutPrefix(message, "line "); ok {
 		return fmt.Errorf("%s:%s", filename, rest)
 	}

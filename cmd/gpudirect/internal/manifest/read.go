@@ -120,6 +120,9 @@ func requote(literal []byte) []byte {
 // syntaxError turns the YAML library's "yaml: line 3: cause" into "file:3: cause".
 func syntaxError(filename string, err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.Contains(message, "cannot start any token") {
+		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
+	}
 	if rest, ok := strings.CutPrefix(message, "line "); ok {
 		return fmt.Errorf("%s:%s", filename, rest)
 	}

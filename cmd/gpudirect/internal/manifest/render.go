@@ -2,10 +2,10 @@ package manifest
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
-	"github.com/aymanbagabas/go-udiff"
-	"github.com/aymanbagabas/go-udiff/myers"
+	"github.com/pmezard/go-difflib/difflib"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
@@ -60,9 +60,11 @@ func (r Rendered) YAML() string {
 func (r Rendered) Diff() (string, error) {
 	var diff strings.Builder
 	for _, file := range r {
-		before, after := strings.Join(file.before, separator), strings.Join(file.after, separator)
-		// The library's default search gives up on a long diff, and then shows unchanged lines as removed.
-		text, err := udiff.ToUnified(file.name, file.name+" (wired)", before, myers.ComputeEdits(before, after), udiff.DefaultContextLines)
+		text, err := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
+			FromFile: file.name, A: slices.Collect(strings.Lines(strings.Join(file.before, separator))),
+			ToFile: file.name + " (wired)", B: slices.Collect(strings.Lines(strings.Join(file.after, separator))),
+			Context: 3,
+		})
 		if err != nil {
 			return "", err
 		}

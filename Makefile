@@ -4,7 +4,7 @@ LDFLAGS := -X $(MODULE)/cmd/gpudirect/internal/version.stamped=$(VERSION)
 TOOLS   := .tools/bin
 
 # A static binary, and one build cache for it, the tests and a control plane built from source.
-export CGO_ENABLED := 0
+export CGO_ENABLED ?= 0
 
 .PHONY: help build demo test test-race lint generate verify sandbox sandbox-down cluster-tools sandbox-command
 

@@ -89,8 +89,14 @@ func ownSandbox(t *testing.T, opts sandbox.Options) *sandbox.Sandbox {
 	require.NoError(t, err)
 	t.Cleanup(func() {
 		s.Stop()
-		if log, _ := s.Server.Log(); t.Failed() {
-			t.Log(log[max(0, len(log)-4000):])
+		for _, replica := range s.Replicas {
+			log, _ := replica.Log()
+			// Under `make test-race`, a server that is killed reports a race only in its log.
+			if _, report, raced := strings.Cut(log, "DATA RACE"); raced {
+				t.Error("the server had a data race:", report)
+			} else if t.Failed() {
+				t.Log(log[max(0, len(log)-4000):])
+			}
 		}
 	})
 	return s

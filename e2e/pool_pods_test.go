@@ -106,7 +106,7 @@ func TestFiveHundredPodsOnTwoReplicasBuildEachThingOnce(t *testing.T) {
 	s.awaitState(t, pool, "WaitingForPods")
 	burst := func(count int) {
 		var creating sync.WaitGroup
-		// Two cores cannot answer more at one time within the webhooks' timeouts.
+		// Other tests share the machine, and a webhook call that times out would fail this one for no fault of ours.
 		slots := make(chan struct{}, 100)
 		for range count {
 			creating.Go(func() {

@@ -79,10 +79,10 @@ func (w *wiring) chooseMachine() (choice, *Refusal) {
 	candidates = candidates.prefer(func(m *machineconfig.Machine) bool {
 		return hasPool(m) || slices.ContainsFunc(nodes, func(n Node) bool { return n.is(m) })
 	})
-	w.warnOfPartialNode(candidates)
 
 	open := candidates
 	candidates = candidates.prefer(func(m *machineconfig.Machine) bool { return m.Name == w.table.DefaultMachine })
+	w.warnOfPartialNode(candidates)
 	if w.wiredAlike(candidates) {
 		candidates = candidates.prefer(hasPool)
 	}
@@ -194,7 +194,6 @@ func (w *wiring) isWiredFor() func(*machineconfig.Machine) bool {
 
 // warnOfPartialNode speaks up if the pod is bound for a GPUDirect machine and gets only scheduling.
 func (w *wiring) warnOfPartialNode(candidates machines) {
-	candidates = candidates.prefer(func(m *machineconfig.Machine) bool { return m.Name == w.table.DefaultMachine })
 	i := slices.IndexFunc(candidates, func(m *machineconfig.Machine) bool { return m.Stack != "" })
 	if w.mode == modeAuto && i >= 0 && w.modeOn(candidates[i]) == modeSchedule && w.wiredAlike(candidates) {
 		w.warn("GPUDirect needs all %d GPUs of a node and the pod requests %d, so it gets scheduling only; mode schedule says that this is meant",

@@ -35,7 +35,7 @@ HOST      = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
 CC_amd64 ?= $(if $(filter linux-amd64,$(HOST)),$(CC),x86_64-linux-gnu-gcc)
 CC_arm64 ?= $(if $(filter linux-arm64,$(HOST)),$(CC),aarch64-linux-gnu-gcc)
 
-.PHONY: help build demo test test-race test-kueue test-gpu fuzz bench lint generate verify sandbox sandbox-down
+.PHONY: help build demo test test-race test-kueue test-gpu fuzz bench lint generate verify baseline sandbox sandbox-down
 .PHONY: install images dist test-node cluster-tools test-tools sandbox-command compilers FORCE
 
 help: ## List the targets
@@ -131,21 +131,30 @@ lint: ## Type-check and lint all code, and the chart
 	$(TOOLS)/helm lint --strict --quiet manifests/chart --values manifests/examples/values-exporter.yaml
 	$(TOOLS)/helm lint --strict --quiet manifests/chart --set certManager.enabled=true,networkPolicy.enabled=true,cleanup.hook=always
 
-generate: ## Rewrite the CRD, the deep-copy code, the chart's schema, the golden files and the generated docs
+CRDS := manifests/chart/templates/gpudirect.dev_*.yaml
+# The packages whose tests compare today's interfaces with hack/compat/baseline.
+COMPAT := ./hack/compat ./cmd/gpudirect ./cmd/gpudirect-exporter
+
+generate: ## Rewrite the CRDs, the deep-copy code, the chart's schema, the golden files and the generated docs
 	@e2e/tools/install.sh generate
+	rm -f $(CRDS)
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=manifests/chart/templates
 	go run ./e2e/cmd/chartdoc schema manifests/chart/values.yaml >manifests/chart/values.schema.json
 	go run ./e2e/cmd/chartdoc page manifests/chart/values.yaml >docs/values.md
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden' -update
 
-verify: ## Check that go.mod and the generated files are current
+verify: ## Check that go.mod and the generated files are current, and that nothing released is broken
 	go mod tidy -diff
 	@e2e/tools/install.sh generate
 	$(TOOLS)/controller-gen object paths=./api/... output:stdout | diff api/v1alpha1/zz_generated.deepcopy.go -
-	$(TOOLS)/controller-gen crd paths=./api/... output:stdout | diff manifests/chart/templates/gpudirect.dev_gpupools.yaml -
+	crds=$$(mktemp -d) && trap 'rm -r "$$crds"' EXIT && mkdir "$$crds/chart" && cp $(CRDS) "$$crds/chart" && \
+		$(TOOLS)/controller-gen crd paths=./api/... output:crd:dir="$$crds/generated" && diff -r "$$crds/chart" "$$crds/generated"
 	go run ./e2e/cmd/chartdoc schema manifests/chart/values.yaml | diff manifests/chart/values.schema.json -
 	go run ./e2e/cmd/chartdoc page manifests/chart/values.yaml | diff docs/values.md -
-	go test ./webhook/inject ./cmd/gpudirect -run 'Golden'
+	go test -count=1 ./webhook/inject $(COMPAT) -run 'Golden|Released'
+
+baseline: ## At a release, record its Go API, flags, chart values, CRD fields and metrics as what `make verify` holds
+	MOVE_BASELINE=1 go test -count=1 $(COMPAT) -run 'Released'
 
 sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig
 	@$(TOOLS)/sandbox up

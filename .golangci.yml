@@ -24,7 +24,7 @@ linters:
       # Each rule lists the packages of ours that a package may import.
       rules:
         leaves:
-          files: ["**/api/**", "**/certs/**"]
+          files: ["**/api/**", "**/certs/**", "**/hack/**"]
           list-mode: lax
           deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
         exporter:

@@ -57,13 +57,13 @@ install: build ## Copy the programs to PREFIX/bin, with the links that make gpud
 	ln -sf gpudirect "$(DESTDIR)$(PREFIX)/bin/kubectl_complete-gpudirect"
 
 images: compilers $(addprefix dist/bin/linux-,$(ARCHS)) ## Build both images with no Docker, as tarballs in dist or pushed to REGISTRY
-	@go run ./e2e/cmd/release images --version '$(TAG)' --registry '$(REGISTRY)' \
+	@go run ./hack/release images --version '$(TAG)' --registry '$(REGISTRY)' \
 		--base 'gpudirect=$(BASE)' --base 'gpudirect-exporter=$(EXPORTER_BASE)' \
 		$(foreach arch,$(ARCHS),--binaries $(arch)=dist/bin/linux-$(arch) --cc '$(arch)=$(CC_$(arch))') $(IMAGES)
 
 dist: compilers $(addprefix dist/bin/,$(PLATFORMS)) ## Write the archives, the packaged chart, one plain YAML and checksums to dist
 	@[ '$(HELM)' != $(TOOLS)/helm ] || e2e/tools/install.sh cluster
-	@HELM='$(HELM)' e2e/cmd/release/dist.sh '$(TAG)' '$(REGISTRY)' $(PLATFORMS)
+	@HELM='$(HELM)' hack/release/dist.sh '$(TAG)' '$(REGISTRY)' $(PLATFORMS)
 
 # This fails at once, and not after minutes of compiling what needs no C.
 compilers:
@@ -99,7 +99,7 @@ test-node: ## Install, upgrade and uninstall the real images on a real kubelet. 
 	@$(MAKE) --no-print-directory cluster-tools build
 	@e2e/tools/install.sh kubelet
 	@e2e/tools/install.sh runtime
-	@go run ./e2e/cmd/release images --version test --out .tools/node --binaries "$$(go env GOARCH)=bin" gpudirect gpudirect-exporter >/dev/null
+	@go run ./hack/release images --version test --out .tools/node --binaries "$$(go env GOARCH)=bin" gpudirect gpudirect-exporter >/dev/null
 	@cd "$$(go list -m -f '{{.Dir}}' github.com/GoogleCloudPlatform/gke-networking-api)/config/crds" && \
 		install -m 644 networking.gke.io_networks.yaml networking.gke.io_gkenetworkparamsets.yaml "$(CURDIR)/.tools/node"
 	go test -count=1 -v $(if $(SUDO),-exec '$(SUDO)') ./e2e/node -node $(NODE_FLAGS)
@@ -139,8 +139,8 @@ generate: ## Rewrite the CRDs, the deep-copy code, the chart's schema, the golde
 	@e2e/tools/install.sh generate
 	rm -f $(CRDS)
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=manifests/chart/templates
-	go run ./e2e/cmd/chartdoc schema manifests/chart/values.yaml >manifests/chart/values.schema.json
-	go run ./e2e/cmd/chartdoc page manifests/chart/values.yaml >docs/values.md
+	go run ./hack/chartdoc schema manifests/chart/values.yaml >manifests/chart/values.schema.json
+	go run ./hack/chartdoc page manifests/chart/values.yaml >docs/values.md
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden' -update
 
 verify: ## Check that go.mod and the generated files are current, and that nothing released is broken
@@ -149,8 +149,8 @@ verify: ## Check that go.mod and the generated files are current, and that nothi
 	$(TOOLS)/controller-gen object paths=./api/... output:stdout | diff api/v1alpha1/zz_generated.deepcopy.go -
 	crds=$$(mktemp -d) && trap 'rm -r "$$crds"' EXIT && mkdir "$$crds/chart" && cp $(CRDS) "$$crds/chart" && \
 		$(TOOLS)/controller-gen crd paths=./api/... output:crd:dir="$$crds/generated" && diff -r "$$crds/chart" "$$crds/generated"
-	go run ./e2e/cmd/chartdoc schema manifests/chart/values.yaml | diff manifests/chart/values.schema.json -
-	go run ./e2e/cmd/chartdoc page manifests/chart/values.yaml | diff docs/values.md -
+	go run ./hack/chartdoc schema manifests/chart/values.yaml | diff manifests/chart/values.schema.json -
+	go run ./hack/chartdoc page manifests/chart/values.yaml | diff docs/values.md -
 	go test -count=1 ./webhook/inject $(COMPAT) -run 'Golden|Released'
 
 baseline: ## At a release, record its Go API, flags, chart values, CRD fields and metrics as what `make verify` holds

@@ -28,7 +28,7 @@ esac
 grep -v 'app.kubernetes.io/managed-by: Helm$' "$scratch/rendered.yaml" >dist/gpudirect.yaml
 
 for platform; do
-	go run ./e2e/cmd/release archive "dist/gpudirect_${version}_$platform.tar.gz" "dist/bin/$platform" LICENSE README.md docs manifests
+	go run ./hack/release archive "dist/gpudirect_${version}_$platform.tar.gz" "dist/bin/$platform" LICENSE README.md docs manifests
 done
 
 cd dist

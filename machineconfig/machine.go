@@ -59,10 +59,11 @@ type Machine struct {
 	Env Env `json:"env,omitempty"`
 
 	// LibraryPath, Capabilities, DaemonSets and entries of Manifests replace the stack's, and OmitMounts
-	// names mounts of the stack to leave out. Table.StackOf applies them.
-	LibraryPath  []string            `json:"libraryPath,omitempty"`
-	Capabilities []corev1.Capability `json:"capabilities,omitempty"`
-	DaemonSets   []string            `json:"daemonSets,omitempty"`
+	// names mounts of the stack to leave out. Table.StackOf applies them. An empty list replaces too, so it must
+	// survive the JSON by which basedOn copies a machine.
+	LibraryPath  []string            `json:"libraryPath,omitzero"`
+	Capabilities []corev1.Capability `json:"capabilities,omitzero"`
+	DaemonSets   []string            `json:"daemonSets,omitzero"`
 	Manifests    map[string]string   `json:"manifests,omitempty"`
 	OmitMounts   []string            `json:"omitMounts,omitempty"`
 

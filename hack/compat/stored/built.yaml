@@ -1,0 +1,42 @@
+# What commit f53361e built for the two pools, in the cluster us-central1/sandbox.
+- {"kind":"GKENetworkParamSet","name":"a4x-gvnic","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"GKENetworkParamSet","name":"a4x-rdma-0","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"GKENetworkParamSet","name":"a4x-rdma-1","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"GKENetworkParamSet","name":"a4x-rdma-2","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"GKENetworkParamSet","name":"a4x-rdma-3","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"GKENetworkParamSet","name":"high-gpu-1","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"GKENetworkParamSet","name":"high-gpu-2","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"GKENetworkParamSet","name":"high-gpu-3","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"GKENetworkParamSet","name":"high-gpu-4","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"Network","name":"a4x-gvnic","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"Network","name":"a4x-rdma-0","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"Network","name":"a4x-rdma-1","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"Network","name":"a4x-rdma-2","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"Network","name":"a4x-rdma-3","labels":{"gpudirect.dev/owner":"a4x"}}
+- {"kind":"Network","name":"high-gpu-1","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"Network","name":"high-gpu-2","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"Network","name":"high-gpu-3","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"Network","name":"high-gpu-4","labels":{"gpudirect.dev/owner":"high"}}
+- {"kind":"VPC","name":"gpudirect-fef3c8-a4x-gvnic","description":"gpudirect.dev/owner=us-central1/sandbox/a4x"}
+- {"kind":"VPC","name":"gpudirect-fef3c8-a4x-rdma","description":"gpudirect.dev/owner=us-central1/sandbox/a4x"}
+- {"kind":"VPC","name":"gpudirect-fef3c8-high-gpu-1","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"VPC","name":"gpudirect-fef3c8-high-gpu-2","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"VPC","name":"gpudirect-fef3c8-high-gpu-3","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"VPC","name":"gpudirect-fef3c8-high-gpu-4","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"firewall rule","name":"gpudirect-fef3c8-a4x-gvnic","description":"gpudirect.dev/owner=us-central1/sandbox/a4x"}
+- {"kind":"firewall rule","name":"gpudirect-fef3c8-high-gpu-1","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"firewall rule","name":"gpudirect-fef3c8-high-gpu-2","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"firewall rule","name":"gpudirect-fef3c8-high-gpu-3","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"firewall rule","name":"gpudirect-fef3c8-high-gpu-4","description":"gpudirect.dev/owner=us-central1/sandbox/high"}
+- {"kind":"node pool","name":"gpudirect-a4x","labels":{"goog-gke-node-pool-provisioning-model":"on-demand","gpudirect-owner":"a4x"}}
+- {"kind":"node pool","name":"gpudirect-high","labels":{"goog-gke-node-pool-provisioning-model":"on-demand","gpudirect-owner":"high"}}
+- {"kind":"subnet","name":"gpudirect-fef3c8-a4x-gvnic","description":"gpudirect.dev/owner=us-central1/sandbox/a4x","range":"172.16.0.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-a4x-rdma-0","description":"gpudirect.dev/owner=us-central1/sandbox/a4x","range":"172.16.4.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-a4x-rdma-1","description":"gpudirect.dev/owner=us-central1/sandbox/a4x","range":"172.16.8.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-a4x-rdma-2","description":"gpudirect.dev/owner=us-central1/sandbox/a4x","range":"172.16.12.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-a4x-rdma-3","description":"gpudirect.dev/owner=us-central1/sandbox/a4x","range":"172.16.16.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-high-gpu-1","description":"gpudirect.dev/owner=us-central1/sandbox/high","range":"192.168.16.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-high-gpu-2","description":"gpudirect.dev/owner=us-central1/sandbox/high","range":"192.168.20.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-high-gpu-3","description":"gpudirect.dev/owner=us-central1/sandbox/high","range":"192.168.24.0/22"}
+- {"kind":"subnet","name":"gpudirect-fef3c8-high-gpu-4","description":"gpudirect.dev/owner=us-central1/sandbox/high","range":"192.168.28.0/22"}
+- {"kind":"workload policy","name":"gpudirect-fef3c8-a4x-policy","description":"gpudirect.dev/owner=us-central1/sandbox/a4x"}

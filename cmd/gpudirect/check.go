@@ -8,7 +8,6 @@ import (
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/check"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -34,7 +33,7 @@ func newCheckCommand() *cobra.Command {
 			}
 		}
 		if len(in.filenames) > 0 {
-			if opts.Documents, err = manifest.Read(in.filenames, cmd.InOrStdin()); err != nil {
+			if opts.Documents, err = in.documents(cmd); err != nil {
 				return nil, err
 			}
 		}
@@ -76,6 +75,7 @@ but something could not be checked, and otherwise 0.`,
 		},
 	}
 	in.addFlags(cmd)
+	in.addOptInFlag(cmd)
 	cluster.addFlags(cmd)
 	format.addFlag(cmd)
 	addNamespaceFlag(cmd, &opts.Namespace)

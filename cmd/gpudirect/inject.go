@@ -29,6 +29,7 @@ but with --cluster it goes by one's nodes, Networks, GPUPools, installers and ma
 YAML or JSON goes in and YAML comes out. Warnings go to standard error. If any pod is refused,
 nothing is printed and the exit status is 1.`,
 		Example: `  gpudirect inject -f job.yaml --diff
+  gpudirect inject -f manifests/ --opt-in auto --diff
   gpudirect inject -f job.yaml --cluster > wired.yaml
   helm template . | gpudirect inject -f - | kubectl apply -f -`,
 		Args: cobra.NoArgs,
@@ -50,17 +51,16 @@ nothing is printed and the exit status is 1.`,
 			if err != nil {
 				return err
 			}
-			text := rendered.YAML()
 			if diff {
-				if text, err = rendered.Diff(); err != nil {
-					return err
-				}
+				_, err = io.WriteString(cmd.OutOrStdout(), rendered.Diff("wired"))
+			} else {
+				_, err = io.WriteString(cmd.OutOrStdout(), rendered.YAML())
 			}
-			_, err = io.WriteString(cmd.OutOrStdout(), text)
 			return err
 		},
 	}
 	in.addFlags(cmd)
+	in.addOptInFlag(cmd)
 	cmd.Flags().BoolVar(&diff, "diff", false, "show only the change, as a unified diff")
 	cmd.Flags().BoolVar(&useCluster, "cluster", false, "use the facts of the kubeconfig's cluster")
 	cluster.addFlags(cmd)

@@ -216,8 +216,6 @@ func FuzzInject(f *testing.F) {
 		}
 		twice, err := inject(once.YAML())
 		require.NoError(t, err, once.YAML())
-		diff, err := twice.Diff()
-		require.NoError(t, err)
-		require.NotContains(t, diff, "gpudirect-")
+		require.NotContains(t, twice.Diff("wired"), "gpudirect-")
 	})
 }

@@ -2,9 +2,13 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
@@ -13,12 +17,26 @@ import (
 type input struct {
 	filenames []string
 	tablePath string
+	optIn     string
 }
 
 func (in *input) addFlags(cmd *cobra.Command) {
-	cmd.Flags().StringArrayVarP(&in.filenames, "filename", "f", nil, "`file` to read, or - for standard input; may be repeated")
+	cmd.Flags().StringArrayVarP(&in.filenames, "filename", "f", nil, "`file` or folder to read, or - for standard input; may be repeated")
 	cobra.CheckErr(cmd.MarkFlagFilename("filename", "yaml", "yml", "json"))
 	addMachineTableFlag(cmd, &in.tablePath)
+}
+
+// optInValues are what a template can say.
+var optInValues = []string{"auto", "tcpx", "tcpxo", "rdma", "schedule", "env", "off"}
+
+func (in *input) addOptInFlag(cmd *cobra.Command) {
+	cmd.Flags().Func("opt-in", "treat each GPU template that says nothing as if its "+v1alpha1.InjectKey+" were this `value`", func(value string) error {
+		if in.optIn = value; !slices.Contains(optInValues, value) {
+			return fmt.Errorf("the values are %s", strings.Join(optInValues, ", "))
+		}
+		return nil
+	})
+	completeWith(cmd, "opt-in", optInValues...)
 }
 
 func addNamespaceFlag(cmd *cobra.Command, namespace *string) {
@@ -33,6 +51,15 @@ func (in *input) read(cmd *cobra.Command) ([]*manifest.Document, *machineconfig.
 	if err != nil {
 		return nil, nil, err
 	}
-	documents, err := manifest.Read(in.filenames, cmd.InOrStdin())
+	documents, err := in.documents(cmd)
 	return documents, table, err
+}
+
+// documents reads the files, and applies --opt-in.
+func (in *input) documents(cmd *cobra.Command) ([]*manifest.Document, error) {
+	documents, err := manifest.Read(in.filenames, cmd.InOrStdin())
+	if err == nil && in.optIn != "" {
+		err = manifest.OptIn(documents, in.optIn)
+	}
+	return documents, err
 }

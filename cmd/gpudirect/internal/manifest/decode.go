@@ -10,16 +10,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
-	kubeyaml "sigs.k8s.io/yaml"
 )
 
 // decodeAs reads a node as kubectl would. On failure it also returns the node at fault.
 func decodeAs[T any](node *yaml.Node, unmarshal func([]byte, any) error) (_ *T, bad *yaml.Node, _ error) {
 	decode := func(node *yaml.Node) (value *T, _ error) {
-		data, err := yaml.Marshal(encodable(node))
-		if err == nil {
-			data, err = kubeyaml.YAMLToJSON(data)
-		}
+		data, err := toJSON(node)
 		if value = new(T); err == nil {
 			err = unmarshal(data, value)
 		}
@@ -39,10 +35,7 @@ func blame(node *yaml.Node, err error, decode func(*yaml.Node) error) (bad *yaml
 	if node.Kind == yaml.ScalarNode || only() != nil {
 		return node, nil, err
 	}
-	width := 1
-	if node.Kind == yaml.MappingNode {
-		width = 2
-	}
+	width := entryWidth(node)
 	for entry := range slices.Chunk(node.Content, width) {
 		if err := only(entry...); err != nil {
 			key, value := slices.Clip(entry[:width-1]), entry[width-1]

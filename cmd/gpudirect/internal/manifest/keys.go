@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 // ourEntries yields the labels and annotations of some metadata that are addressed to us.
@@ -50,11 +52,41 @@ func (t Template) QuoteOurValues() (changed bool) {
 	for _, value := range ourEntries(field(t.node, "metadata")) {
 		if isBareNonString(value) {
 			value.Tag, value.Style, changed = yaml.NodeTagString, yaml.DoubleQuotedStyle, true
+			t.Object.document.edited = true
 		}
 	}
 	return changed
 }
 
 func isBareNonString(node *yaml.Node) bool {
-	return node.Kind == yaml.ScalarNode && node.Style == 0 && yaml.IsValueNonString(node.Value)
+	if node.Kind != yaml.ScalarNode || node.Style != 0 || node.Tag == yaml.NodeTagNull {
+		return false
+	}
+	value, _ := valueOf(node)
+	_, isString := value.(string)
+	return !isString
+}
+
+// OptIn gives the value to each GPU template that says nothing, as its annotation.
+func OptIn(documents []*Document, value string) error {
+	var errs []error
+	for _, o := range Objects(documents) {
+		o.document.optIn = value
+		for _, t := range o.Templates() {
+			errs = append(errs, t.optIn(value))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (t Template) optIn(value string) error {
+	if t.OptsIn() || t.IsLiveAndWired() {
+		return nil
+	}
+	// The rest of the metadata may have a bare boolean of ours, which has its own message.
+	pod, err := DecodeTemplate[inject.Pod](t.only("spec"))
+	if err != nil || !pod.DefersToNamespace() {
+		return err
+	}
+	return t.Annotate(v1alpha1.InjectKey, value)
 }

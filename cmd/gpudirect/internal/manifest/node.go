@@ -2,18 +2,11 @@ package manifest
 
 import (
 	"encoding/json"
-	"fmt"
 	"iter"
 	"slices"
-	"strconv"
-	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
-
-	"github.com/gpudirect/gpudirect/webhook/inject"
 )
-
-var pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
 
 // pairs yields a mapping's keys and values, and nothing for any other node.
 func pairs(node *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
@@ -42,16 +35,24 @@ func field(node *yaml.Node, path ...string) *yaml.Node {
 	return nil
 }
 
-// text returns the scalar at a path of keys, or "".
-func text(node *yaml.Node, path ...string) string {
-	if value := field(node, path...); value != nil {
+// list returns the items of the list at a path of keys.
+func list(node *yaml.Node, path ...string) []*yaml.Node {
+	if value := field(node, path...); value != nil && value.Kind == yaml.SequenceNode {
+		return value.Content
+	}
+	return nil
+}
+
+// scalar returns the text at a path of keys, or "".
+func scalar(node *yaml.Node, path ...string) string {
+	if value := field(node, path...); value != nil && value.Tag != yaml.NodeTagNull {
 		return value.Value
 	}
 	return ""
 }
 
-// texts returns the scalars of the mapping at a path of keys.
-func texts(node *yaml.Node, path ...string) map[string]string {
+// scalars returns the texts of the mapping at a path of keys.
+func scalars(node *yaml.Node, path ...string) map[string]string {
 	values := map[string]string{}
 	for key, value := range pairs(field(node, path...)) {
 		values[key.Value] = value.Value
@@ -59,101 +60,53 @@ func texts(node *yaml.Node, path ...string) map[string]string {
 	return values
 }
 
-// expand returns a copy with aliases and merge keys written out, so that an edit changes one place only.
-func expand(node *yaml.Node) *yaml.Node {
-	if node.Kind == yaml.AliasNode {
-		return expand(node.Alias)
+// walk visits a node and all beneath it. It follows no alias.
+func walk(node *yaml.Node, visit func(*yaml.Node)) {
+	visit(node)
+	for _, child := range node.Content {
+		walk(child, visit)
 	}
+}
+
+// clone returns a copy that shares the node's children.
+func clone(node *yaml.Node) *yaml.Node {
 	out := *node
-	out.Anchor, out.Content = "", nil
-	if node.Kind != yaml.MappingNode {
-		for _, child := range node.Content {
-			out.Content = append(out.Content, expand(child))
-		}
-		return &out
-	}
-	for key, value := range pairs(node) {
-		value = expand(value)
-		if key.ShortTag() != yaml.MergeTag {
-			out.Content = append(out.Content, expand(key), value)
-			continue
-		}
-		sources := []*yaml.Node{value}
-		if value.Kind == yaml.SequenceNode {
-			sources = value.Content
-		}
-		for _, source := range sources {
-			for k, v := range pairs(source) {
-				if field(node, k.Value) == nil && field(&out, k.Value) == nil {
-					out.Content = append(out.Content, k, v)
-				}
-			}
-		}
-	}
+	out.Content = slices.Clone(node.Content)
 	return &out
 }
 
-// restyle turns nodes that were parsed from JSON into YAML as people write it.
+// restyle turns a node that was parsed from JSON into YAML as people write it.
 func restyle(node *yaml.Node) {
 	node.Style = 0
 	// Kubernetes reads YAML 1.1, in which a bare "on" or "y" is no string.
-	if node.ShortTag() == yaml.NodeTagString && !strings.Contains(node.Value, "\n") && yaml.IsValueNonString(node.Value) {
+	if node.Tag == yaml.NodeTagString && (node.Value == "<<" || slices.Contains(yes, node.Value) || slices.Contains(no, node.Value)) {
 		node.Style = yaml.DoubleQuotedStyle
 	}
-	for _, child := range node.Content {
-		restyle(child)
-	}
 }
 
-// apply carries out an "add" operation on a pod.
-func apply(pod *yaml.Node, op inject.Operation) error {
-	value, err := toNode(op.Value)
-	if err != nil {
-		return err
-	}
-	steps := strings.Split(op.Path, "/")[1:]
-	parent := pod
-	for _, step := range steps[:len(steps)-1] {
-		if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i < len(parent.Content) {
-			parent = parent.Content[i]
-		} else if parent = field(parent, pointerUnescaper.Replace(step)); parent == nil {
-			return fmt.Errorf("the pod has no parent for %s", op.Path)
-		}
-	}
-	if value.Kind != yaml.ScalarNode || len(parent.Content) == 0 || strings.Contains(value.Value, "\n") {
-		parent.Style &^= yaml.FlowStyle
-	}
-
-	last := pointerUnescaper.Replace(steps[len(steps)-1])
-	if parent.Kind == yaml.SequenceNode {
-		i, err := strconv.Atoi(last)
-		if err != nil { // "-" is the end.
-			i = len(parent.Content)
-		}
-		parent.Content = slices.Insert(parent.Content, i, value)
-	} else if old := field(parent, last); old != nil {
-		if value.Kind == yaml.ScalarNode {
-			value.LineComment = old.LineComment
-		}
-		*old = *value
-	} else {
-		key := &yaml.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagString, Value: last}
-		restyle(key)
-		parent.Content = append(parent.Content, key, value)
-	}
-	return nil
+func stringNode(value string) *yaml.Node {
+	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: yaml.NodeTagString, Value: value}
+	restyle(node)
+	return node
 }
 
-// toNode goes through JSON, which has the field names and order that Kubernetes' types give.
-func toNode(value any) (*yaml.Node, error) {
+// nodeCache holds nodes by their JSON. Most pods get the same wiring, so thousands of them can share it.
+type nodeCache map[string]*yaml.Node
+
+// of goes through JSON, which has the field names and order that Kubernetes' types give. The node must not be changed.
+func (c nodeCache) of(value any) (*yaml.Node, error) {
 	data, err := json.Marshal(value)
-	if err != nil {
-		return nil, err
+	if node, ok := c[string(data)]; ok || err != nil {
+		return node, err
 	}
 	var document yaml.Node
-	if err := yaml.Unmarshal(data, &document); err != nil {
+	if err := yaml.Unmarshal(jsonAsYAML(data), &document); err != nil {
 		return nil, err
 	}
-	restyle(document.Content[0])
+	walk(&document, func(node *yaml.Node) {
+		restyle(node)
+		node.Line, node.Column = 0, 0
+	})
+	c[string(data)] = document.Content[0]
 	return document.Content[0], nil
 }

@@ -20,7 +20,7 @@ type Pool struct {
 func Pools(documents []*Document, table *machineconfig.Table, cluster gke.Cluster) (pools []Pool, _ error) {
 	var errs []error
 	for _, o := range Objects(documents) {
-		if o.Kind() != "GPUPool" {
+		if !o.Is(v1alpha1.GroupVersion.Group, "GPUPool") {
 			continue
 		}
 		pool, bad, err := decodeAs[v1alpha1.GPUPool](o.node, decodeStrictly)

@@ -15,14 +15,19 @@ import (
 
 // Queue returns the Kueue queue that the template's pods wait in, or "".
 func (t Template) Queue() string {
-	return cmp.Or(text(t.Object.node, "metadata", "labels", kueue.QueueLabel), text(t.node, "metadata", "labels", kueue.QueueLabel))
+	return cmp.Or(scalar(t.Object.node, "metadata", "labels", kueue.QueueLabel), scalar(t.node, "metadata", "labels", kueue.QueueLabel))
+}
+
+type queueKey struct {
+	kind string
+	client.ObjectKey
 }
 
 // Queues prefers an object of the input, which is about to be applied, to the cluster's.
 func (s *Surroundings) Queues() kueue.Getter {
 	return func(ctx context.Context, kind string, key client.ObjectKey) (*kueue.Object, error) {
-		if i := slices.IndexFunc(s.objects, func(o Object) bool { return o.Kind() == kind && o.Name() == key.Name }); i >= 0 {
-			return Decode[kueue.Object](s.objects[i])
+		if o, ok := s.queues[queueKey{kind, key}]; ok {
+			return Decode[kueue.Object](o)
 		}
 		if s.LiveQueues == nil {
 			return nil, errors.New("it is not in the input")

@@ -1,148 +1,155 @@
-// Package manifest wires the pods in YAML files, keeping their comments and key order.
+// Package manifest reads and edits the pods in YAML files, keeping their meaning, comments and key order.
+//
+// Read gives documents, whose Objects have Templates. A template is edited with Apply, and Render writes the result.
 package manifest
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"regexp"
-	"strconv"
+	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
-
-var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 
 // Document is one YAML document, or one JSON object, of a file.
 type Document struct {
 	filename string
-	node     *yaml.Node
-	indent   yaml.SequenceIndentStyle
-	// warnings are about the text, and were found while reading it.
+	part
+	indent yaml.SequenceIndentStyle
+	// source is the document as it was written. tree is as kubectl reads it, and takes the edits.
+	source, tree *yaml.Node
+	// edited is set once the text no longer stands for the tree.
+	edited  bool
+	objects []Object
+	// optIn is the value that OptIn gave, for pods that have no template here.
+	optIn string
+	// nodes is shared by all the documents of the input.
+	nodes nodeCache
+	// needed holds new objects that the document depends on.
+	needed []*yaml.Node
+	// warnings were found while reading.
 	warnings []string
 }
 
-func (d *Document) root() *yaml.Node { return d.node.Content[0] }
+func (d *Document) root() *yaml.Node { return d.tree.Content[0] }
 
 // at places a message.
 func (d *Document) at(node *yaml.Node, format string, args ...any) string {
 	return fmt.Sprintf("%s:%d: %s", d.filename, node.Line, fmt.Sprintf(format, args...))
 }
 
-// Read parses the files, of which "-" is stdin.
-func Read(filenames []string, stdin io.Reader) (documents []*Document, _ error) {
-	for _, filename := range filenames {
-		name, data, err := readFile(filename, stdin)
-		if err != nil {
+// Read parses files and folders. The name "-" is stdin.
+func Read(paths []string, stdin io.Reader) (documents []*Document, _ error) {
+	var l loader
+	for _, path := range paths {
+		if err := l.load(path, stdin); err != nil {
 			return nil, err
 		}
-		parsed, err := parse(name, data)
-		if err != nil {
+	}
+	budget, nodes := newBudget(), nodeCache{}
+	for _, f := range l.files {
+		parsed, err := f.parse(budget, nodes)
+		if errors.Is(err, errNoManifest) {
+			l.leftOut = append(l.leftOut, f.name)
+		} else if err != nil {
 			return nil, err
 		}
 		documents = append(documents, parsed...)
 	}
-	if len(documents) == 0 {
+	if len(documents) == 0 && len(l.leftOut) > 0 {
+		return nil, fmt.Errorf("no file holds a Kubernetes object (%s); if this is a Helm chart or a kustomization, render it and pass that with -f -", some(l.leftOut))
+	} else if len(documents) == 0 {
 		return nil, errors.New("the input is empty; give a manifest with a pod or a workload")
+	}
+	if slices.Sort(l.leftOut); len(l.leftOut) > 0 {
+		documents[0].warnings = append(documents[0].warnings, "these files hold no Kubernetes object, and are left out: "+some(l.leftOut))
 	}
 	return documents, nil
 }
 
-func readFile(filename string, stdin io.Reader) (name string, data []byte, err error) {
-	if filename == "-" {
-		data, err = readAll("stdin", stdin)
-		return "stdin", data, err
-	}
-	file, err := os.Open(filename)
-	if err != nil {
-		return "", nil, err
-	}
-	defer file.Close()
-	data, err = readAll(filename, file)
-	return filename, data, err
-}
+func some(names []string) string { return strings.Join(names, ", ") }
 
-// part is some of a file's text, and how many lines come before it.
-type part struct {
-	text  []byte
-	lines int
-}
+var (
+	errNoManifest = errors.New("no manifest")
+	kindAtTheTop  = regexp.MustCompile(`(?m)^kind:|^\s*"kind":`)
+)
 
-func parse(filename string, data []byte) (documents []*Document, _ error) {
-	// PowerShell's > writes UTF-16, and Notepad a byte order mark.
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w; save it as UTF-8", filename, err)
-	}
-	data = bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n"))
-	if err := checkDensity(filename, data); err != nil {
-		return nil, err
-	}
-	parts, isJSON := splitJSON(data)
+func (f file) parse(budget *budget, nodes nodeCache) (documents []*Document, _ error) {
+	parts, isJSON := splitJSON(f.text)
 	if !isJSON {
-		parts = []part{{text: data}}
+		parts = splitYAML(f.text)
 	}
-	indent := yaml.SequenceIndentStyle(yaml.DeriveSeqIndentStyle(string(data)))
-	budget := newBudget()
+	indent := yaml.SequenceIndentStyle(yaml.DeriveSeqIndentStyle(string(f.text)))
 	for _, part := range parts {
-		for decoder := yaml.NewDecoder(bytes.NewReader(part.text)); ; {
-			d := &Document{filename: filename, node: &yaml.Node{}, indent: indent}
-			if err := decoder.Decode(d.node); errors.Is(err, io.EOF) {
-				break
-			} else if err != nil {
-				return nil, syntaxError(filename, err)
+		d := &Document{filename: f.name, part: part, indent: indent, edited: isJSON, nodes: nodes}
+		if err := d.parse(); err != nil {
+			// A broken manifest must not go unnoticed, but a Helm template is none yet.
+			if f.found && (!kindAtTheTop.Match(f.text) || bytes.Contains(f.text, []byte("{{"))) {
+				return nil, errNoManifest
 			}
-			if d.root().ShortTag() == yaml.NodeTagNull {
-				continue
-			}
-			if isJSON {
-				restyle(d.root())
-				shiftLines(d.root(), part.lines)
-			}
-			if err := d.check(budget); err != nil {
-				return nil, err
-			}
+			return nil, err
+		}
+		if d.source != nil {
 			documents = append(documents, d)
 		}
 	}
+	// One object makes the file a manifest, and all its documents must then be objects.
+	if f.found && !slices.ContainsFunc(documents, func(d *Document) bool { return isForACluster(d.source.Content[0]) }) {
+		return nil, errNoManifest
+	}
+	for _, d := range documents {
+		if err := d.interpret(budget); err != nil {
+			if f.found && bytes.Contains(d.text, []byte("{{")) && errors.Is(err, errComplexKey) {
+				return nil, errNoManifest
+			}
+			return nil, err
+		}
+	}
 	return documents, nil
 }
 
-// splitJSON returns the objects of a JSON stream.
-func splitJSON(data []byte) (parts []part, isJSON bool) {
-	var lines int
-	var counted int64
-	for decoder := json.NewDecoder(bytes.NewReader(data)); ; {
-		var object json.RawMessage
-		if err := decoder.Decode(&object); err != nil {
-			return parts, errors.Is(err, io.EOF)
+// isForACluster tells an object from a chart's values, and from a tool's settings, such as a kustomization or a kubeconfig.
+func isForACluster(node *yaml.Node) bool {
+	has := func(key string) bool { return field(node, key) != nil }
+	return has("apiVersion") && has("kind") && (has("metadata") || has("items") || has("<<")) &&
+		!strings.HasPrefix(scalar(node, "apiVersion"), "kustomize.config.k8s.io/")
+}
+
+// parse leaves the source nil if the document is empty.
+func (d *Document) parse() error {
+	node, err := parseOne(d.text)
+	if err != nil {
+		// The library counts lines from the start of what it is given.
+		_, err = parseOne(append(bytes.Repeat([]byte("\n"), d.lines), d.text...))
+		return syntaxError(d.filename, err)
+	}
+	if len(node.Content) > 0 && node.Content[0].ShortTag() != yaml.NodeTagNull {
+		d.source = node
+		walk(node, func(n *yaml.Node) { n.Line += d.lines })
+		if d.isJSON {
+			walk(node, restyle)
 		}
-		start := decoder.InputOffset() - int64(len(object))
-		lines, counted = lines+bytes.Count(data[counted:start], []byte("\n")), start
-		parts = append(parts, part{jsonString.ReplaceAllFunc(object, requote), lines})
 	}
+	return nil
 }
 
-func shiftLines(node *yaml.Node, by int) {
-	node.Line += by
-	for _, child := range node.Content {
-		shiftLines(child, by)
+func parseOne(text []byte) (*yaml.Node, error) {
+	decoder, node := yaml.NewDecoder(bytes.NewReader(text)), &yaml.Node{}
+	err := decoder.Decode(node)
+	if err == nil {
+		// Whatever follows would be lost.
+		if err = decoder.Decode(&yaml.Node{}); err == nil {
+			err = errors.New("a document starts within a line; put each --- on a line of its own")
+		}
 	}
-}
-
-// requote writes a JSON string without the escapes that YAML lacks: \/ and surrogate pairs.
-func requote(literal []byte) []byte {
-	var text string
-	if err := json.Unmarshal(literal, &text); err != nil {
-		return literal
+	if errors.Is(err, io.EOF) {
+		return node, nil
 	}
-	return strconv.AppendQuote(nil, text)
+	return nil, err
 }
 
 // ofSyntax matches the YAML library's syntax errors when they lack a line, as they do on the first.
@@ -163,39 +170,23 @@ func syntaxError(filename string, err error) error {
 	return fmt.Errorf("%s: %s", filename, message)
 }
 
-func (d *Document) check(budget *budget) error {
-	if err := budget.spend(d, d.root(), 0); err != nil {
+// interpret works out the tree and its objects.
+func (d *Document) interpret(budget *budget) (err error) {
+	if err := budget.spend(d, d.source, 0); err != nil {
 		return err
 	}
-	if field(d.root(), "kind") == nil && field(d.root(), "<<") == nil {
+	if d.tree, err = d.expand(d.source, true); err != nil {
+		return err
+	}
+	if field(d.root(), "kind") == nil {
 		return errors.New(d.at(d.root(), "this is not a Kubernetes object: it has no kind"))
 	}
-	d.dropRepeatedKeys(d.root())
-	// Only a full decode finds a bad merge key, or a value that does not fit its tag.
-	if err := d.node.Decode(new(any)); err != nil {
-		return syntaxError(d.filename, err)
-	}
-	return nil
-}
-
-// dropRepeatedKeys keeps the last of each, as kubectl does.
-func (d *Document) dropRepeatedKeys(node *yaml.Node) {
-	if node.Kind == yaml.MappingNode {
-		last := map[string]*yaml.Node{}
-		for key := range pairs(node) {
-			last[key.Value] = key
+	// JSON has only one reading.
+	if !d.isJSON {
+		if err := agree(d.text, d.tree); err != nil {
+			return errors.New(d.at(d.root(), "%v; write that value in a plainer way", err))
 		}
-		var kept []*yaml.Node
-		for key, value := range pairs(node) {
-			if winner := last[key.Value]; winner == key {
-				kept = append(kept, key, value)
-			} else {
-				d.warnings = append(d.warnings, d.at(key, "%q is given again on line %d, which wins; remove one", key.Value, winner.Line))
-			}
-		}
-		node.Content = kept
 	}
-	for _, child := range node.Content {
-		d.dropRepeatedKeys(child)
-	}
+	d.objects = d.objectsIn(d.root(), Object{})
+	return budget.spendTemplates(d)
 }

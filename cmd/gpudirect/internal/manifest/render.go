@@ -5,75 +5,75 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pmezard/go-difflib/difflib"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
 const separator = "---\n"
 
-// Rendered is the input's files before and after wiring. Both are as we format them, so they differ only
-// by the wiring.
+// Rendered is the input's files before and after their edits. A document with no edit is as it was written. One
+// with edits is as we format it on both sides, so that they differ only by the edits.
 type Rendered []renderedFile
 
 type renderedFile struct {
-	name          string
-	before, after []string
+	name   string
+	pieces []piece
 }
 
-// add appends a document to the file of d. One that is new has no original.
-func (r *Rendered) add(d *Document, original, result *yaml.Node) error {
-	if len(*r) == 0 || (*r)[len(*r)-1].name != d.filename {
-		*r = append(*r, renderedFile{name: d.filename})
-	}
-	file := &(*r)[len(*r)-1]
-	write := func(node *yaml.Node, documents *[]string) error {
-		if node == nil {
-			return nil
-		}
-		text, err := yaml.MarshalWithOptions(encodable(node), &yaml.EncoderOptions{SeqIndent: d.indent})
-		*documents = append(*documents, string(text))
-		return err
-	}
-	return errors.Join(write(original, &file.before), write(result, &file.after))
-}
-
-// encodable avoids two faults of the encoder: it writes "<<" as "!!merge <<", and it adds a line break
-// before each indented line of a folded string.
-func encodable(node *yaml.Node) *yaml.Node {
-	if node.Tag == yaml.MergeTag {
-		node.Tag = ""
-	}
-	if node.Style&yaml.FoldedStyle != 0 && strings.Contains(node.Value, "\n") {
-		node.Style = node.Style&^yaml.FoldedStyle | yaml.LiteralStyle
-	}
-	for _, child := range node.Content {
-		encodable(child)
-	}
-	return node
-}
-
-// YAML returns every document, wired.
-func (r Rendered) YAML() string {
-	var documents []string
-	for _, file := range r {
-		documents = append(documents, file.after...)
-	}
-	return strings.Join(documents, separator)
-}
-
-// Diff returns a unified diff for each file that changed.
-func (r Rendered) Diff() (string, error) {
-	var diff strings.Builder
-	for _, file := range r {
-		text, err := difflib.GetUnifiedDiffString(difflib.UnifiedDiff{
-			FromFile: file.name, A: slices.Collect(strings.Lines(strings.Join(file.before, separator))),
-			ToFile: file.name + " (wired)", B: slices.Collect(strings.Lines(strings.Join(file.after, separator))),
-			Context: 3,
-		})
+// Render writes the documents. It fails rather than write what kubectl would read otherwise.
+func Render(documents []*Document) (r Rendered, _ error) {
+	for i, d := range documents {
+		pieces, err := d.render()
 		if err != nil {
-			return "", err
+			return nil, errors.New(d.at(d.root(), "this cannot be written again with the same meaning: %v; write that value in a plainer way", err))
 		}
-		diff.WriteString(text)
+		if i == 0 || documents[i-1].filename != d.filename {
+			r = append(r, renderedFile{d.filename, pieces})
+		} else {
+			file := &r[len(r)-1]
+			file.pieces = append(append(file.pieces, piece{separator, separator}), pieces...)
+		}
 	}
-	return diff.String(), nil
+	return r, nil
+}
+
+// render puts what a document needs ahead of it, or after it if it is a List, which may hold their Namespace.
+func (d *Document) render() ([]piece, error) {
+	if !d.edited && len(d.needed) == 0 {
+		return []piece{{string(d.text), string(d.text)}}, nil
+	}
+	e := encoder{d.indent}
+	pieces, err := e.pieces(d.source, d.tree)
+	if err != nil {
+		return nil, err
+	}
+	var needed []piece
+	for _, node := range d.needed {
+		p, err := e.piece(&yaml.Node{}, node)
+		if err != nil {
+			return nil, err
+		}
+		if field(d.root(), "items") != nil {
+			pieces = append(pieces, piece{after: separator + p.after})
+		} else {
+			needed = append(needed, piece{after: p.after + separator})
+		}
+	}
+	return slices.Concat(needed, pieces), nil
+}
+
+// YAML returns every document, with its edits.
+func (r Rendered) YAML() string {
+	var files []string
+	for _, file := range r {
+		files = append(files, after(file.pieces))
+	}
+	return strings.Join(files, separator)
+}
+
+func after(pieces []piece) string {
+	texts := make([]string, len(pieces))
+	for i, p := range pieces {
+		texts[i] = p.after
+	}
+	return strings.Join(texts, "")
 }

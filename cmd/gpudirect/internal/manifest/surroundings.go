@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke"
@@ -27,7 +29,7 @@ type Surroundings struct {
 	// LiveQueues reads its Kueue objects.
 	LiveQueues kueue.Getter
 
-	objects    []Object
+	queues     map[queueKey]Object
 	namespaces map[string]metav1.ObjectMeta
 	templates  map[string][]inject.ClaimTemplate
 	pools      []*v1alpha1.GPUPool
@@ -49,19 +51,20 @@ func (s *Surroundings) Declare(documents []*Document) error {
 		s.pools = append(s.pools, pool.GPUPool)
 	}
 	var errs []error
-	s.objects = Objects(documents)
-	for _, o := range s.objects {
-		switch o.Kind() {
-		case "Namespace":
+	s.queues = map[queueKey]Object{}
+	for _, o := range Objects(documents) {
+		switch {
+		case o.Is(kueue.Group, "LocalQueue"):
+			s.queues[queueKey{o.kind, client.ObjectKey{Namespace: s.NamespaceOf(o), Name: o.Name()}}] = o
+		case o.Is(kueue.Group, "ClusterQueue"), o.Is(kueue.Group, "ResourceFlavor"):
+			s.queues[queueKey{o.kind, client.ObjectKey{Name: o.Name()}}] = o
+		case o.Is("", "Namespace"):
 			// Read as text, since a bare true is no reason to give up on a Namespace.
-			s.namespaces[o.Name()] = metav1.ObjectMeta{Labels: texts(o.node, "metadata", "labels"), Annotations: texts(o.node, "metadata", "annotations")}
-		case "Network":
+			s.namespaces[o.Name()] = metav1.ObjectMeta{Labels: scalars(o.node, "metadata", "labels"), Annotations: scalars(o.node, "metadata", "annotations")}
+		case o.Is(networkv1.GroupName, "Network"):
 			s.networks = append(s.networks, o.Name())
-		case "ResourceClaimTemplate":
-			// Earlier versions of the API have another shape.
-			if text(o.node, "apiVersion") != resourcev1.SchemeGroupVersion.String() {
-				continue
-			}
+		// Earlier versions of the API have another shape.
+		case o.kind == "ResourceClaimTemplate" && o.apiVersion == resourcev1.SchemeGroupVersion.String():
 			template, err := Decode[resourcev1.ResourceClaimTemplate](o)
 			if errs = append(errs, err); err == nil {
 				s.declareTemplate(s.NamespaceOf(o), template)

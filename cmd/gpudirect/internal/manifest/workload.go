@@ -2,69 +2,15 @@ package manifest
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 
-	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
-
-// Object is a Kubernetes object in a document: the document itself, or an item of a List.
-type Object struct {
-	node     *yaml.Node
-	document *Document
-}
-
-// Objects returns those of all the documents, with anchors written out.
-func Objects(documents []*Document) (objects []Object) {
-	for _, d := range documents {
-		objects = append(objects, d.objects(expand(d.root()))...)
-	}
-	return objects
-}
-
-func (d *Document) objects(node *yaml.Node) (objects []Object) {
-	items := field(node, "items")
-	if items == nil || !strings.HasSuffix(text(node, "kind"), "List") {
-		return []Object{{node, d}}
-	}
-	for _, item := range items.Content {
-		objects = append(objects, d.objects(item)...)
-	}
-	return objects
-}
-
-func (o Object) String() string {
-	return strings.TrimSpace(o.Kind() + " " + cmp.Or(o.Name(), text(o.node, "metadata", "generateName")))
-}
-
-// Kind returns the object's kind.
-func (o Object) Kind() string { return text(o.node, "kind") }
-
-// Name returns the object's name.
-func (o Object) Name() string { return text(o.node, "metadata", "name") }
-
-// Namespace returns the object's namespace, or "" if it gives none.
-func (o Object) Namespace() string { return text(o.node, "metadata", "namespace") }
-
-// Where returns the object's file, line, kind and name.
-func (o Object) Where() string { return o.document.at(o.node, "%s", o) }
-
-// Decode reads an object as kubectl would. The error names the file and the line at fault.
-func Decode[T any](o Object) (*T, error) { return decodeIn[T](o, o.node) }
-
-func decodeIn[T any](o Object, node *yaml.Node) (*T, error) {
-	value, bad, err := decodeAs[T](node, kjson.Unmarshal)
-	if err != nil {
-		return nil, errors.New(o.document.at(bad, "%s: %v", o, err))
-	}
-	return value, nil
-}
 
 // Template is a pod, or a workload's pod template.
 type Template struct {
@@ -78,13 +24,32 @@ type Template struct {
 func (o Object) Templates() []Template { return o.templatesIn(o.node, nil) }
 
 func (o Object) templatesIn(node *yaml.Node, parents []*yaml.Node) (templates []Template) {
-	if containers := field(node, "spec", "containers"); containers != nil && containers.Kind == yaml.SequenceNode {
+	if list(node, "spec", "containers") != nil {
+		// Another kind of this shape, such as KServe's ServingRuntime, has only some of a pod's fields.
+		if node == o.node && !o.Is("", "Pod") {
+			return nil
+		}
 		return []Template{{o, node, parents}}
 	}
+	parents = append(slices.Clip(parents), node)
 	for _, child := range node.Content {
-		templates = append(templates, o.templatesIn(child, append(slices.Clip(parents), node))...)
+		// What a cluster has written there is no template, whatever its shape.
+		if len(child.Content) > 0 && (node != o.node || (child != field(node, "status") && child != field(node, "metadata"))) {
+			templates = append(templates, o.templatesIn(child, parents)...)
+		}
 	}
 	return templates
+}
+
+// IsLiveAndWired reports whether this is a pod that was read from a cluster, where it has been wired.
+func (t Template) IsLiveAndWired() bool {
+	return t.IsPod() && scalar(t.node, "metadata", "uid") != "" && field(t.node, "metadata", "annotations", v1alpha1.InjectedAnnotation) != nil
+}
+
+// only returns a template that has one field of this one.
+func (t Template) only(key string) Template {
+	t.node = &yaml.Node{Kind: yaml.MappingNode, Line: t.node.Line, Content: []*yaml.Node{stringNode(key), field(t.node, key)}}
+	return t
 }
 
 // Where returns the template's file and line, and its object's kind and name.
@@ -98,7 +63,7 @@ func (t Template) Count() int64 {
 	// The bound keeps the product from overflowing.
 	const most = 1 << 20
 	number := func(node *yaml.Node, key string, otherwise int64) int64 {
-		if n, err := strconv.ParseInt(text(node, key), 10, 64); err == nil {
+		if n, err := strconv.ParseInt(scalar(node, key), 10, 64); err == nil {
 			return min(max(n, 0), most)
 		}
 		return otherwise
@@ -124,7 +89,7 @@ func DecodeTemplate[T any](t Template) (*T, error) { return decodeIn[T](t.Object
 func (t Template) Pod() (*inject.Pod, error) {
 	pod, err := DecodeTemplate[inject.Pod](t)
 	if err == nil && t.Object.Kind() == "JobSet" && pod.Spec.Hostname == "" {
-		pod.Spec.Hostname, pod.Spec.Subdomain = t.jobSetHostname(), cmp.Or(text(t.Object.node, "spec", "network", "subdomain"), t.Object.Name())
+		pod.Spec.Hostname, pod.Spec.Subdomain = t.jobSetHostname(), cmp.Or(scalar(t.Object.node, "spec", "network", "subdomain"), t.Object.Name())
 	}
 	return pod, err
 }
@@ -133,11 +98,11 @@ func (t Template) Pod() (*inject.Pod, error) {
 func (t Template) jobSetHostname() string {
 	name, last := t.Object.Name(), map[string]int{}
 	for _, parent := range t.parents {
-		if job := text(parent, "name"); job != "" {
+		if job := scalar(parent, "name"); job != "" {
 			name += "-" + job
 		}
 		for _, key := range []string{"replicas", "completions"} {
-			if n, err := strconv.Atoi(text(parent, key)); err == nil && n > 0 {
+			if n, err := strconv.Atoi(scalar(parent, key)); err == nil && n > 0 {
 				last[key] = n - 1
 			}
 		}
@@ -154,15 +119,16 @@ func (o Object) MisplacedOptIns() (messages []string) {
 			return []string{o.document.at(key, "%s: %s has no effect here; put it on the pod template of the runtime that it uses", o, key.Value)}
 		}
 	}
-	var seen []*yaml.Node
+	settled := map[*yaml.Node]bool{}
 	for _, t := range templates {
 		for _, parent := range t.parents {
-			key := optInKey(field(parent, "metadata"))
-			optsIn := func(other Template) bool {
-				return slices.Contains(other.parents, parent) && other.OptsIn()
-			}
-			if key != nil && !slices.Contains(seen, key) && !slices.ContainsFunc(templates, optsIn) {
-				seen = append(seen, key)
+			settled[parent] = settled[parent] || t.OptsIn()
+		}
+	}
+	for _, t := range templates {
+		for _, parent := range t.parents {
+			if key := optInKey(field(parent, "metadata")); key != nil && !settled[parent] {
+				settled[parent] = true
 				messages = append(messages, o.document.at(key, "%s: %s has no effect here; move it to the pod template's metadata", o, key.Value))
 			}
 		}

@@ -1,0 +1,102 @@
+package manifest
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/gpudirect/gpudirect/webhook/inject"
+)
+
+var (
+	pointerEscaper   = strings.NewReplacer("~", "~0", "/", "~1")
+	pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
+)
+
+// Apply edits the template by a JSON patch of "add" and "remove" operations.
+func (t Template) Apply(patch ...inject.Operation) error {
+	for _, op := range patch {
+		t.Object.document.edited = true
+		if err := apply(t.node, op, t.Object.document.nodes); err != nil {
+			return fmt.Errorf("%s: %w", t.Where(), err)
+		}
+	}
+	return nil
+}
+
+// Annotate sets an annotation of the template.
+func (t Template) Annotate(key, value string) error {
+	var patch []inject.Operation
+	for _, path := range [][]string{{"metadata"}, {"metadata", "annotations"}} {
+		if node := field(t.node, path...); node == nil || node.Tag == yaml.NodeTagNull {
+			patch = append(patch, inject.Operation{Op: "add", Path: "/" + strings.Join(path, "/"), Value: struct{}{}})
+		}
+	}
+	return t.Apply(append(patch, inject.Operation{Op: "add", Path: "/metadata/annotations/" + pointerEscaper.Replace(key), Value: value})...)
+}
+
+// apply copies each node on its way down, since pods share the nodes that were added to them.
+func apply(parent *yaml.Node, op inject.Operation, nodes nodeCache) error {
+	steps := strings.Split(op.Path, "/")[1:]
+	for _, step := range steps[:len(steps)-1] {
+		i, found := indexOf(parent, step)
+		if !found {
+			return fmt.Errorf("the pod has no parent for %s", op.Path)
+		}
+		parent.Content[i] = clone(parent.Content[i])
+		parent = parent.Content[i]
+	}
+	last := steps[len(steps)-1]
+	i, found := indexOf(parent, last)
+	if op.Op == "remove" {
+		if !found {
+			return fmt.Errorf("the pod has no %s", op.Path)
+		}
+		parent.Content = slices.Delete(parent.Content, i+1-entryWidth(parent), i+1)
+		return nil
+	}
+	value, err := nodes.of(op.Value)
+	if err != nil {
+		return err
+	}
+	if value.Kind != yaml.ScalarNode || len(parent.Content) == 0 || strings.Contains(value.Value, "\n") {
+		parent.Style &^= yaml.FlowStyle
+	}
+	switch {
+	case parent.Kind == yaml.SequenceNode:
+		parent.Content = slices.Insert(parent.Content, i, value)
+	case found:
+		if value = clone(value); value.Kind == yaml.ScalarNode {
+			value.LineComment = parent.Content[i].LineComment
+		}
+		parent.Content[i] = value
+	default:
+		parent.Content = append(parent.Content, stringNode(pointerUnescaper.Replace(last)), value)
+	}
+	return nil
+}
+
+// indexOf returns where in a node's content a step of a JSON pointer leads, or the content's end.
+func indexOf(parent *yaml.Node, step string) (_ int, found bool) {
+	if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
+		return i, true
+	}
+	name := pointerUnescaper.Replace(step)
+	for i := 0; parent.Kind == yaml.MappingNode && i < len(parent.Content); i += 2 {
+		if parent.Content[i].Value == name {
+			return i + 1, true
+		}
+	}
+	return len(parent.Content), false
+}
+
+// entryWidth is how many nodes of its content make one entry of a collection.
+func entryWidth(node *yaml.Node) int {
+	if node.Kind == yaml.MappingNode {
+		return 2
+	}
+	return 1
+}

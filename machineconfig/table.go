@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/gpudirect/gpudirect/machineconfig/internal/overlay"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // Table is a validated machine table. Treat it as read-only; it is then safe for concurrent use.
@@ -46,7 +46,7 @@ func (t *Table) SortedMachines() []*Machine {
 
 // Machine finds a machine by name, alias or instance type, whatever the letter case.
 func (t *Table) Machine(name string) (*Machine, error) {
-	name = strings.ToLower(strings.TrimSpace(name))
+	name = text.Normalize(name)
 	if m, ok := t.Machines[name]; ok {
 		return m, nil
 	}
@@ -57,7 +57,7 @@ func (t *Table) Machine(name string) (*Machine, error) {
 		}
 		known = append(append(known, m.Name), m.Aliases...)
 	}
-	return nil, fmt.Errorf("no machine %q is in the table; %s", name, overlay.Suggest(name, known))
+	return nil, fmt.Errorf("no machine %q is in the table; %s", name, text.Suggest(name, known))
 }
 
 // StackOf returns a machine's stack with the machine's overrides, or nil if it has none.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig/internal/overlay"
 )
 
@@ -72,7 +73,7 @@ func (v *validator) syntax(at overlay.Path, value string, check func(string) []s
 }
 
 func (v *validator) oneOf(at overlay.Path, value, what string, known []string) bool {
-	return slices.Contains(known, value) || v.require(false, at, "%q is not %s; %s", value, what, overlay.Suggest(value, known))
+	return slices.Contains(known, value) || v.require(false, at, "%q is not %s; %s", value, what, text.Suggest(value, known))
 }
 
 // uniqueNames reports a clash at both ends, since only one of them may be in the admin's file.

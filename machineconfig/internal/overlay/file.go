@@ -1,12 +1,9 @@
 package overlay
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 	"strings"
-
-	"github.com/agnivade/levenshtein"
 )
 
 // Path leads from a document's root to a value, by keys and list indexes.
@@ -47,14 +44,4 @@ func (f *File) Errorf(at Path, format string, args ...any) error {
 		where += ": " + at.String()
 	}
 	return fmt.Errorf("%s: %s", where, fmt.Sprintf(format, args...))
-}
-
-// Suggest returns a question that offers the known word nearest to a misspelt one.
-func Suggest(word string, known []string) string {
-	if len(known) == 0 {
-		return "there are none"
-	}
-	distance := func(k string) int { return levenshtein.ComputeDistance(strings.ToLower(word), strings.ToLower(k)) }
-	nearest := slices.MinFunc(known, func(a, b string) int { return cmp.Or(distance(a)-distance(b), cmp.Compare(a, b)) })
-	return fmt.Sprintf("did you mean %q?", nearest)
 }

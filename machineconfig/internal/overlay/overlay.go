@@ -19,6 +19,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
@@ -50,33 +52,12 @@ func (d Decoder) Apply(target any, filename string, data []byte) (*File, error) 
 			err = document.Decode(new(any))
 		}
 		if err != nil {
-			return w.File, syntaxError(filename, err)
+			return w.File, text.YAMLError(filename, err)
 		}
 		if err := w.value(reflect.ValueOf(target).Elem(), document.Content[0], nil); err != nil {
 			return w.File, err
 		}
 	}
-}
-
-// ofSyntax matches the YAML library's syntax errors when they lack a line, as they do on the first.
-var ofSyntax = regexp.MustCompile(`^((found|did not find|could not find) |[a-z ]+ not allowed in this context)`)
-
-// syntaxError turns the YAML library's "yaml: line 3: cause" into "file:3: cause".
-func syntaxError(filename string, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if typeErr, ok := errors.AsType[*yaml.TypeError](err); ok {
-		message = typeErr.Errors[0]
-	}
-	if strings.Contains(message, "cannot start any token") {
-		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
-	}
-	if ofSyntax.MatchString(message) {
-		message = "line 1: " + message
-	}
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		return fmt.Errorf("%s:%s", filename, rest)
-	}
-	return fmt.Errorf("%s: %s", filename, message)
 }
 
 type walker struct {
@@ -198,7 +179,7 @@ func (w walker) field(v reflect.Value, e entry, at Path) error {
 	fields := fieldsOf(v)
 	field, ok := fields[e.key.Value]
 	if !ok {
-		return w.Errorf(at, "unknown field; %s", Suggest(e.key.Value, slices.Collect(maps.Keys(fields))))
+		return w.Errorf(at, "unknown field; %s", text.Suggest(e.key.Value, slices.Collect(maps.Keys(fields))))
 	}
 	return w.value(field, e.value, at)
 }
@@ -215,7 +196,7 @@ func (w walker) mapEntry(m reflect.Value, e entry, at Path) error {
 	// A nil *string stays in the map, where it hides the same key of another map.
 	if isNull(e.value) && !isBlank(e.value) && elem.Type() != reflect.TypeFor[*string]() {
 		if !m.MapIndex(key).IsValid() {
-			return w.Errorf(at, "there is no such entry to remove; %s", Suggest(e.key.Value, keysOf(m)))
+			return w.Errorf(at, "there is no such entry to remove; %s", text.Suggest(e.key.Value, keysOf(m)))
 		}
 		m.SetMapIndex(key, reflect.Value{})
 		return nil
@@ -238,7 +219,7 @@ func (w walker) mapEntry(m reflect.Value, e entry, at Path) error {
 func (w walker) inherit(elem, m reflect.Value, name string, at Path) error {
 	base := m.MapIndex(reflect.ValueOf(name))
 	if !base.IsValid() {
-		return w.Errorf(at, "%q is neither built in nor defined above; %s", name, Suggest(name, keysOf(m)))
+		return w.Errorf(at, "%q is neither built in nor defined above; %s", name, text.Suggest(name, keysOf(m)))
 	}
 	data, err := json.Marshal(base.Interface())
 	if err != nil {

@@ -1,0 +1,128 @@
+package finding
+
+// Code names a kind of finding. It is the reason of an event, a label of a metric and a heading in
+// docs/troubleshooting.md, so one that has been released never changes.
+type Code string
+
+// Topic groups the codes that come from a pod's surroundings.
+type Topic string
+
+// The topics.
+const (
+	TopicRelease     Topic = "PluginRelease"
+	TopicNetworks    Topic = "Networks"
+	TopicQueue       Topic = "Queue"
+	TopicPodSecurity Topic = "PodSecurity"
+	TopicMesh        Topic = "ServiceMesh"
+	TopicHostname    Topic = "Hostname"
+)
+
+// Refusals.
+var (
+	InvalidValue      = refusal("InvalidValue")
+	TooLarge          = refusal("TooLarge")
+	NoMachine         = refusal("NoMachine")
+	AmbiguousMachine  = refusal("AmbiguousMachine")
+	PartialNode       = refusal("PartialNode")
+	NoPool            = refusal("NoPool")
+	AmbiguousPool     = refusal("AmbiguousPool")
+	NetworkMissing    = refusal("NetworkMissing")
+	AmbiguousNetworks = refusal("AmbiguousNetworks")
+	NetworkConflict   = refusal("NetworkConflict")
+	MountConflict     = refusal("MountConflict")
+	EnvMismatch       = refusal("EnvMismatch")
+	DaemonConflict    = refusal("DaemonConflict")
+	NeedsPrivilege    = refusal("NeedsPrivilege")
+)
+
+// Warnings about what the pod asks for, and where it goes.
+var (
+	UnknownKey            = warning("UnknownKey", "")
+	PartOfNode            = warning("PartOfNode", "")
+	SplitGPUs             = warning("SplitGPUs", "")
+	MachineAssumed        = warning("MachineAssumed", "")
+	TimeSliced            = warning("TimeSliced", "")
+	NoProvisioningRequest = warning("NoProvisioningRequest", "")
+	OpenPlacement         = warning("OpenPlacement", TopicQueue)
+)
+
+// Warnings about the plugin and its release.
+var (
+	DaemonMismatch      = warning("DaemonMismatch", TopicRelease)
+	UnknownRelease      = warning("UnknownRelease", TopicRelease)
+	InstallerMissing    = warning("InstallerMissing", TopicRelease)
+	InstallerMismatch   = warning("InstallerMismatch", TopicRelease)
+	InstallerRollingOut = warning("InstallerRollingOut", TopicRelease)
+	MixedReleases       = warning("MixedReleases", TopicRelease)
+	Unconfirmed         = warning("Unconfirmed", "")
+)
+
+// Warnings about the NICs.
+var (
+	NetworksAssumed = warning("NetworksAssumed", TopicNetworks)
+	NetworksIgnored = warning("NetworksIgnored", "")
+	ClaimAssumed    = warning("ClaimAssumed", "")
+	TooFewNICs      = warning("TooFewNICs", "")
+)
+
+// Warnings about the daemon.
+var (
+	DaemonNeverExits = warning("DaemonNeverExits", "")
+	RunsBeforeDaemon = warning("RunsBeforeDaemon", "")
+	MadePrivileged   = warning("MadePrivileged", "")
+	SidecarSized     = warning("SidecarSized", "")
+	SidecarSizeKept  = warning("SidecarSizeKept", "")
+	QoSLowered       = warning("QoSLowered", "")
+	SidecarUncounted = warning("SidecarUncounted", TopicQueue)
+)
+
+// Warnings about variables.
+var (
+	LibraryPathHidden = warning("LibraryPathHidden", "")
+	LibraryPathUnread = warning("LibraryPathUnread", "")
+	EnvFromHidden     = warning("EnvFromHidden", "")
+	EnvSkipped        = warning("EnvSkipped", "")
+	EnvDiffers        = warning("EnvDiffers", "")
+	CheckerMayAbort   = warning("CheckerMayAbort", "")
+)
+
+// Warnings about what is not ours to change.
+var (
+	ComputeDomainMissing = warning("ComputeDomainMissing", "")
+	ComputeDomainIgnored = warning("ComputeDomainIgnored", "")
+	PodSecurity          = warning("PodSecurity", TopicPodSecurity)
+	ServiceMesh          = warning("ServiceMesh", TopicMesh)
+	HostnameTooLong      = warning("HostnameTooLong", TopicHostname)
+)
+
+// Warnings about a whole workload, which only a manifest shows.
+var (
+	MisplacedOptIn   = warning("MisplacedOptIn", "")
+	NoPodTemplate    = warning("NoPodTemplate", "")
+	HalfWiredJob     = warning("HalfWiredJob", "")
+	PodFailurePolicy = warning("PodFailurePolicy", "")
+)
+
+type entry struct {
+	rank     int
+	severity Severity
+	topic    Topic
+}
+
+var entries = map[Code]entry{}
+
+func refusal(c Code) Code { entries[c] = entry{len(entries), Refusal, ""}; return c }
+
+func warning(c Code, topic Topic) Code { entries[c] = entry{len(entries), Warning, topic}; return c }
+
+// Topic returns "" for most codes.
+func (c Code) Topic() Topic { return entries[c].topic }
+
+// Codes returns every code with its severity.
+func Codes() map[Code]Severity {
+	codes := make(map[Code]Severity, len(entries))
+	for code, e := range entries {
+		codes[code] = e.severity
+	}
+	return codes
+}

@@ -1,0 +1,57 @@
+// Package text puts users' words into messages.
+package text
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+)
+
+// Normalize drops letter case and outer spaces, which no value of ours depends on.
+func Normalize(value string) string { return strings.ToLower(strings.TrimSpace(value)) }
+
+// Nearest returns the known word that is closest to a misspelt one. There must be at least one.
+func Nearest(word string, known []string) string {
+	word = strings.ToLower(Clip(word))
+	distance := func(k string) int { return levenshtein.ComputeDistance(word, strings.ToLower(k)) }
+	return slices.MinFunc(known, func(a, b string) int { return cmp.Or(distance(a)-distance(b), cmp.Compare(a, b)) })
+}
+
+// Suggest returns a question that offers the nearest known word.
+func Suggest(word string, known []string) string {
+	if len(known) == 0 {
+		return "there are none"
+	}
+	return fmt.Sprintf("did you mean %q?", Nearest(word, known))
+}
+
+// Quote makes a pod's text fit for a message. The API server drops a warning that holds a control character.
+func Quote(text string) string { return fmt.Sprintf("%q", Clip(text)) }
+
+// Clip bounds a pod's text, since an annotation can be 256 KiB long.
+func Clip(text string) string {
+	const limit = 100
+	if len(text) > limit {
+		return text[:limit] + "..."
+	}
+	return text
+}
+
+// List joins the first few of many names.
+func List(names []string, shown int) string {
+	if len(names) > shown {
+		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Count returns "1 pod" or "2 pods".
+func Count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}

@@ -150,7 +150,7 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 		if result, refusal := inject.Wire(&podSet.Template, q.table(), facts); refusal == nil && result.Stack == "" {
 			continue
 		}
-		choices, err := q.nodeLabelsFor(ctx, &w, object.GetNamespace(), podSet.Name)
+		choices, err := q.flavorsFor(ctx, &w, object.GetNamespace(), podSet.Name)
 		if err != nil {
 			return err
 		}
@@ -163,15 +163,15 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 	return nil
 }
 
-// nodeLabelsFor returns each set of node labels that Kueue may give a pod set: one, once it has reserved quota.
-func (q *queues) nodeLabelsFor(ctx context.Context, w *workload, namespace, podSet string) (choices []map[string]string, _ error) {
+// flavorsFor returns those that Kueue may give a pod set. Once it has reserved quota, all of its flavors count as one.
+func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet string) ([]kueue.Flavor, error) {
 	if assigned := w.flavorsOf(podSet); len(assigned) > 0 {
 		flavors, err := q.get.Flavors(ctx, assigned...)
 		labels := map[string]string{}
 		for _, flavor := range flavors {
 			maps.Copy(labels, flavor.NodeLabels)
 		}
-		return []map[string]string{labels}, client.IgnoreNotFound(err)
+		return []kueue.Flavor{{NodeLabels: labels}}, client.IgnoreNotFound(err)
 	}
 	var flavors []kueue.Flavor
 	var err error
@@ -179,28 +179,24 @@ func (q *queues) nodeLabelsFor(ctx context.Context, w *workload, namespace, podS
 		flavors, err = q.get.GPUFlavors(ctx, namespace, w.Spec.QueueName)
 	}
 	if w.Spec.QueueName == "" || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
-		return []map[string]string{nil}, nil // The template is all that there is to go by.
+		return []kueue.Flavor{{}}, nil // The template is all that there is to go by.
 	}
-	for _, flavor := range flavors {
-		choices = append(choices, flavor.NodeLabels)
-	}
-	return choices, err
+	return flavors, err
 }
 
 // onlyPool returns the pool that the pod goes to whichever choice Kueue makes, or nil. A pod that would be refused is no reason to spend.
-func (q *queues) onlyPool(pod *inject.Pod, choices []map[string]string, facts inject.Cluster) (pool *v1alpha1.GPUPool) {
+func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, facts inject.Cluster) (pool *v1alpha1.GPUPool) {
 	table := q.table()
-	for _, labels := range choices {
-		placed, eligible := pod.On(labels)
-		if !eligible {
-			continue
-		}
-		switch result, refusal := inject.Wire(placed, table, q.cluster.withNodes(facts, placed, table)); {
-		case refusal != nil:
-		case result.Pool == nil || (pool != nil && pool != result.Pool):
+	wire := func(placed *inject.Pod) (inject.Result, error) {
+		return inject.Wire(placed, table, q.cluster.withNodes(facts, placed, table))
+	}
+	for under := range kueue.Try(pod, choices, wire) {
+		switch {
+		case under.Refusal != nil:
+		case under.Result.Pool == nil || (pool != nil && pool != under.Result.Pool):
 			return nil
 		default:
-			pool = result.Pool
+			pool = under.Result.Pool
 		}
 	}
 	return pool

@@ -28,21 +28,17 @@ func (c *checker) judgeQueue(ctx context.Context, s *manifest.Surroundings, p *w
 	}
 	var flavors []kueue.Flavor
 	flavors, v.err = s.Queues().GPUFlavors(ctx, p.namespace, v.name)
-	for _, flavor := range flavors {
-		placed, eligible := pod.On(flavor.NodeLabels)
-		if !eligible {
+	wire := func(placed *inject.Pod) (inject.Result, error) { return inject.Wire(placed, c.Table, p.facts) }
+	for under := range kueue.Try(pod, flavors, wire) {
+		if under.Refusal != nil {
+			v.bad = append(v.bad, under.Flavor.Name)
 			continue
 		}
-		result, err := inject.Wire(placed, c.Table, p.facts)
-		if err != nil {
-			v.bad = append(v.bad, flavor.Name)
-			continue
+		if v.good = append(v.good, under.Flavor.Name); len(v.good) == 1 {
+			v.selector = under.Pod.Spec.NodeSelector
 		}
-		if v.good = append(v.good, flavor.Name); len(v.good) == 1 {
-			v.selector = placed.Spec.NodeSelector
-		}
-		if !slices.Contains(v.stacks, result.Stack) {
-			v.stacks = append(v.stacks, result.Stack)
+		if !slices.Contains(v.stacks, under.Result.Stack) {
+			v.stacks = append(v.stacks, under.Result.Stack)
 		}
 	}
 	return v

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"maps"
 	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -39,7 +38,8 @@ func (s *Surroundings) Queues() kueue.Getter {
 // wireForQueue is inject.Wire for a template that Kueue will read. Our selectors must leave it a flavor, so
 // if they would not, or the machine is open, the queue's first flavor that works is selected too.
 func (in *injector) wireForQueue(ctx context.Context, t Template, pod *inject.Pod, facts inject.Cluster) (inject.Result, error) {
-	result, refusal := inject.Wire(pod, in.Table, facts)
+	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, in.Table, facts) }
+	result, refusal := wire(pod)
 	if t.Queue() == "" || result.Stack == "env" || (refusal == nil && result.Stack == "") {
 		return result, refusal
 	}
@@ -55,15 +55,12 @@ func (in *injector) wireForQueue(ctx context.Context, t Template, pod *inject.Po
 		slices.ContainsFunc(flavors, func(f kueue.Flavor) bool { _, eligible := wired.On(f.NodeLabels); return eligible }) {
 		return result, nil
 	}
-	for _, flavor := range flavors {
-		placed, eligible := pod.On(flavor.NodeLabels)
-		if !eligible || len(placed.Spec.NodeSelector) == 0 {
-			continue
-		}
-		if under, err := inject.Wire(placed, in.Table, facts); err == nil {
-			under.Patch = slices.Insert(under.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: maps.Clone(placed.Spec.NodeSelector)})
-			under.Warnings = append(under.Warnings, "it now selects the nodes of flavor "+flavor.Name+", so that queue "+t.Queue()+" can admit it")
-			return under, nil
+	for under := range kueue.Try(pod, flavors, wire) {
+		if selector := under.Pod.Spec.NodeSelector; under.Refusal == nil && len(selector) > 0 {
+			result = under.Result
+			result.Patch = slices.Insert(result.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: selector})
+			result.Warnings = append(result.Warnings, "it now selects the nodes of flavor "+under.Flavor.Name+", so that queue "+t.Queue()+" can admit it")
+			return result, nil
 		}
 	}
 	result.Warnings = append(result.Warnings, "queue "+t.Queue()+" has no GPU flavor for these nodes, so Kueue will not admit it; add one")

@@ -1,0 +1,31 @@
+package kueue
+
+import (
+	"iter"
+
+	"github.com/gpudirect/gpudirect/webhook/inject"
+)
+
+// Trial is how a pod fares under one flavor.
+type Trial struct {
+	Flavor Flavor
+	// Pod has the flavor's node labels in its selector.
+	Pod     *inject.Pod
+	Result  inject.Result
+	Refusal error
+}
+
+// Try wires a pod under each of the flavors that Kueue could give it, in order.
+func Try(pod *inject.Pod, flavors []Flavor, wire func(*inject.Pod) (inject.Result, error)) iter.Seq[Trial] {
+	return func(yield func(Trial) bool) {
+		for _, flavor := range flavors {
+			placed, eligible := pod.On(flavor.NodeLabels)
+			if !eligible {
+				continue
+			}
+			if result, refusal := wire(placed); !yield(Trial{flavor, placed, result, refusal}) {
+				return
+			}
+		}
+	}
+}

@@ -86,7 +86,7 @@ func surroundWithCluster(ctx context.Context, s *manifest.Surroundings, flags cl
 	if _, err := cluster.Shared(); err != nil {
 		return fmt.Errorf(unreadable, err)
 	}
-	s.Namespace, s.LiveQueues = cmp.Or(s.Namespace, namespace), kueue.From(cluster)
+	s.Namespace, s.LiveQueues, s.LiveObjects = cmp.Or(s.Namespace, namespace), kueue.From(cluster), manifest.ObjectsFrom(cluster)
 	s.Live = func(namespace string) (facts inject.Cluster, err error) {
 		if facts, err = cluster.Facts(ctx, namespace); err != nil {
 			err = fmt.Errorf(unreadable, err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -32,7 +33,7 @@ var optInValues = []string{"auto", "tcpx", "tcpxo", "rdma", "schedule", "env", "
 func (in *input) addOptInFlag(cmd *cobra.Command) {
 	cmd.Flags().Func("opt-in", "treat each GPU template that says nothing as if its "+v1alpha1.InjectKey+" were this `value`", func(value string) error {
 		if in.optIn = value; !slices.Contains(optInValues, value) {
-			return fmt.Errorf("the values are %s", strings.Join(optInValues, ", "))
+			return fmt.Errorf("%s The values are %s", text.Suggest(value, optInValues), strings.Join(optInValues, ", "))
 		}
 		return nil
 	})

@@ -103,6 +103,16 @@ var (
 	PodFailurePolicy = warning("PodFailurePolicy", "")
 )
 
+// Warnings of `gpudirect inject` about its input and its output.
+var (
+	RepeatedKey     = warning("RepeatedKey", "")
+	FileLeftOut     = warning("FileLeftOut", "")
+	NothingWired    = warning("NothingWired", "")
+	FlavorSelected  = warning("FlavorSelected", "")
+	FlavorUnchecked = warning("FlavorUnchecked", "")
+	NoFlavor        = warning("NoFlavor", "")
+)
+
 type entry struct {
 	rank     int
 	severity Severity

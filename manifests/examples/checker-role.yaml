@@ -15,6 +15,9 @@ rules:
     resources: [networks, gkenetworkparamsets, gpupools, deviceclasses, resourceslices, resourceclaimtemplates,
       localqueues, clusterqueues, resourceflavors]
     verbs: [get, list]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainingruntimes, clustertrainingruntimes]
+    verbs: [get]
   # The chart's own objects. The ConfigMap holds the machine table.
   - apiGroups: ["", apps, admissionregistration.k8s.io]
     resources: [configmaps, deployments, mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]

@@ -77,6 +77,9 @@ type checker struct {
 	groups  []*nodeGroup
 	objects []manifest.Object
 	pods    []*workloadPod
+	// workloadFindings are about whole objects.
+	workloadFindings manifest.Findings
+	noRuntime        []*manifest.NoRuntimeError
 
 	// These are read when first needed.
 	probed  *probe

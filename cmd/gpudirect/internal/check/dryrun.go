@@ -21,8 +21,8 @@ import (
 func (c *checker) dryRun(ctx context.Context, f *findings) string {
 	objects := 0
 	for _, o := range c.objects {
-		templates := o.Templates()
-		if len(templates) == 0 && o.Kind() != "TrainJob" {
+		hasPods := slices.ContainsFunc(c.pods, func(p *workloadPod) bool { return p.Object == o })
+		if !hasPods && len(o.Templates()) == 0 && o.Kind() != "TrainJob" {
 			continue
 		}
 		object, err := manifest.Decode[unstructured.Unstructured](o)

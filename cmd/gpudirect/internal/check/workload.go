@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
@@ -42,10 +43,16 @@ func (c *checker) wireWorkloads(ctx context.Context) error {
 		facts.Complete = unseen == nil
 		return facts, nil
 	}}
+	surroundings.LiveObjects = manifest.ObjectsFrom(c.cluster)
 	errs := []error{surroundings.Declare(c.Documents)}
 	c.objects = manifest.Objects(c.Documents)
 	for _, o := range c.objects {
-		for _, t := range o.Templates() {
+		pods, err := surroundings.Pods(ctx, o)
+		if missing, ok := errors.AsType[*manifest.NoRuntimeError](err); ok {
+			c.noRuntime, err = append(c.noRuntime, missing), nil
+		}
+		errs = append(errs, err)
+		for _, t := range pods {
 			p := &workloadPod{Template: t, namespace: surroundings.NamespaceOf(o), unquoted: t.QuoteOurValues()}
 			p.facts, _ = surroundings.Of(o)
 			p.unseen = unseen
@@ -53,6 +60,7 @@ func (c *checker) wireWorkloads(ctx context.Context) error {
 				c.pods = append(c.pods, p)
 			}
 		}
+		c.workloadFindings = append(c.workloadFindings, surroundings.Findings(ctx, o)...)
 	}
 	return errors.Join(errs...)
 }
@@ -99,12 +107,14 @@ func (c *checker) wire(ctx context.Context, s *manifest.Surroundings, p *workloa
 func (p *workloadPod) isWired() bool { return p.result.Stack != "" }
 
 func (c *checker) optIn(_ context.Context, f *findings) string {
-	trains := false
-	for _, o := range c.objects {
-		for _, message := range o.MisplacedOptIns() {
-			f.fail("%s", message)
+	// An opt-in that misses its pods fails the check, and explains those that say nothing.
+	isFatal := func(found manifest.Finding) bool {
+		return found.Code == finding.MisplacedOptIn || found.Code == finding.HalfWiredJob
+	}
+	for _, found := range c.workloadFindings {
+		if isFatal(found) {
+			f.add(Failed, found.Place.String()+": "+found.Cause+" ["+string(found.Code)+"]", found.Fix)
 		}
-		trains = trains || o.Kind() == "TrainJob"
 	}
 	optedIn := 0
 	for _, p := range c.pods {
@@ -117,11 +127,15 @@ func (c *checker) optIn(_ context.Context, f *findings) string {
 			f.fail("%s requests GPUs and does not opt in; annotate the pod template with %s: auto, or with \"off\" if that is meant", p.Where(), v1alpha1.InjectKey)
 		}
 	}
-	switch {
-	case optedIn > 0 || len(f.results) > 0:
-	case trains:
-		f.add(Unseen, "a TrainJob's pods come from its runtime, which is not in the input", "add the runtime's file with another -f")
-	default:
+	for _, missing := range c.noRuntime {
+		f.add(Unseen, missing.Error(), "add the runtime's file with another -f")
+	}
+	for _, found := range c.workloadFindings {
+		if !isFatal(found) {
+			f.add(Warning, found.Place.String()+": "+found.Cause+" ["+string(found.Code)+"]", found.Fix)
+		}
+	}
+	if optedIn == 0 && len(f.results) == 0 {
 		f.warn("no pod template in the input both opts in and requests GPUs; annotate one with %s: auto", v1alpha1.InjectKey)
 	}
 	return "found on " + count(optedIn, "pod template")

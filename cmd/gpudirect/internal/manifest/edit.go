@@ -16,7 +16,7 @@ var (
 	pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
-// Apply edits the template by a JSON patch of "add" and "remove" operations.
+// Apply edits the template by a JSON patch of "add" and "remove" operations. It adds the mappings that are missing on the way.
 func (t Template) Apply(patch ...inject.Operation) error {
 	for _, op := range patch {
 		t.Object.document.edited = true
@@ -29,13 +29,11 @@ func (t Template) Apply(patch ...inject.Operation) error {
 
 // Annotate sets an annotation of the template.
 func (t Template) Annotate(key, value string) error {
-	var patch []inject.Operation
-	for _, path := range [][]string{{"metadata"}, {"metadata", "annotations"}} {
-		if node := field(t.node, path...); node == nil || node.Tag == yaml.NodeTagNull {
-			patch = append(patch, inject.Operation{Op: "add", Path: "/" + strings.Join(path, "/"), Value: struct{}{}})
-		}
-	}
-	return t.Apply(append(patch, inject.Operation{Op: "add", Path: "/metadata/annotations/" + pointerEscaper.Replace(key), Value: value})...)
+	return t.Apply(setMetadata("annotations", key, value))
+}
+
+func setMetadata(section, key, value string) inject.Operation {
+	return inject.Operation{Op: "add", Path: "/metadata/" + section + "/" + pointerEscaper.Replace(key), Value: value}
 }
 
 // apply copies each node on its way down, since pods share the nodes that were added to them.
@@ -43,7 +41,13 @@ func apply(parent *yaml.Node, op inject.Operation, nodes nodeCache) error {
 	steps := strings.Split(op.Path, "/")[1:]
 	for _, step := range steps[:len(steps)-1] {
 		i, found := indexOf(parent, step)
-		if !found {
+		switch mayAdd := op.Op == "add" && parent.Kind == yaml.MappingNode; {
+		case mayAdd && (!found || parent.Content[i].Tag == yaml.NodeTagNull):
+			if err := apply(parent, inject.Operation{Op: "add", Path: "/" + step, Value: struct{}{}}, nodes); err != nil {
+				return err
+			}
+			i, _ = indexOf(parent, step)
+		case !found:
 			return fmt.Errorf("the pod has no parent for %s", op.Path)
 		}
 		parent.Content[i] = clone(parent.Content[i])
@@ -57,6 +61,9 @@ func apply(parent *yaml.Node, op inject.Operation, nodes nodeCache) error {
 		}
 		parent.Content = slices.Delete(parent.Content, i+1-entryWidth(parent), i+1)
 		return nil
+	}
+	if parent.Kind == yaml.ScalarNode {
+		return fmt.Errorf("the pod has no parent for %s", op.Path)
 	}
 	value, err := nodes.of(op.Value)
 	if err != nil {

@@ -3,40 +3,51 @@ package manifest
 import (
 	"context"
 	"errors"
-	"fmt"
+	"slices"
 	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 type injector struct {
 	*Surroundings
-	warn    func(string)
-	optedIn int
+	findings Findings
+	optedIn  int
 }
 
-// Inject wires every pod that opts in. The error lists every refusal.
+// Inject wires every pod that opts in. It gives each warning once, and the error lists every refusal.
 func Inject(ctx context.Context, documents []*Document, surroundings *Surroundings, warn func(string)) (Rendered, error) {
 	if err := surroundings.Declare(documents); err != nil {
 		return nil, err
 	}
-	in := injector{Surroundings: surroundings, warn: warn}
+	in := injector{Surroundings: surroundings, findings: ReadingFindings(documents)}
 	var errs []error
-	for _, d := range documents {
-		for _, warning := range d.warnings {
-			warn(warning)
-		}
-		for _, o := range d.objects {
-			errs = append(errs, in.wireObject(ctx, o))
-		}
+	objects := Objects(documents)
+	for _, o := range objects {
+		errs = append(errs, in.wireObject(ctx, o))
+	}
+	// A TrainJob may come before its runtime, so this waits until all are wired.
+	for _, o := range objects {
+		in.findings = append(in.findings, in.Findings(ctx, o)...)
+		in.noteAssembledPods(ctx, o)
+	}
+	isForTheWebhook := func(f Finding) bool { return f.Code == finding.NoPodTemplate }
+	if in.optedIn == 0 && errors.Join(errs...) == nil && !slices.ContainsFunc(in.findings, isForTheWebhook) {
+		in.findings.Add(Place{}, *finding.NothingWired.Cause("nothing was wired").
+			Fix("give a template that requests %s the annotation %s, or try it with --opt-in auto", gpuResource, v1alpha1.InjectKey))
+	}
+	for _, message := range in.findings.Messages(finding.Warning) {
+		warn(message)
+	}
+	for _, message := range in.findings.Messages(finding.Refusal) {
+		errs = append(errs, errors.New(message))
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
-	}
-	if in.optedIn == 0 {
-		warn(fmt.Sprintf("nothing was wired; a pod or pod template needs the annotation %s and a request for nvidia.com/gpu", v1alpha1.InjectKey))
 	}
 	return Render(documents)
 }
@@ -45,43 +56,43 @@ func (in *injector) wireObject(ctx context.Context, o Object) error {
 	var errs []error
 	before, asks := in.optedIn, false
 	for _, t := range o.Templates() {
-		errs, asks = append(errs, in.wirePod(ctx, t)), asks || t.OptsIn()
+		errs, asks = append(errs, in.wireTemplate(ctx, t)), asks || t.OptsIn()
 	}
-	for _, message := range o.MisplacedOptIns() {
-		in.warn(message)
-	}
-	if asks && in.optedIn == before && strings.HasSuffix(o.Kind(), "TrainingRuntime") {
-		in.warn(o.Where() + ": its pods get their GPUs from each TrainJob, so they are left to the webhook; to wire them here, set nvidia.com/gpu in the runtime")
+	if asks && in.optedIn == before && o.isRuntime() {
+		in.findings.Add(o.place(o.node), *finding.NoPodTemplate.Cause("its pods get their GPUs from each TrainJob, so they are left to the webhook").
+			Fix("to wire them here, set %s in the runtime", gpuResource))
 	}
 	return errors.Join(errs...)
 }
 
-func (in *injector) wirePod(ctx context.Context, t Template) error {
+func (in *injector) wireTemplate(ctx context.Context, t Template) error {
 	// It was wired against the cluster of its day, and a pod's spec cannot be changed.
 	if t.IsLiveAndWired() {
 		in.optedIn++
 		return nil
 	}
-	facts, err := in.Of(t.Object)
-	if _, namespaceSpeaks := facts.NamespaceLabels[v1alpha1.InjectKey]; err != nil || (!t.HasOurKeys() && !namespaceSpeaks) {
-		return err
-	}
 	t.QuoteOurValues()
-	pod, err := t.Pod()
+	w, err := in.wire(ctx, t)
 	if err != nil {
 		return err
 	}
-	result, err := in.wireForQueue(ctx, t, pod, facts)
-	for _, warning := range result.Warnings {
-		in.warn(t.Where() + ": " + warning)
-	}
-	if err != nil || result.Stack != "" {
+	if in.findings.Add(t.Place(), w.findings...); w.isRefused() || w.Stack != "" {
 		in.optedIn++
 	}
-	if err != nil {
-		return fmt.Errorf("%s is refused: %w", t.Where(), err)
+	return errors.Join(t.Apply(w.Patch...), in.addClaimTemplate(t.Object, w.ClaimTemplate))
+}
+
+// noteAssembledPods speaks up if an operator will make pods of the object that still lack their wiring.
+func (in *injector) noteAssembledPods(ctx context.Context, o Object) {
+	pods, _ := in.Pods(ctx, o) // Findings covers an object whose pods cannot be told.
+	for _, t := range pods {
+		if !t.isAssembled() {
+			return
+		}
+		if w, _ := in.wire(ctx, t); w.isRefused() || len(w.Patch) > 0 {
+			in.findings.Add(t.Place(), o.needsTheWebhook())
+		}
 	}
-	return errors.Join(t.Apply(result.Patch...), in.addClaimTemplate(t.Object, result.ClaimTemplate))
 }
 
 // addClaimTemplate adds to the output what the webhook would have created for an object.
@@ -94,4 +105,43 @@ func (in *injector) addClaimTemplate(o Object, template *resourcev1.ResourceClai
 	node, err := o.document.nodes.of(template)
 	o.document.needed = append(o.document.needed, node)
 	return err
+}
+
+// wiring is what a template would get.
+type wiring struct {
+	inject.Result
+	findings []finding.Finding
+}
+
+func wiringOf(result inject.Result, refusal error) wiring {
+	w := wiring{Result: result}
+	for _, warning := range result.Warnings {
+		w.findings = append(w.findings, unsplit("Wiring", finding.Warning, warning))
+	}
+	if refusal, ok := errors.AsType[*inject.Refusal](refusal); ok {
+		w.findings = append(w.findings, unsplit(finding.Code(refusal.Reason), finding.Refusal, refusal.Message))
+	}
+	return w
+}
+
+func unsplit(code finding.Code, severity finding.Severity, message string) finding.Finding {
+	cause, fix, _ := strings.Cut(message, "; ")
+	return finding.Finding{Code: code, Severity: severity, Cause: cause, Fix: fix}
+}
+
+func (w wiring) isRefused() bool {
+	return slices.ContainsFunc(w.findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal })
+}
+
+// wire edits nothing. It reads a template only if that or its namespace speaks to us.
+func (s *Surroundings) wire(ctx context.Context, t Template) (wiring, error) {
+	facts, err := s.Of(t.Object)
+	if _, namespaceSpeaks := facts.NamespaceLabels[v1alpha1.InjectKey]; err != nil || (!t.HasOurKeys() && !namespaceSpeaks) {
+		return wiring{}, err
+	}
+	pod, err := t.Pod()
+	if err != nil {
+		return wiring{}, err
+	}
+	return s.wireForQueue(ctx, t.Queue(), pod, facts), nil
 }

@@ -73,20 +73,22 @@ func OptIn(documents []*Document, value string) error {
 	for _, o := range Objects(documents) {
 		o.document.optIn = value
 		for _, t := range o.Templates() {
-			errs = append(errs, t.optIn(value))
+			silent, err := t.isSilent()
+			if silent && !t.IsLiveAndWired() {
+				err = t.Annotate(v1alpha1.InjectKey, value)
+			}
+			errs = append(errs, err)
 		}
 	}
 	return errors.Join(errs...)
 }
 
-func (t Template) optIn(value string) error {
-	if t.OptsIn() || t.IsLiveAndWired() {
-		return nil
+// isSilent reports whether the template requests GPUs, and opts neither in nor out.
+func (t Template) isSilent() (bool, error) {
+	if t.OptsIn() {
+		return false, nil
 	}
-	// The rest of the metadata may have a bare boolean of ours, which has its own message.
-	pod, err := DecodeTemplate[inject.Pod](t.only("spec"))
-	if err != nil || !pod.DefersToNamespace() {
-		return err
-	}
-	return t.Annotate(v1alpha1.InjectKey, value)
+	// The metadata may have a bare boolean of ours, which is mended or reported later.
+	pod, err := decodeIn[inject.Pod](t.Object, mappingOf("spec", field(t.node, "spec")))
+	return err == nil && pod.DefersToNamespace(), err
 }

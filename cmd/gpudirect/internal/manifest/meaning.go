@@ -10,6 +10,9 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // The library that keeps comments is not the one that kubectl reads with. This file has kubectl's rules, and holds
@@ -61,7 +64,12 @@ func (d *Document) merge(mapping *yaml.Node, content []*yaml.Node, warn bool) ([
 		if i, repeated := last[name]; repeated {
 			if lost := entries[i]; warn && !isMerge(lost.by) {
 				d.edited = true
-				d.warnings = append(d.warnings, d.at(lost.by, "%q is given again on line %d, which wins; remove one", lost.key.Value, e.by.Line))
+				fix := "remove one"
+				if isMerge(e.by) {
+					fix = "to keep it, put the << ahead of it"
+				}
+				d.findings.Add(Place{File: d.filename, Line: lost.by.Line},
+					*finding.RepeatedKey.Cause("%s is given again on line %d, which wins", text.Quote(lost.key.Value), e.by.Line).Fix("%s", fix))
 			}
 			entries[i].key = nil
 		}
@@ -161,8 +169,8 @@ func toJSON(node *yaml.Node) ([]byte, error) {
 }
 
 // agree returns an error unless kubectl reads the text as the node.
-func agree(text []byte, node *yaml.Node) error {
-	theirs, err := kubeyaml.YAMLToJSON(text)
+func agree(data []byte, node *yaml.Node) error {
+	theirs, err := kubeyaml.YAMLToJSON(data)
 	if err != nil {
 		return fmt.Errorf("kubectl cannot read this: %w", err)
 	}

@@ -90,6 +90,10 @@ func stringNode(value string) *yaml.Node {
 	return node
 }
 
+func mappingOf(key string, value *yaml.Node) *yaml.Node {
+	return &yaml.Node{Kind: yaml.MappingNode, Content: []*yaml.Node{stringNode(key), value}}
+}
+
 // nodeCache holds nodes by their JSON. Most pods get the same wiring, so thousands of them can share it.
 type nodeCache map[string]*yaml.Node
 

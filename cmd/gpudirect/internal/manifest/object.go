@@ -62,7 +62,7 @@ func (o Object) Name() string { return scalar(o.node, "metadata", "name") }
 func (o Object) Namespace() string { return scalar(o.node, "metadata", "namespace") }
 
 // Where returns the object's file, line, kind and name.
-func (o Object) Where() string { return o.document.at(o.node, "%s", o) }
+func (o Object) Where() string { return o.place(o.node).String() }
 
 // Decode reads an object as kubectl would. The error names the file and the line at fault.
 func Decode[T any](o Object) (*T, error) {
@@ -73,6 +73,14 @@ func Decode[T any](o Object) (*T, error) {
 		}
 	}
 	return decodeIn[T](o, node)
+}
+
+// decodeField gives the zero value for a field that is not there.
+func decodeField[T any](o Object, path ...string) (*T, error) {
+	if node := field(o.node, path...); node != nil {
+		return decodeIn[T](o, node)
+	}
+	return new(T), nil
 }
 
 func decodeIn[T any](o Object, node *yaml.Node) (*T, error) {

@@ -3,11 +3,12 @@ package manifest
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
@@ -17,19 +18,14 @@ func (t Template) Queue() string {
 	return cmp.Or(scalar(t.Object.node, "metadata", "labels", kueue.QueueLabel), scalar(t.node, "metadata", "labels", kueue.QueueLabel))
 }
 
-type queueKey struct {
-	kind string
-	client.ObjectKey
-}
-
 // Queues prefers an object of the input, which is about to be applied, to the cluster's.
 func (s *Surroundings) Queues() kueue.Getter {
 	return func(ctx context.Context, kind string, key client.ObjectKey) (*kueue.Object, error) {
-		if o, ok := s.queues[queueKey{kind, key}]; ok {
+		if o, ok := s.declared[objectKey{schema.GroupKind{Group: kueue.Group, Kind: kind}, key}]; ok {
 			return Decode[kueue.Object](o)
 		}
 		if s.LiveQueues == nil {
-			return nil, errors.New("it is not in the input")
+			return nil, errNotInInput
 		}
 		return s.LiveQueues(ctx, kind, key)
 	}
@@ -37,32 +33,34 @@ func (s *Surroundings) Queues() kueue.Getter {
 
 // wireForQueue is inject.Wire for a template that Kueue will read. Our selectors must leave it a flavor, so
 // if they would not, or the machine is open, the queue's first flavor that works is selected too.
-func (in *injector) wireForQueue(ctx context.Context, t Template, pod *inject.Pod, facts inject.Cluster) (inject.Result, error) {
-	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, in.Table, facts) }
-	result, refusal := wire(pod)
-	if t.Queue() == "" || result.Stack == "env" || (refusal == nil && result.Stack == "") {
-		return result, refusal
+func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, facts inject.Cluster) wiring {
+	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, s.Table, facts) }
+	w := wiringOf(wire(pod))
+	if queue == "" || w.Stack == "env" || (!w.isRefused() && w.Stack == "") {
+		return w
 	}
-	flavors, err := in.Queues().GPUFlavors(ctx, facts.Namespace, t.Queue())
+	flavors, err := s.Queues().GPUFlavors(ctx, facts.Namespace, queue)
 	if err != nil {
-		if result.Pool != nil {
-			result.Warnings = append(result.Warnings, "it now selects GPUPool "+result.Pool.Name+", and Kueue admits it only if queue "+t.Queue()+
-				" has a flavor for that pool; that could not be checked: "+err.Error())
+		if w.Pool != nil {
+			w.findings = append(w.findings, *finding.FlavorUnchecked.
+				Cause("it now selects GPUPool %s, and Kueue admits it only if queue %s has a flavor for that pool, which could not be checked: %v", w.Pool.Name, queue, err).
+				Fix("add the queue's objects with another -f, or pass --cluster"))
 		}
-		return result, refusal
+		return w
 	}
-	if wired, agrees := pod.On(result.NodeSelector); refusal == nil && agrees &&
+	if wired, agrees := pod.On(w.NodeSelector); !w.isRefused() && agrees &&
 		slices.ContainsFunc(flavors, func(f kueue.Flavor) bool { _, eligible := wired.On(f.NodeLabels); return eligible }) {
-		return result, nil
+		return w
 	}
 	for under := range kueue.Try(pod, flavors, wire) {
 		if selector := under.Pod.Spec.NodeSelector; under.Refusal == nil && len(selector) > 0 {
-			result = under.Result
-			result.Patch = slices.Insert(result.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: selector})
-			result.Warnings = append(result.Warnings, "it now selects the nodes of flavor "+under.Flavor.Name+", so that queue "+t.Queue()+" can admit it")
-			return result, nil
+			w = wiringOf(under.Result, nil)
+			w.Patch = slices.Insert(w.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: selector})
+			w.findings = append(w.findings, *finding.FlavorSelected.Cause("it now selects the nodes of flavor %s, so that queue %s can admit it", under.Flavor.Name, queue).
+				Fix("for another flavor, select its nodes in the template"))
+			return w
 		}
 	}
-	result.Warnings = append(result.Warnings, "queue "+t.Queue()+" has no GPU flavor for these nodes, so Kueue will not admit it; add one")
-	return result, refusal
+	w.findings = append(w.findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes, so Kueue will not admit it", queue).Fix("add one"))
+	return w
 }

@@ -13,6 +13,9 @@ import (
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // Document is one YAML document, or one JSON object, of a file.
@@ -31,8 +34,8 @@ type Document struct {
 	nodes nodeCache
 	// needed holds new objects that the document depends on.
 	needed []*yaml.Node
-	// warnings were found while reading.
-	warnings []string
+	// findings are about the text.
+	findings Findings
 }
 
 func (d *Document) root() *yaml.Node { return d.tree.Content[0] }
@@ -61,17 +64,16 @@ func Read(paths []string, stdin io.Reader) (documents []*Document, _ error) {
 		documents = append(documents, parsed...)
 	}
 	if len(documents) == 0 && len(l.leftOut) > 0 {
-		return nil, fmt.Errorf("no file holds a Kubernetes object (%s); if this is a Helm chart or a kustomization, render it and pass that with -f -", some(l.leftOut))
+		return nil, fmt.Errorf("no file holds a Kubernetes object (%s); if this is a Helm chart or a kustomization, render it and pass that with -f -", text.List(l.leftOut, 3))
 	} else if len(documents) == 0 {
 		return nil, errors.New("the input is empty; give a manifest with a pod or a workload")
 	}
 	if slices.Sort(l.leftOut); len(l.leftOut) > 0 {
-		documents[0].warnings = append(documents[0].warnings, "these files hold no Kubernetes object, and are left out: "+some(l.leftOut))
+		documents[0].findings.Add(Place{}, *finding.FileLeftOut.Cause("these files hold no Kubernetes object, and are left out: %s", text.List(l.leftOut, 10)).
+			Fix("if one should, name it with -f to see what is wrong"))
 	}
 	return documents, nil
 }
-
-func some(names []string) string { return strings.Join(names, ", ") }
 
 var (
 	errNoManifest = errors.New("no manifest")
@@ -125,7 +127,7 @@ func (d *Document) parse() error {
 	if err != nil {
 		// The library counts lines from the start of what it is given.
 		_, err = parseOne(append(bytes.Repeat([]byte("\n"), d.lines), d.text...))
-		return syntaxError(d.filename, err)
+		return text.YAMLError(d.filename, err)
 	}
 	if len(node.Content) > 0 && node.Content[0].ShortTag() != yaml.NodeTagNull {
 		d.source = node
@@ -137,8 +139,8 @@ func (d *Document) parse() error {
 	return nil
 }
 
-func parseOne(text []byte) (*yaml.Node, error) {
-	decoder, node := yaml.NewDecoder(bytes.NewReader(text)), &yaml.Node{}
+func parseOne(data []byte) (*yaml.Node, error) {
+	decoder, node := yaml.NewDecoder(bytes.NewReader(data)), &yaml.Node{}
 	err := decoder.Decode(node)
 	if err == nil {
 		// Whatever follows would be lost.
@@ -150,24 +152,6 @@ func parseOne(text []byte) (*yaml.Node, error) {
 		return node, nil
 	}
 	return nil, err
-}
-
-// ofSyntax matches the YAML library's syntax errors when they lack a line, as they do on the first.
-var ofSyntax = regexp.MustCompile(`^((found|did not find|could not find) |[a-z ]+ not allowed in this context)`)
-
-// syntaxError turns the YAML library's "yaml: line 3: cause" into "file:3: cause".
-func syntaxError(filename string, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.Contains(message, "cannot start any token") {
-		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
-	}
-	if ofSyntax.MatchString(message) {
-		message = "line 1: " + message
-	}
-	if rest, ok := strings.CutPrefix(message, "line "); ok {
-		return fmt.Errorf("%s:%s", filename, rest)
-	}
-	return fmt.Errorf("%s: %s", filename, message)
 }
 
 // interpret works out the tree and its objects.

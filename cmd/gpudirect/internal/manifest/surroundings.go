@@ -2,6 +2,7 @@ package manifest
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -9,6 +10,8 @@ import (
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -28,12 +31,50 @@ type Surroundings struct {
 	Live func(namespace string) (inject.Cluster, error)
 	// LiveQueues reads its Kueue objects.
 	LiveQueues kueue.Getter
+	// LiveObjects reads any other of its objects, such as a TrainJob's runtime.
+	LiveObjects Getter
 
-	queues     map[queueKey]Object
-	namespaces map[string]metav1.ObjectMeta
-	templates  map[string][]inject.ClaimTemplate
-	pools      []*v1alpha1.GPUPool
-	networks   []string
+	declared      map[objectKey]Object
+	runtimesInUse map[objectKey]bool
+	namespaces    map[string]metav1.ObjectMeta
+	templates     map[string][]inject.ClaimTemplate
+	pools         []*v1alpha1.GPUPool
+	networks      []string
+}
+
+// Getter reads an object of any kind from a cluster.
+type Getter func(context.Context, schema.GroupKind, client.ObjectKey) (*unstructured.Unstructured, error)
+
+// ObjectsFrom returns a Getter for a cluster.
+func ObjectsFrom(c client.Client) Getter {
+	return func(ctx context.Context, kind schema.GroupKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
+		mapping, err := c.RESTMapper().RESTMapping(kind)
+		if err != nil {
+			return nil, err
+		}
+		object := &unstructured.Unstructured{}
+		object.SetGroupVersionKind(mapping.GroupVersionKind)
+		return object, c.Get(ctx, key, object)
+	}
+}
+
+var errNotInInput = errors.New("it is not in the input")
+
+type objectKey struct {
+	schema.GroupKind
+	client.ObjectKey
+}
+
+// keyOf is for the kinds that other objects refer to by name: Kueue's, and Trainer's runtimes.
+func (s *Surroundings) keyOf(o Object) objectKey {
+	key := objectKey{schema.GroupKind{Group: kueue.Group, Kind: o.kind}, client.ObjectKey{Name: o.Name()}}
+	if o.isRuntime() {
+		key.Group = trainerGroup
+	}
+	if o.kind == "LocalQueue" || o.kind == "TrainingRuntime" {
+		key.Namespace = s.NamespaceOf(o)
+	}
+	return key
 }
 
 // Declare takes in the objects among the documents that wiring depends on.
@@ -51,13 +92,13 @@ func (s *Surroundings) Declare(documents []*Document) error {
 		s.pools = append(s.pools, pool.GPUPool)
 	}
 	var errs []error
-	s.queues = map[queueKey]Object{}
+	s.declared, s.runtimesInUse = map[objectKey]Object{}, map[objectKey]bool{}
 	for _, o := range Objects(documents) {
 		switch {
-		case o.Is(kueue.Group, "LocalQueue"):
-			s.queues[queueKey{o.kind, client.ObjectKey{Namespace: s.NamespaceOf(o), Name: o.Name()}}] = o
-		case o.Is(kueue.Group, "ClusterQueue"), o.Is(kueue.Group, "ResourceFlavor"):
-			s.queues[queueKey{o.kind, client.ObjectKey{Name: o.Name()}}] = o
+		case o.Is(kueue.Group, "LocalQueue"), o.Is(kueue.Group, "ClusterQueue"), o.Is(kueue.Group, "ResourceFlavor"), o.isRuntime():
+			s.declared[s.keyOf(o)] = o
+		case o.Is(trainerGroup, "TrainJob"):
+			s.runtimesInUse[s.runtimeKey(o)] = true
 		case o.Is("", "Namespace"):
 			// Read as text, since a bare true is no reason to give up on a Namespace.
 			s.namespaces[o.Name()] = metav1.ObjectMeta{Labels: scalars(o.node, "metadata", "labels"), Annotations: scalars(o.node, "metadata", "annotations")}
@@ -106,10 +147,10 @@ func (s *Surroundings) Of(o Object) (facts inject.Cluster, err error) {
 	return facts, nil
 }
 
-// merged does as kubectl apply does.
-func merged(live, declared map[string]string) map[string]string {
-	both := map[string]string{}
-	maps.Copy(both, live)
-	maps.Copy(both, declared)
+// merged lays one map over another, as kubectl apply does.
+func merged[M ~map[K]V, K comparable, V any](under, over M) M {
+	both := M{}
+	maps.Copy(both, under)
+	maps.Copy(both, over)
 	return both
 }

@@ -12,12 +12,20 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
+const (
+	gpuResource = "nvidia.com/gpu"
+	// jobRoleLabel is what Kubeflow's MPI operator tells its launcher by.
+	jobRoleLabel = "training.kubeflow.org/job-role"
+)
+
 // Template is a pod, or a workload's pod template.
 type Template struct {
 	Object Object
 	node   *yaml.Node
 	// parents are the mappings and lists that lead to it from the object.
 	parents []*yaml.Node
+	// count is set if an operator assembles the pods, and the node is our own making.
+	count *int64
 }
 
 // Templates finds the object's pods by their shape, so that it takes any kind of workload.
@@ -29,7 +37,7 @@ func (o Object) templatesIn(node *yaml.Node, parents []*yaml.Node) (templates []
 		if node == o.node && !o.Is("", "Pod") {
 			return nil
 		}
-		return []Template{{o, node, parents}}
+		return []Template{{Object: o, node: node, parents: parents}}
 	}
 	parents = append(slices.Clip(parents), node)
 	for _, child := range node.Content {
@@ -46,14 +54,10 @@ func (t Template) IsLiveAndWired() bool {
 	return t.IsPod() && scalar(t.node, "metadata", "uid") != "" && field(t.node, "metadata", "annotations", v1alpha1.InjectedAnnotation) != nil
 }
 
-// only returns a template that has one field of this one.
-func (t Template) only(key string) Template {
-	t.node = &yaml.Node{Kind: yaml.MappingNode, Line: t.node.Line, Content: []*yaml.Node{stringNode(key), field(t.node, key)}}
-	return t
-}
+func (t Template) isAssembled() bool { return t.count != nil }
 
 // Where returns the template's file and line, and its object's kind and name.
-func (t Template) Where() string { return t.Object.document.at(t.node, "%s", t.Object) }
+func (t Template) Where() string { return t.Place().String() }
 
 // IsPod tells a pod from a template.
 func (t Template) IsPod() bool { return len(t.parents) == 0 }
@@ -62,6 +66,9 @@ func (t Template) IsPod() bool { return len(t.parents) == 0 }
 func (t Template) Count() int64 {
 	// The bound keeps the product from overflowing.
 	const most = 1 << 20
+	if t.isAssembled() {
+		return min(max(*t.count, 0), most)
+	}
 	number := func(node *yaml.Node, key string, otherwise int64) int64 {
 		if n, err := strconv.ParseInt(scalar(node, key), 10, 64); err == nil {
 			return min(max(n, 0), most)
@@ -71,6 +78,7 @@ func (t Template) Count() int64 {
 	count := int64(1)
 	for _, parent := range t.parents {
 		count = min(count*number(parent, "replicas", 1)*min(number(parent, "parallelism", 1), number(parent, "completions", most)), most)
+		count = min(count*number(field(parent, "multinode"), "nodeCount", 1), most)
 		// In a LeaderWorkerSet's group, the leader is a worker unless it has a template of its own.
 		if size := number(parent, "size", 1); field(parent, "workerTemplate") == t.node {
 			if field(parent, "leaderTemplate") != nil {
@@ -82,8 +90,18 @@ func (t Template) Count() int64 {
 	return count
 }
 
-// DecodeTemplate is Decode for a template.
-func DecodeTemplate[T any](t Template) (*T, error) { return decodeIn[T](t.Object, t.node) }
+// DecodeTemplate is Decode for a template. An MPIJob's launcher has the label that its operator will add.
+func DecodeTemplate[T any](t Template) (*T, error) {
+	value, err := decodeIn[T](t.Object, t.node)
+	if err != nil || !t.Object.Is("kubeflow.org", "MPIJob") || field(t.Object.node, "spec", "mpiReplicaSpecs", "Launcher", "template") != t.node {
+		return value, err
+	}
+	labelled := clone(t.node)
+	if err := apply(labelled, setMetadata("labels", jobRoleLabel, "launcher"), nodeCache{}); err != nil {
+		return nil, err
+	}
+	return decodeIn[T](t.Object, labelled)
+}
 
 // Pod returns what wiring reads of the template.
 func (t Template) Pod() (*inject.Pod, error) {
@@ -108,34 +126,4 @@ func (t Template) jobSetHostname() string {
 		}
 	}
 	return fmt.Sprintf("%s-%d-%d", name, last["replicas"], last["completions"])
-}
-
-// MisplacedOptIns describes each opt-in that is on the object, or on a template of Jobs, with none on the pods beneath it.
-func (o Object) MisplacedOptIns() (messages []string) {
-	templates := o.Templates()
-	if o.Kind() == "TrainJob" {
-		// Its pods come from a runtime, and its spec's labels and annotations reach only the JobSet and the Jobs.
-		if key := cmp.Or(optInKey(field(o.node, "metadata")), optInKey(field(o.node, "spec"))); key != nil && !optsInBelow(field(o.node, "spec")) {
-			return []string{o.document.at(key, "%s: %s has no effect here; put it on the pod template of the runtime that it uses", o, key.Value)}
-		}
-	}
-	settled := map[*yaml.Node]bool{}
-	for _, t := range templates {
-		for _, parent := range t.parents {
-			settled[parent] = settled[parent] || t.OptsIn()
-		}
-	}
-	for _, t := range templates {
-		for _, parent := range t.parents {
-			if key := optInKey(field(parent, "metadata")); key != nil && !settled[parent] {
-				settled[parent] = true
-				messages = append(messages, o.document.at(key, "%s: %s has no effect here; move it to the pod template's metadata", o, key.Value))
-			}
-		}
-	}
-	return messages
-}
-
-func optsInBelow(node *yaml.Node) bool {
-	return node != nil && (optInKey(field(node, "metadata")) != nil || slices.ContainsFunc(node.Content, optsInBelow))
 }

@@ -96,17 +96,25 @@ func TestStoppingAfterEveryCloudCallLeavesNothingDoubledOrOrphaned(t *testing.T)
 	}
 }
 
+const highPool = "machineType: a3-high, provisioning: Eager, deletionPolicy: Delete"
+
+// recovers ends the fault, and sees the pool built as planned and then removed.
+func (s gkeSandbox) recovers(t *testing.T, pool *v1alpha1.GPUPool) {
+	t.Helper()
+	s.Cloud.Intercept(nil)
+	s.awaitReady(t, pool)
+	assert.Equal(t, s.planned(t, pool), s.inventory(t))
+	s.deletePool(t, pool)
+}
+
 func TestEachErrorGivesItsConditionAndPasses(t *testing.T) {
-	s := newGKE(t, sandbox.Options{HelmArgs: noProvisioner})
+	s := newGKE(t, sandbox.Options{HelmArgs: []string{"--set", "provisioner.resyncInterval=150ms"}})
 	const vpcs, subnets, rules, pools = "compute.networks.insert", "compute.subnetworks.insert", "compute.firewalls.insert", "container.nodePools.create"
-	const spec = "machineType: a3-high, provisioning: Eager, deletionPolicy: Delete"
 	for i, tt := range []struct {
 		method string
 		fault  *emulator.Fault
 		want   []string
 	}{
-		{"metadata.get", emulator.BadRequest(), []string{"UnknownCluster", "set --project-id"}},
-		{"metadata.token", emulator.BadRequest(), []string{"NoCredentials", "Workload Identity"}},
 		{"container.clusters.get", emulator.PermissionDenied("container.clusters.get"), []string{"PermissionDenied", "container.clusters.get", "gpudirect plan"}},
 		{vpcs, emulator.NetworkQuota(), []string{"QuotaExceeded", "'NETWORKS'", "raise that quota"}},
 		{vpcs, emulator.NetworkQuota().InOperation(), []string{"QuotaExceeded", "'NETWORKS'"}},
@@ -129,13 +137,26 @@ func TestEachErrorGivesItsConditionAndPasses(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(tt.method, " ", tt.want[0]), func(t *testing.T) {
 			s.Cloud.Intercept(failing(tt.method, tt.fault))
-			s.provision(t.Context(), t)
-			pool := s.createPool(t, fmt.Sprint("p", i), spec)
+			pool := s.createPool(t, fmt.Sprint("p", i), highPool)
 			s.awaitState(t, pool, append(tt.want, "False ")...)
-			s.Cloud.Intercept(nil)
-			s.awaitReady(t, pool)
-			assert.Equal(t, s.planned(t, pool), s.inventory(t))
-			s.deletePool(t, pool)
+			s.recovers(t, pool)
+		})
+	}
+}
+
+func TestEachErrorThatNeedsAFreshProvisionerGivesItsConditionAndPasses(t *testing.T) {
+	s := newGKE(t, sandbox.Options{HelmArgs: noProvisioner})
+	// A provisioner keeps what the metadata server has once told it.
+	for _, tt := range []struct{ method, reason, fix string }{
+		{"metadata.get", "UnknownCluster", "set --project-id"},
+		{"metadata.token", "NoCredentials", "Workload Identity"},
+	} {
+		t.Run(tt.method+" "+tt.reason, func(t *testing.T) {
+			s.Cloud.Intercept(failing(tt.method, emulator.BadRequest()))
+			s.provision(t.Context(), t)
+			pool := s.createPool(t, strings.ToLower(tt.reason), highPool)
+			s.awaitState(t, pool, "False "+tt.reason, tt.fix)
+			s.recovers(t, pool)
 		})
 	}
 
@@ -149,16 +170,14 @@ func TestEachErrorGivesItsConditionAndPasses(t *testing.T) {
 		{emulator.Stockout(), "Stockout", "another zone"},
 	} {
 		t.Run("a failed node pool "+tt.reason, func(t *testing.T) {
-			s.Cloud.Intercept(failing(pools, tt.fault))
+			s.Cloud.Intercept(failing("container.nodePools.create", tt.fault))
 			stop := s.provision(t.Context(), t, func(opts *gke.Options) { opts.Resync = 3 * time.Minute })
-			pool := s.createPool(t, strings.ToLower(tt.reason), spec)
+			pool := s.createPool(t, strings.ToLower(tt.reason), highPool)
 			s.awaitState(t, pool, "False "+tt.reason, tt.fix)
 			stop()
 			s.Cloud.Intercept(nil)
 			s.provision(t.Context(), t)
-			s.awaitReady(t, pool)
-			assert.Equal(t, s.planned(t, pool), s.inventory(t))
-			s.deletePool(t, pool)
+			s.recovers(t, pool)
 		})
 	}
 }
@@ -196,9 +215,8 @@ func TestAPoolThatWorksStaysReadyThroughTroubles(t *testing.T) {
 
 func TestNamesakesAreNeverUsedChangedOrDeleted(t *testing.T) {
 	s := newGKE(t, sandbox.Options{HelmArgs: impatient})
-	const spec = "machineType: a3-high, provisioning: Eager, deletionPolicy: Delete"
 	var vpc string
-	for _, r := range s.plan(t, newPool(t, "high", spec)).Resources {
+	for _, r := range s.plan(t, newPool(t, "high", highPool)).Resources {
 		if r.Kind == "VPC" {
 			vpc = r.Name
 		}
@@ -217,7 +235,7 @@ func TestNamesakesAreNeverUsedChangedOrDeleted(t *testing.T) {
 	} {
 		plant()
 		theirs := s.inventory(t)
-		pool := s.createPool(t, "high", spec)
+		pool := s.createPool(t, "high", highPool)
 		s.awaitState(t, pool, "False NameTaken", what+" exists and lacks this pool's")
 		s.deletePool(t, pool)
 		require.Equal(t, theirs, s.inventory(t))
@@ -231,7 +249,7 @@ func TestNamesakesAreNeverUsedChangedOrDeleted(t *testing.T) {
 	}
 
 	// https://github.com/GoogleCloudPlatform/container-engine-accelerators/issues/580
-	pool := s.createPool(t, "high", spec)
+	pool := s.createPool(t, "high", highPool)
 	s.awaitReady(t, pool)
 	s.Cloud.With(func(state *emulator.State) {
 		config := state.NodePool("gpudirect-high").NetworkConfig

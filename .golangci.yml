@@ -24,7 +24,7 @@ linters:
       # Each rule lists the packages of ours that a package may import.
       rules:
         leaves:
-          files: ["**/api/**", "**/certs/**", "**/hack/**"]
+          files: ["**/api/**", "**/certs/**", "**/hack/**", "**/internal/{finding,list,text}/*.go"]
           list-mode: lax
           deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
         exporter:
@@ -38,33 +38,73 @@ linters:
         machineconfig:
           files: ["**/machineconfig/**"]
           list-mode: lax
-          allow: [github.com/gpudirect/gpudirect/machineconfig]
+          allow:
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal/text
+          deny: *ours
+        facts:
+          files: ["**/internal/facts/**"]
+          list-mode: lax
+          allow:
+            - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal/facts
+            - github.com/gpudirect/gpudirect/internal/finding
+            - github.com/gpudirect/gpudirect/internal/list
+            - github.com/gpudirect/gpudirect/internal/text
+          deny: *ours
+        decide-and-render:
+          files: ["**/internal/decide/**", "**/internal/render/**"]
+          list-mode: lax
+          allow:
+            - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal/facts
+            - github.com/gpudirect/gpudirect/internal/finding
+            - github.com/gpudirect/gpudirect/internal/list
+            - github.com/gpudirect/gpudirect/internal/text
+            - github.com/gpudirect/gpudirect/internal/decide
           deny: *ours
         inject:
           files: ["**/webhook/inject/**", "!$test"]
           list-mode: lax
-          allow: [github.com/gpudirect/gpudirect/machineconfig, github.com/gpudirect/gpudirect/api]
+          allow:
+            - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal
+          deny: *ours
+        pure:
+          files: ["**/webhook/inject/**", "**/internal/{decide,facts,finding,list,render,text}/**", "!$test"]
+          list-mode: lax
           deny:
-            - {pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}
-            - {pkg: os, desc: inject is pure}
-            - {pkg: net, desc: inject is pure}
-            - {pkg: time, desc: inject is pure}
-            - {pkg: k8s.io/client-go, desc: inject is pure}
-            - {pkg: sigs.k8s.io/controller-runtime, desc: inject is pure}
+            - {pkg: os, desc: "wiring has no client, clock or I/O"}
+            - {pkg: net, desc: "wiring has no client, clock or I/O"}
+            - {pkg: time, desc: "wiring has no client, clock or I/O"}
+            - {pkg: k8s.io/client-go, desc: "wiring has no client, clock or I/O"}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: "wiring has no client, clock or I/O"}
         webhook:
-          files: ["**/webhook/**"]
+          files: ["**/webhook/**", "!**/webhook/inject/**"]
           list-mode: lax
           allow:
-            - github.com/gpudirect/gpudirect/machineconfig
             - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal/facts
+            - github.com/gpudirect/gpudirect/internal/finding
+            - github.com/gpudirect/gpudirect/internal/list
+            - github.com/gpudirect/gpudirect/internal/text
+            - github.com/gpudirect/gpudirect/internal/flavor
             - github.com/gpudirect/gpudirect/webhook
           deny: *ours
         gke:
           files: ["**/gke/**"]
           list-mode: lax
           allow:
-            - github.com/gpudirect/gpudirect/machineconfig
             - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal/facts
+            - github.com/gpudirect/gpudirect/internal/finding
+            - github.com/gpudirect/gpudirect/internal/list
+            - github.com/gpudirect/gpudirect/internal/text
             - github.com/gpudirect/gpudirect/gke
           deny: *ours
         commands:

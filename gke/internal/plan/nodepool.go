@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -100,6 +101,6 @@ func (p *Plan) setCapacity(pool *containerpb.NodePool) {
 	}
 	if p.Spec.Capacity == v1alpha1.CapacityQueued {
 		pool.QueuedProvisioning = &containerpb.NodePool_QueuedProvisioning{Enabled: true}
-		config.Labels[queuedLabel] = "true"
+		config.Labels[facts.QueuedLabel] = "true"
 	}
 }

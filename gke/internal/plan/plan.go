@@ -16,16 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
-)
-
-// GKE's node labels.
-const (
-	NodePoolLabel    = "cloud.google.com/gke-nodepool"
-	spotLabel        = "cloud.google.com/gke-spot"
-	flexStartLabel   = "cloud.google.com/gke-flex-start"
-	queuedLabel      = "cloud.google.com/gke-queued"
-	reservationLabel = "cloud.google.com/reservation-name"
 )
 
 // The CRD has the same two rules. They are here as well for a GPUPool that is read from a file.
@@ -180,16 +172,12 @@ func (p *Plan) MakesNetworks() bool {
 	return len(p.NICs) > 0 && len(p.Spec.Networks) == 0
 }
 
-// NodePoolName is at most the 39 characters that GKE allows.
-func (p *Plan) NodePoolName() string { return "gpudirect-" + p.Name }
+// NodePoolName is that of the node pool in GKE.
+func (p *Plan) NodePoolName() string { return facts.NodePoolName(p.Name) }
 
 // Wiring returns what the pool's pods need, beyond what the machine table gives every pod of the machine.
 func (p *Plan) Wiring() *v1alpha1.Wiring {
-	w := &v1alpha1.Wiring{InstanceType: p.InstanceType, GPUs: p.GPUs, DRANET: p.Spec.DRANET, NodeSelector: map[string]string{}}
-	// Only RoCE ties networks to a zone. Someone else's nodes may use other networks from any.
-	if !p.Spec.NetworksOnly || p.Stack.RoCE {
-		w.NodeSelector[corev1.LabelTopologyZone] = p.Spec.Zone
-	}
+	w := &v1alpha1.Wiring{InstanceType: p.InstanceType, GPUs: p.GPUs, DRANET: p.Spec.DRANET, NodeSelector: facts.PoolSelector(p.Name, p.Spec, p.Stack != nil && p.Stack.RoCE)}
 	for _, nic := range p.NICs {
 		if p.Stack.RoCE && nic.Mode != networkv1.RDMA {
 			w.GVNICNetwork = nic.Network
@@ -197,19 +185,8 @@ func (p *Plan) Wiring() *v1alpha1.Wiring {
 			w.Networks = append(w.Networks, nic.Network)
 		}
 	}
-	if !p.Spec.NetworksOnly {
-		w.NodeSelector[NodePoolLabel] = p.NodePoolName()
-	}
-	switch p.Spec.Capacity {
-	case v1alpha1.CapacitySpot:
-		w.NodeSelector[spotLabel] = "true"
-	case v1alpha1.CapacityReservation:
-		w.NodeSelector[reservationLabel] = p.reservationName()
-	case v1alpha1.CapacityFlexStart:
-		w.NodeSelector[flexStartLabel] = "true"
-	case v1alpha1.CapacityQueued:
-		w.NodeSelector[queuedLabel] = "true"
-		w.Tolerations = append(w.Tolerations, toleration(v1alpha1.Taint{Key: queuedLabel, Value: "true", Effect: corev1.TaintEffectNoSchedule}))
+	if p.Spec.Capacity == v1alpha1.CapacityQueued {
+		w.Tolerations = append(w.Tolerations, toleration(v1alpha1.Taint{Key: facts.QueuedLabel, Value: "true", Effect: corev1.TaintEffectNoSchedule}))
 	}
 	for _, taint := range p.Spec.Taints {
 		w.Tolerations = append(w.Tolerations, toleration(taint))
@@ -219,12 +196,4 @@ func (p *Plan) Wiring() *v1alpha1.Wiring {
 
 func toleration(t v1alpha1.Taint) corev1.Toleration {
 	return corev1.Toleration{Key: t.Key, Operator: corev1.TolerationOpEqual, Value: t.Value, Effect: t.Effect}
-}
-
-func (p *Plan) reservationName() string {
-	parts := strings.Split(p.Spec.Reservation, "/")
-	if len(parts) >= 4 && parts[0] == "projects" && parts[2] == "reservations" {
-		return parts[3]
-	}
-	return parts[0]
 }

@@ -11,6 +11,7 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -67,7 +68,7 @@ func nodePoolShape(pool *containerpb.NodePool) shape {
 	var gpus, subnets, taints []string
 	for _, t := range config.GetTaints() {
 		// GKE may list the taints that it adds itself.
-		if !slices.Contains([]string{"nvidia.com/gpu", corev1.LabelArchStable, queuedLabel, spotLabel, flexStartLabel}, t.GetKey()) {
+		if !slices.Contains([]string{"nvidia.com/gpu", corev1.LabelArchStable, facts.QueuedLabel, facts.SpotLabel, facts.FlexStartLabel}, t.GetKey()) {
 			taints = append(taints, fmt.Sprintf("%s=%s:%s", t.GetKey(), t.GetValue(), t.GetEffect()))
 		}
 	}

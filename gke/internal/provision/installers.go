@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -29,12 +31,15 @@ type installerController struct {
 	live  client.Client
 }
 
-// trimDaemonSet keeps where a DaemonSet runs, and how it fares.
+// trimDaemonSet keeps what a DaemonSet runs, where, and how it fares.
 func trimDaemonSet(object any) (any, error) {
 	if ds, ok := object.(*appsv1.DaemonSet); ok {
 		pod := ds.Spec.Template.Spec
+		images := list.Map(slices.Concat(pod.InitContainers, pod.Containers), func(c corev1.Container) corev1.Container {
+			return corev1.Container{Name: c.Name, Image: c.Image}
+		})
 		ds.Annotations, ds.ManagedFields = nil, nil
-		ds.Spec.Template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeSelector: pod.NodeSelector, Affinity: pod.Affinity}}
+		ds.Spec.Template = corev1.PodTemplateSpec{Spec: corev1.PodSpec{NodeSelector: pod.NodeSelector, Affinity: pod.Affinity, Containers: images}}
 	}
 	return object, nil
 }
@@ -44,20 +49,22 @@ func (c *installerController) setup(mgr manager.Manager) error {
 		For(&v1alpha1.GPUPool{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, ds client.Object) []reconcile.Request {
 			return requestsFor(ctx, c.cache, func(pool *v1alpha1.GPUPool) bool {
-				_, names := c.needs(pool)
-				return slices.Contains(names, ds.GetName())
+				m, names := c.needs(pool)
+				return slices.ContainsFunc(names, func(name string) bool {
+					return facts.Provides(facts.DaemonSetOf(ds.(*appsv1.DaemonSet)), name, c.table, m)
+				})
 			})
 		})).
 		Complete(c)
 }
 
-// needs returns a pool's accelerator and the DaemonSets that must run on its nodes.
-func (c *installerController) needs(pool *v1alpha1.GPUPool) (accelerator string, daemonSets []string) {
+// needs returns a pool's machine and the DaemonSets that must run on its nodes.
+func (c *installerController) needs(pool *v1alpha1.GPUPool) (_ *machineconfig.Machine, daemonSets []string) {
 	m, err := c.table.Machine(pool.Spec.MachineType)
 	if err != nil || m.Stack == "" {
-		return "", nil
+		return nil, nil
 	}
-	return m.Accelerator, c.table.StackOf(m).DaemonSets
+	return m, c.table.StackOf(m).DaemonSets
 }
 
 func (c *installerController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -76,37 +83,21 @@ func (c *installerController) Reconcile(ctx context.Context, request reconcile.R
 }
 
 func (c *installerController) judge(pool *v1alpha1.GPUPool, all []appsv1.DaemonSet) metav1.Condition {
-	accelerator, names := c.needs(pool)
+	m, names := c.needs(pool)
 	if len(names) == 0 {
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: reasonNotNeeded, Message: "this machine needs no installer"}
 	}
 	for _, name := range names {
-		// Google puts them in one namespace on Standard clusters and in others on Autopilot.
-		i := slices.IndexFunc(all, func(ds appsv1.DaemonSet) bool { return ds.Name == name && runsOn(ds.Spec.Template.Spec, accelerator) })
-		if i < 0 {
+		found := list.Filter(all, func(ds appsv1.DaemonSet) bool { return facts.Provides(facts.DaemonSetOf(&ds), name, c.table, m) })
+		if len(found) == 0 {
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Missing", Message: fmt.Sprintf(
-				"no DaemonSet %s runs on %s nodes, so GPUDirect will fail there; apply it from github.com/GoogleCloudPlatform/container-engine-accelerators", name, accelerator)}
+				"no DaemonSet %s runs on %s nodes, so GPUDirect will fail there; apply it from github.com/GoogleCloudPlatform/container-engine-accelerators", name, m.Accelerator)}
 		}
-		if ds := all[i]; ds.Status.NumberReady < ds.Status.DesiredNumberScheduled {
+		if ds, ails := list.Find(found, func(ds appsv1.DaemonSet) bool { return ds.Status.NumberReady < ds.Status.DesiredNumberScheduled }); ails {
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Unhealthy", Message: fmt.Sprintf(
 				"DaemonSet %s has %d of %d pods ready; unless nodes have just come, see kubectl -n %s describe daemonset %[1]s",
-				name, ds.Status.NumberReady, ds.Status.DesiredNumberScheduled, ds.Namespace)}
+				ds.Name, ds.Status.NumberReady, ds.Status.DesiredNumberScheduled, ds.Namespace)}
 		}
 	}
 	return metav1.Condition{Status: metav1.ConditionTrue, Reason: "Healthy", Message: "every pod of " + strings.Join(names, " and ") + " is ready"}
-}
-
-// runsOn judges only by accelerator. Google's two RDMA installers have one name, and differ in that.
-func runsOn(pod corev1.PodSpec, accelerator string) bool {
-	if selected, ok := pod.NodeSelector[machineconfig.AcceleratorLabel]; ok && selected != accelerator {
-		return false
-	}
-	if pod.Affinity == nil || pod.Affinity.NodeAffinity == nil || pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return true
-	}
-	return slices.ContainsFunc(pod.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, func(t corev1.NodeSelectorTerm) bool {
-		return !slices.ContainsFunc(t.MatchExpressions, func(r corev1.NodeSelectorRequirement) bool {
-			return r.Key == machineconfig.AcceleratorLabel && r.Operator == corev1.NodeSelectorOpIn && !slices.Contains(r.Values, accelerator)
-		})
-	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
 // maxRecreations bounds how often a failed node pool is deleted and made again.
@@ -173,6 +174,6 @@ func (p *pass) resize(ctx context.Context, have *containerpb.NodePool) error {
 func (p *pass) nodes(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
 	nodes := &metav1.PartialObjectMetadataList{}
 	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	err := p.client.List(ctx, nodes, client.MatchingLabels{plan.NodePoolLabel: p.site.NodePoolName()})
+	err := p.client.List(ctx, nodes, client.MatchingLabels{facts.NodePoolLabel: p.site.NodePoolName()})
 	return nodes.Items, err
 }

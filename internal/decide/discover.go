@@ -1,0 +1,147 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+)
+
+var numberPattern = regexp.MustCompile(`\d{1,9}`)
+
+// fabric is the Networks of one node's additional NICs.
+type fabric struct {
+	// gpu are the GPU NICs', in order, and gvnic is that of an RDMA machine's second gVNIC, if there is one.
+	gpu   []string
+	gvnic string
+}
+
+func (f fabric) String() string { return f.gpu[0] + " to " + f.gpu[len(f.gpu)-1] }
+
+func (f fabric) sameGPUNICs(other fabric) bool { return slices.Equal(f.gpu, other.gpu) }
+
+// discovery finds the Networks of a machine's NICs in the cluster.
+type discovery struct{ *target }
+
+// fabrics returns what the pod's Networks could be, from the best source that has any. There is at least one.
+func (d discovery) fabrics(own []facts.Interface) ([]fabric, Reason) {
+	if d.pool != nil {
+		return []fabric{{d.pool.Status.Wiring.Networks, d.pool.Status.Wiring.GVNICNetwork}}, Reason{FromPool, "they are the GPUPool's", d.pool.Name}
+	}
+	usual := fabric{gpu: d.machine.Networks}
+	if d.exists(d.machine.OptionalNetwork) {
+		usual.gvnic = d.machine.OptionalNetwork
+	}
+	found, reason := d.fabricsOfNodes(), Reason{FromNodes, "the pod's nodes are attached to them", ""}
+	if d.networks != nil {
+		named := fabric{d.networks, usual.gvnic}
+		if onNodes, ok := list.Find(found, named.sameGPUNICs); ok {
+			named = onNodes
+		}
+		return []fabric{named}, Reason{FromPod, "the pod names them", v1alpha1.NetworksAnnotation}
+	}
+	if len(found) == 0 {
+		found, reason = d.fabricsByName(usual), Reason{FromNetworks, "no node tells, and their names fit the machine", ""}
+	}
+	// Networks that the pod lists itself settle the matter, and then the table's names do.
+	if listed := list.Filter(found, func(f fabric) bool {
+		return slices.ContainsFunc(own, func(n facts.Interface) bool { return slices.Contains(f.gpu, n.Network) })
+	}); len(listed) > 0 {
+		found = listed
+	}
+	if i := slices.IndexFunc(found, usual.sameGPUNICs); i >= 0 {
+		if reason.Source == FromNetworks && len(found) > 1 && len(own) <= 1 {
+			d.warn(finding.NetworksAssumed.Cause("no node tells the pod's Networks, so %s were taken over %s", usual, found[(i+1)%len(found)]).
+				Fix("if its nodes have others, list them in the annotation %s", v1alpha1.NetworksAnnotation))
+		}
+		return found[i : i+1], reason
+	}
+	if len(found) == 0 {
+		return []fabric{usual}, Reason{FromTable, "they are the machine's usual names", ""}
+	}
+	return found, reason
+}
+
+// fabricsOfNodes returns what the pod's nodes are attached to. It is the only source that knows the order.
+func (d discovery) fabricsOfNodes() (found []fabric) {
+	var seen [][]string
+	for _, node := range d.nodes {
+		if slices.ContainsFunc(seen, func(networks []string) bool { return slices.Equal(networks, node.Networks) }) {
+			continue
+		}
+		seen = append(seen, node.Networks)
+		f := fabric{gpu: list.Filter(node.Networks, d.suitsGPUNIC)}
+		if others := list.Filter(node.Networks, func(name string) bool { return d.isFree(name, false) }); d.stack.RoCE && len(others) == 1 {
+			f.gvnic = others[0]
+		}
+		switch i := slices.IndexFunc(found, f.sameGPUNICs); {
+		case len(f.gpu) != d.machine.NICs:
+		case i < 0:
+			found = append(found, f)
+		case found[i].gvnic != f.gvnic:
+			found[i].gvnic = "" // The pod must fit all these nodes.
+		}
+	}
+	return found
+}
+
+// fabricsByName is for a machine with no nodes yet. Terraform and xpk number their Networks in NIC order, so it
+// looks for names that differ only in one number, which runs without a gap over exactly the machine's NICs.
+func (d discovery) fabricsByName(usual fabric) (found []fabric) {
+	// Google's gpudirect-webhook made vpc-1 and so on, where Google's guides make vpc1.
+	legacy := expandRange(fmt.Sprintf("vpc-[1-%d]", d.machine.NICs))
+	switch {
+	case list.All(usual.gpu, d.exists):
+		found = append(found, usual)
+	case usual.gpu[0] == "vpc1" && !d.exists("vpc1") && len(legacy) > 0 && list.All(legacy, d.exists):
+		return []fabric{{gpu: legacy}}
+	}
+	type member struct {
+		number int
+		name   string
+	}
+	families := map[string][]member{}
+	for _, name := range list.Filter(d.cluster.Networks, d.suitsGPUNIC) {
+		for _, at := range numberPattern.FindAllStringIndex(name, -1) {
+			number, _ := strconv.Atoi(name[at[0]:at[1]]) // The pattern admits only numbers that fit.
+			family := name[:at[0]] + "#" + name[at[1]:]
+			families[family] = append(families[family], member{number, name})
+		}
+	}
+	for _, family := range list.SortedKeys(families) {
+		members := families[family]
+		slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.number, b.number) })
+		f := fabric{gvnic: usual.gvnic}
+		for i, m := range members {
+			if m.number == members[0].number+i {
+				f.gpu = append(f.gpu, m.name)
+			}
+		}
+		if len(members) == d.machine.NICs && len(f.gpu) == len(members) && !slices.ContainsFunc(found, f.sameGPUNICs) {
+			found = append(found, f)
+		}
+	}
+	return found
+}
+
+func (d discovery) suitsGPUNIC(network string) bool { return d.isFree(network, d.stack.RoCE) }
+
+// isFree reports whether a Network is a NIC's of the one kind or the other, and not a GPUPool's, whose pods it is kept for.
+func (d discovery) isFree(network string, rdma bool) bool {
+	return slices.Contains(d.cluster.DeviceNetworks, facts.DeviceNetwork{Name: network, RDMA: rdma}) && d.exists(network) && !d.poolMakes(network)
+}
+
+func (d discovery) exists(network string) bool { return slices.Contains(d.cluster.Networks, network) }
+
+func (d discovery) poolMakes(network string) bool {
+	return slices.ContainsFunc(d.cluster.Pools, func(p *v1alpha1.GPUPool) bool {
+		pw := p.Status.Wiring
+		return pw != nil && len(p.Spec.Networks) == 0 && p.DeletionTimestamp.IsZero() && (pw.GVNICNetwork == network || slices.Contains(pw.Networks, network))
+	})
+}

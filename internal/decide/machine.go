@@ -1,0 +1,257 @@
+package decide
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+type machine = *machineconfig.Machine
+
+// machines are in order, from fewest GPUs to most.
+type machines []machine
+
+func (ms machines) String() string {
+	return text.List(list.Map(ms, func(m machine) string { return m.Name }), 8)
+}
+
+// site is where a pod goes.
+type site struct {
+	machine Choice[machine]
+	// instanceType is empty where the machine's other labels are enough.
+	instanceType string
+	pool         *pool
+	poolReason   Reason
+	// nodes are those that the pod's placement allows.
+	nodes []facts.Node
+}
+
+// candidates are the machines that a pod could still go to, with the reason for which the last others were ruled out.
+type candidates struct {
+	*request
+	where  facts.Placement
+	left   machines
+	reason Reason
+}
+
+// narrow keeps some of the candidates, unless that would leave none, and reports whether any could stay.
+func (c *candidates) narrow(reason Reason, keep func(machine) bool) bool {
+	kept := list.Filter(c.left, keep)
+	if len(kept) > 0 && len(kept) < len(c.left) {
+		c.left, c.reason = kept, reason
+	}
+	return len(kept) > 0
+}
+
+// prefer is narrow for what a pod can do without.
+func (c *candidates) prefer(reason Reason, keep func(machine) bool) {
+	if len(c.left) > 1 {
+		c.narrow(reason, keep)
+	}
+}
+
+// chooseSite narrows the table by what the pod requires, and then by what the cluster suggests.
+func chooseSite(r *request) (site, *finding.Finding) {
+	c := &candidates{request: r, where: facts.PlacementOf(r.pod), left: r.table.SortedMachines(), reason: Reason{FromTable, "it is the only machine", ""}}
+	if r.gpus == 0 {
+		// A launcher's own placement says nothing about its workers'.
+		c.where = facts.Placement{nil}
+	}
+	pools, refusal := poolChooser{r, c.where}.poolsThatFit()
+	if refusal != nil {
+		return site{}, refusal
+	}
+	if r.poolName != "" {
+		// The pool has been held against the placement.
+		c.left, c.reason = machines{pools[0].machine}, Reason{FromPod, "the pod names a GPUPool of it", v1alpha1.PoolAnnotation}
+	} else if refusal := c.applyPlacement(); refusal != nil {
+		return site{}, refusal
+	}
+	if refusal := c.applyStackAndGPUs(); refusal != nil {
+		return site{}, refusal
+	}
+	if len(c.left) > 1 {
+		c.narrow(Reason{FromPod, "the pod has wiring for its stack already", ""}, c.isWiredFor())
+	}
+	return c.chooseByCluster(pools, list.Filter(r.cluster.Nodes, c.where.AllowsNode))
+}
+
+// applyPlacement applies the machine-type annotation and the pod's selectors.
+func (c *candidates) applyPlacement() *finding.Finding {
+	const selected = "the pod's node selector or affinity selects it"
+	if m := c.namedMachine; m != nil {
+		c.left, c.reason = machines{m}, Reason{FromPod, "the pod names it", v1alpha1.MachineTypeAnnotation}
+		if !c.where.AllowsSome(m) || (c.namesVariant() && !c.where.AllowsMachine(m, c.machineWord)) {
+			return finding.NoMachine.Cause("annotation %s names %s, but the pod's node selector or affinity rules out its nodes (%s)",
+				v1alpha1.MachineTypeAnnotation, c.machineWord, describeLabels(m)).Fix("change one or the other")
+		}
+	} else if !c.narrow(Reason{FromPod, selected, ""}, c.where.AllowsSome) {
+		return finding.NoMachine.Cause("the pod's node selector or affinity matches no machine in the table").
+			Fix("compare it with `gpudirect machines`, or ask an admin to add the machine")
+	}
+	c.prefer(Reason{FromPod, selected, ""}, c.where.AsksFor)
+
+	pin, pinned := c.where.Pin()
+	if !pinned {
+		return nil
+	}
+	// The nodes of one pool are alike, so the first speaks for all, present and future.
+	node, exists := list.Find(c.cluster.Nodes, facts.Term{pin}.AllowsNode)
+	if !exists || c.narrow(Reason{FromNodes, "the pod is tied to such a node", node.Name}, node.Is) {
+		return nil
+	}
+	actual := "no GPU machine in the table"
+	if known := list.Filter(machines(c.table.SortedMachines()), node.Is); len(known) > 0 {
+		actual = fmt.Sprintf("%s, which the pod's other selectors or annotations rule out", known)
+	}
+	return finding.NoMachine.Cause("the pod is tied to %s=%s, and node %s is %s", pin.Key, text.Quote(pin.Values[0]), node.Name, actual).Fix("choose another node or pool")
+}
+
+func (c *candidates) applyStackAndGPUs() *finding.Finding {
+	reason := Reason{FromPod, "it alone fits the pod's stack and GPU count", ""}
+	hasStack := func(m machine) bool { return m.Stack == string(c.asked) }
+	switch {
+	case c.asked == facts.Env:
+		if !c.narrow(reason, func(m machine) bool { return m.Stack != "" }) {
+			return finding.NoMachine.Cause("mode env sets a GPUDirect stack's variables, and %s has no stack", c.left).
+				Fix("name the workers' machine in the annotation %s", v1alpha1.MachineTypeAnnotation)
+		}
+	case !c.asked.IsStack():
+		if !c.narrow(reason, func(m machine) bool { return int64(m.Capacity()) >= c.gpus }) {
+			largest := slices.MaxFunc(c.left, func(a, b machine) int { return a.Capacity() - b.Capacity() })
+			return finding.NoMachine.Cause("the pod requests %d GPUs, and the largest machine that it allows, %s, has %d", c.gpus, largest.Name, largest.Capacity()).
+				Fix("request fewer, or split the work over several pods")
+		}
+	case !c.narrow(reason, hasStack):
+		return finding.NoMachine.Cause("%s runs on %s, but the pod's annotations and selectors allow only %s",
+			c.asked, cmp.Or(list.Filter(machines(c.table.SortedMachines()), hasStack).String(), "no machine in the table"), c.left).Fix("use mode auto, or select the right machine")
+	case !c.narrow(reason, func(m machine) bool { return int64(m.GPUs) == c.gpus }):
+		largest := c.left[len(c.left)-1]
+		return finding.PartialNode.Cause("%s needs exactly the %d GPUs of one %s node, and the pod requests %d", c.asked, largest.GPUs, largest.Name, c.gpus).
+			Fix("request %d, or use mode auto or schedule", largest.GPUs)
+	}
+	return nil
+}
+
+// isWiredFor returns a test of whether the wiring that the pod has already is that of a machine's stack.
+func (c *candidates) isWiredFor() func(machine) bool {
+	if daemons := facts.Daemons(c.pod, c.table); len(daemons) > 0 {
+		return func(m machine) bool { return m.Stack == daemons[0].Stack }
+	}
+	// With no daemon, only RDMA shows: by a claim, or by its Networks' names.
+	_, claimed := claims{c.request}.forNICs()
+	interfaces := facts.Meta(c.pod).Annotations[facts.InterfacesAnnotation]
+	return func(m machine) bool {
+		s := c.table.Stacks[m.Stack]
+		return s != nil && s.Daemon == nil && (claimed || isTrue(c.dranet) || (len(m.Networks) > 0 && strings.Contains(interfaces, `"`+m.Networks[0]+`"`)))
+	}
+}
+
+// chooseByCluster settles what the pod has left open.
+func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *finding.Finding) {
+	hasPool := func(m machine) bool { return slices.ContainsFunc(pools, func(p pool) bool { return p.machine == m }) }
+	isPresent := func(m machine) bool {
+		return hasPool(m) || slices.ContainsFunc(nodes, func(n facts.Node) bool { return n.Is(m) })
+	}
+	c.prefer(Reason{FromNodes, "the cluster has nodes or a GPUPool of it", ""}, isPresent)
+	open := c.left
+	c.prefer(Reason{FromTable, "it is the admin's default", "defaultMachine"}, func(m machine) bool { return m.Name == c.table.DefaultMachine })
+	c.prefer(Reason{FromTable, "the others that fit are chosen only by name", "neverAssumed"}, func(m machine) bool { return !m.NeverAssumed || isPresent(m) })
+	if c.wiredAlike(c.left) {
+		c.warnOfPartOfNode()
+		c.prefer(Reason{FromPool, "a GPUPool of it fits the pod", ""}, hasPool)
+	}
+	pools = list.Filter(pools, func(p pool) bool { return slices.Contains(c.left, p.machine) })
+	if c.asked != facts.Env && list.All(c.left, hasPool) {
+		return c.siteOfPool(pools, nodes)
+	}
+	if (c.asked.IsStack() && len(pools) == 0) || c.wiredAlike(c.left) {
+		c.prefer(Reason{FromTable, "it is the stack's default", "defaultMachine"}, func(m machine) bool {
+			return m.Stack != "" && m.Name == c.table.Stacks[m.Stack].DefaultMachine && c.modeOn(m) != facts.Schedule
+		})
+	}
+	if !c.wiredAlike(c.left) {
+		return site{}, finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.left).
+			Fix("name one in the annotation %s, or select the label %s", v1alpha1.MachineTypeAnnotation, machineconfig.AcceleratorLabel)
+	}
+	m := c.left[0]
+	c.narrow(Reason{FromTable, "it is the smallest of several that are wired alike", ""}, func(other machine) bool { return other == m })
+	if pin, pinned := c.where.Pin(); pinned && len(nodes) == 0 && !c.wiredAlike(open) {
+		c.warn(finding.MachineAssumed.Cause("no node with %s=%s is known, so the default machine %s was assumed", pin.Key, text.Quote(pin.Values[0]), m.Name).
+			Fix("if it is another, name it in the annotation %s", v1alpha1.MachineTypeAnnotation))
+	}
+	return site{Choice[machine]{m, c.reason}, c.instanceTypeFor(m, nodes), nil, Reason{FromPool, "no GPUPool fits the pod", ""}, nodes}, nil
+}
+
+// warnOfPartOfNode speaks up if the pod is bound for a GPUDirect machine and gets only scheduling.
+func (c *candidates) warnOfPartOfNode() {
+	if m, found := list.Find(c.left, func(m machine) bool { return m.Stack != "" }); found && c.asked == facts.Auto && c.modeOn(m) == facts.Schedule {
+		c.warn(finding.PartOfNode.Cause("GPUDirect needs all %d GPUs of a node and the pod requests %d, so it gets scheduling only", m.GPUs, c.gpus).
+			Fix("mode schedule says that this is meant"))
+	}
+}
+
+// wiredAlike reports whether the pod would come out the same on all the machines, its record aside.
+func (c *candidates) wiredAlike(ms machines) bool {
+	a := ms[0]
+	return list.All(ms[1:], func(b machine) bool {
+		mode := c.modeOn(a)
+		placedAlike := a.Accelerator == b.Accelerator && maps.Equal(a.NodeSelector, b.NodeSelector) && slices.Equal(a.Taints, b.Taints)
+		if mode != c.modeOn(b) || (mode != facts.Env && !placedAlike) {
+			return false
+		}
+		if mode == facts.Schedule {
+			return true
+		}
+		s, other := c.table.StackOf(a), c.table.StackOf(b)
+		release := s.DefaultReleaseOn(a)
+		return a.Stack == b.Stack && release == s.DefaultReleaseOn(b) && maps.Equal(s.Variables(release, a), s.Variables(release, b)) &&
+			slices.Equal(a.Networks, b.Networks) && a.OptionalNetwork == b.OptionalNetwork && a.DRANET == b.DRANET &&
+			slices.Equal(s.LibraryPath, other.LibraryPath) && slices.Equal(s.Mounts, other.Mounts) && slices.Equal(s.Capabilities, other.Capabilities)
+	})
+}
+
+// namesVariant reports whether machine-type is an instance type other than the machine's own name, such as a -nolssd one.
+func (s *Settings) namesVariant() bool {
+	return s.namedMachine != nil && s.machineWord != s.namedMachine.Name && s.namedMachine.HasInstanceType(s.machineWord)
+}
+
+// instanceTypeFor returns the instance type to select, if the pod named the machine or could otherwise land
+// on one that needs other wiring.
+func (c *candidates) instanceTypeFor(m machine, nodes []facts.Node) string {
+	if c.namesVariant() {
+		return c.machineWord
+	}
+	isImpostor := func(other machine) bool {
+		return other != m && other.Accelerator == m.Accelerator && facts.HasLabels(other.Labels(), m.NodeSelector) &&
+			int64(other.Capacity()) >= c.gpus && c.where.AllowsSome(other) && !c.wiredAlike(machines{m, other})
+	}
+	if c.namedMachine == nil && !slices.ContainsFunc(c.table.SortedMachines(), isImpostor) {
+		return ""
+	}
+	types := list.Filter(c.where.InstanceTypes(m), func(t string) bool { return !facts.IsPrefix(t) })
+	// A selector holds one value, so take the variant that the cluster has.
+	present := list.Filter(types, func(t string) bool {
+		return slices.ContainsFunc(nodes, func(n facts.Node) bool { return n.Labels[corev1.LabelInstanceTypeStable] == t })
+	})
+	return cmp.Or(append(present, types...)...)
+}
+
+func describeLabels(m machine) string {
+	labels := m.Labels()
+	if len(m.InstanceTypes) > 0 {
+		labels[corev1.LabelInstanceTypeStable] = strings.Join(m.InstanceTypes, " or ")
+	}
+	return facts.DescribeLabels(labels)
+}

@@ -1,0 +1,169 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// chooseNICs gives the pod the GPU NICs in one of three ways.
+func chooseNICs(t *target) (Choice[NICs], *finding.Finding) {
+	if t.pod.Spec.HostNetwork {
+		if keys := t.networkKeys(); keys != "" {
+			t.warn(finding.NetworksIgnored.Cause("the pod has hostNetwork and so uses the node's NICs").Fix("remove the annotation %s", keys))
+		}
+		return Choice[NICs]{NICs{Host: true}, Reason{FromPod, "the pod is on the node's network", "hostNetwork"}}, nil
+	}
+	reason, refusal := reasonToClaim(t)
+	if refusal != nil {
+		return Choice[NICs]{}, refusal
+	}
+	if reason == (Reason{}) {
+		return chooseNetworks(t)
+	}
+	nics, refusal := claims{t.request}.claimNICs(t.machine)
+	return Choice[NICs]{nics, reason}, refusal
+}
+
+// networkKeys lists the pod's annotations that name Networks.
+func (r *request) networkKeys() string {
+	keys := []string{facts.InterfacesAnnotation, v1alpha1.NetworksAnnotation, v1alpha1.LegacyNetworksAnnotation}
+	return strings.Join(list.Filter(keys, func(key string) bool { _, ok := facts.Meta(r.pod).Annotations[key]; return ok }), " and ")
+}
+
+// agreesWith reports whether whatever NICs the pod names are these Networks, or else claimed.
+func (r *request) agreesWith(f fabric, claimed bool) bool {
+	if r.pod.Spec.HostNetwork {
+		return true
+	}
+	if claimed {
+		return r.networkKeys() == "" && !isFalse(r.dranet)
+	}
+	if _, hasClaim := (claims{r}).forNICs(); isTrue(r.dranet) || (hasClaim && r.dranet == nil) {
+		return false
+	}
+	own, _ := facts.Interfaces(r.pod) // An annotation that does not parse is refused later, with a better message.
+	return (r.networks == nil || slices.Equal(r.networks, f.gpu)) && list.All(own, func(n facts.Interface) bool {
+		return n.Name == facts.PodInterface.Name || n.Network == f.gvnic || slices.Contains(f.gpu, n.Network)
+	})
+}
+
+// reasonToClaim says why the pod gets its NICs by a resource claim. It is empty if it gets Networks.
+func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
+	hasDriver := func(labels map[string]string) bool { return labels[machineconfig.DRANETLabel] == "true" }
+	switch keys := t.networkKeys(); {
+	case isTrue(t.dranet) && !t.stack.RoCE:
+		refusal = finding.NetworkConflict.Cause("DRANET is known to work only for RDMA, and %s uses %s", t.machine.Name, t.stack.Name).Fix("remove the annotation %s", v1alpha1.DRANETAnnotation)
+	case t.machine.DRANET && (keys != "" || isFalse(t.dranet)):
+		refusal = finding.NetworkConflict.Cause("%s gives its NICs only to a resource claim", t.machine.Name).Fix("remove the annotation %s", cmp.Or(keys, v1alpha1.DRANETAnnotation))
+	case isTrue(t.dranet) && keys != "":
+		refusal = finding.NetworkConflict.Cause("annotation %s asks for a resource claim, and %s names Networks", v1alpha1.DRANETAnnotation, keys).Fix("remove one of them")
+	case t.machine.DRANET:
+		reason = Reason{FromTable, "the machine gives its NICs only to claims", ""}
+	case isTrue(t.dranet):
+		reason = Reason{FromPod, "the pod asks for a claim", v1alpha1.DRANETAnnotation}
+	case !t.stack.RoCE || keys != "" || isFalse(t.dranet):
+	case t.pool != nil:
+		if t.pool.Status.Wiring.DRANET {
+			reason = Reason{FromPool, "the GPUPool uses DRANET", t.pool.Name}
+		}
+	case hasDriver(t.pod.Spec.NodeSelector) || (len(t.nodes) > 0 && list.All(t.nodes, func(n facts.Node) bool { return hasDriver(n.Labels) })):
+		reason = Reason{FromNodes, "the pod's nodes use DRANET", machineconfig.DRANETLabel}
+	default:
+		reason = claims{t.request}.reasonOfOwn()
+	}
+	return reason, refusal
+}
+
+func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
+	own, ok := facts.Interfaces(t.pod)
+	if !ok {
+		return choice, finding.NetworkConflict.Cause(`annotation %s is not a JSON list of {"interfaceName": ..., "network": ...}`, facts.InterfacesAnnotation).
+			Fix("correct it, or remove it to have it written for you")
+	}
+	networks := discovery{t}
+	fabrics, reason := networks.fabrics(own)
+	if len(fabrics[0].gpu) != t.machine.NICs {
+		return choice, invalid("annotation %s lists %d Networks, and %s has %d GPU NICs", v1alpha1.NetworksAnnotation, len(fabrics[0].gpu), t.machine.Name, t.machine.NICs).
+			Fix("list one for each, in order")
+	}
+	added, refusal := missingInterfaces(t, own, fabrics[0].gpu)
+	_, annotated := facts.Meta(t.pod).Annotations[facts.InterfacesAnnotation]
+	switch gvnic := fabrics[0].gvnic; {
+	case refusal != nil:
+		return choice, refusal
+	case len(added) == 0:
+		reason = Reason{FromPod, "the pod lists them", facts.InterfacesAnnotation}
+	case len(fabrics) > 1:
+		return choice, finding.AmbiguousNetworks.Cause("the GPU NICs of %s could be on %s", t.machine.Name, strings.Join(list.Map(fabrics, fabric.String), ", or on ")).
+			Fix("list the right Networks in the annotation %s, or select one node pool", v1alpha1.NetworksAnnotation)
+	case gvnic != "" && !annotated && !hasNetwork(added, gvnic):
+		added = slices.Insert(added, 0, facts.Interface{Name: "eth1", Network: gvnic})
+	}
+	nics := NICs{Own: own, Added: added, Networks: make([]string, 0, len(own)+len(added)), Requested: t.table.RequestNetworkResources}
+	for _, n := range slices.Concat(own, added) {
+		if t.cluster.Complete && n.Network != "" && n.Network != facts.PodInterface.Network && !networks.exists(n.Network) && !networks.poolMakes(n.Network) {
+			return choice, missingNetwork(t, n.Network)
+		}
+		if n.Name != facts.PodInterface.Name && n.Network != "" {
+			nics.Networks = append(nics.Networks, n.Network)
+		}
+	}
+	return Choice[NICs]{nics, reason}, nil
+}
+
+// missingInterfaces returns what completes a pod's own list. A full list may use any Networks, but a partial
+// one must agree with ours, or the rest would be a guess.
+func missingInterfaces(t *target, own []facts.Interface, networks []string) ([]facts.Interface, *finding.Finding) {
+	wanted := make([]facts.Interface, len(networks))
+	for i, network := range networks {
+		wanted[i] = facts.Interface{Name: "eth" + strconv.Itoa(t.stack.FirstInterface+i), Network: network}
+	}
+	full := list.All(wanted, func(n facts.Interface) bool { return hasInterface(own, n.Name) })
+	if t.stack.AnyInterfaceName {
+		if list.All(networks, func(network string) bool { return hasNetwork(own, network) }) {
+			return nil, nil
+		}
+		full = len(wanted) <= len(list.Filter(own, func(n facts.Interface) bool {
+			return n.Name != facts.PodInterface.Name && n.Network != t.machine.OptionalNetwork && n.Name != "eth1"
+		}))
+	}
+	if full && t.networks == nil {
+		return nil, nil
+	}
+	missing := list.Filter(wanted, func(n facts.Interface) bool { return !slices.Contains(own, n) })
+	if n, taken := list.Find(missing, func(n facts.Interface) bool { return hasInterface(own, n.Name) || hasNetwork(own, n.Network) }); taken {
+		return nil, finding.NetworkConflict.Cause("%s needs %s on Network %s, and annotation %s says otherwise", t.machine.Name, n.Name, n.Network, facts.InterfacesAnnotation).
+			Fix("remove that annotation, or list all %d GPU NICs in it and nowhere else", len(wanted))
+	}
+	return missing, nil
+}
+
+// missingNetwork refuses a pod that GKE would refuse, or leave Pending, with less to say.
+func missingNetwork(t *target, network string) *finding.Finding {
+	missing := finding.NetworkMissing.Cause("Network %s does not exist, and no GPUPool will make it", text.Quote(network))
+	if t.pool != nil {
+		return missing.Fix("GPUPool %s expects it, so ask an admin to create it", t.pool.Name)
+	}
+	refusal := missing.Fix("list the %d Networks of %s in the annotation %s, or ask an admin for them or for a GPUPool", t.machine.NICs, t.machine.Name, v1alpha1.NetworksAnnotation)
+	if t.stack.RoCE {
+		refusal.Fix += "; on DRANET nodes, set the annotation " + v1alpha1.DRANETAnnotation + `: "true"`
+	}
+	return refusal
+}
+
+func hasInterface(nics []facts.Interface, name string) bool {
+	return slices.ContainsFunc(nics, func(n facts.Interface) bool { return n.Name == name })
+}
+
+func hasNetwork(nics []facts.Interface, name string) bool {
+	return slices.ContainsFunc(nics, func(n facts.Interface) bool { return n.Network == name })
+}

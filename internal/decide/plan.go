@@ -1,0 +1,105 @@
+package decide
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// Plan is everything that was chosen for a pod. It has no machine if the pod is left alone.
+type Plan struct {
+	Settings Settings
+
+	Mode      Choice[facts.Mode]
+	Machine   Choice[*machineconfig.Machine]
+	Pool      Choice[*v1alpha1.GPUPool]
+	Placement Choice[Placement]
+
+	// The rest is for a pod that gets more than scheduling.
+	Stack   *machineconfig.Stack
+	NICs    Choice[NICs]
+	Release Choice[*machineconfig.Release]
+	// Daemon is nil where the pod gets none.
+	Daemon    *Daemon
+	Workloads []Workload
+	// Channel is the claim for NVLink to other nodes, if the pod names one.
+	Channel *corev1.PodResourceClaim
+}
+
+// Choice is a value with the reason for it.
+type Choice[T any] struct {
+	Value T
+	Reason
+}
+
+// Reason says what settled a choice. It is empty where there was none to make.
+type Reason struct {
+	Source Source
+	// Why is a constant, so that admission formats nothing.
+	Why string
+	// From is the key or the object that settled it, if there is one.
+	From string
+}
+
+// Source is whose word a choice follows.
+type Source string
+
+// The sources, from the strongest to the weakest.
+const (
+	FromPod       Source = "Pod"
+	FromNamespace Source = "Namespace"
+	FromPool      Source = "Pool"
+	FromNodes     Source = "Nodes"
+	FromNetworks  Source = "Networks"
+	FromInstaller Source = "Installer"
+	FromTable     Source = "Table"
+)
+
+// Placement brings a pod to its machine.
+type Placement struct {
+	// Selector holds the labels to add. It is empty where Kueue places the pod.
+	Selector map[string]string
+	Taints   []machineconfig.Taint
+	// Gated holds the pod until its pool is ready.
+	Gated bool
+}
+
+// NICs says how a pod gets the GPU NICs: as the node's own, by a resource claim, or by Networks.
+type NICs struct {
+	Host bool
+
+	Claim *corev1.PodResourceClaim
+	// Template is the claim's, if that has yet to be created.
+	Template *resourcev1.ResourceClaimTemplate
+
+	// Own are the interfaces that the pod lists itself, and Added complete them.
+	Own, Added []facts.Interface
+	// Networks are those of both lists, the default one aside.
+	Networks []string
+	// Requested is set where we must add the extended resources that GKE's own webhook normally does.
+	Requested bool
+}
+
+// Daemon is a pod's sidecar.
+type Daemon struct {
+	// Own is the container that the pod has already, or nil.
+	Own    *facts.Container
+	Image  string
+	Mounts []machineconfig.Mount
+	// Uncounted is set where a queue has sized the pod without it.
+	Uncounted bool
+}
+
+// Workload is a container that gets variables.
+type Workload struct {
+	facts.Container
+	Variables   Variables
+	LibraryPath []string
+	// Mounts are the node's directories that it needs.
+	Mounts []machineconfig.Mount
+	// LaunchesRanks is set for one that runs mpirun, and so needs the flags that forward its variables.
+	LaunchesRanks bool
+}

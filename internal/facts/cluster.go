@@ -1,0 +1,44 @@
+package facts
+
+import (
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+)
+
+// Cluster is what is known about the cluster. The zero value means nothing is.
+type Cluster struct {
+	// Complete is set when the lists were read from a cluster, so that what they lack does not exist.
+	Complete bool
+	// Admitting is set for a pod that is being created. A queue has then had its say on placement, which it
+	// has not for a manifest.
+	Admitting bool
+
+	// Namespace is the pod's, and the next three describe it.
+	Namespace            string
+	NamespaceLabels      map[string]string
+	NamespaceAnnotations map[string]string
+	ClaimTemplates       []ClaimTemplate
+
+	Nodes []Node
+	// Networks names the Network objects that exist, and DeviceNetworks describes those that stand for a NIC.
+	Networks       []string
+	DeviceNetworks []DeviceNetwork
+	// Pools are the GPUPools, in name order.
+	Pools      []*v1alpha1.GPUPool
+	DaemonSets []DaemonSet
+	// JobReleases are the plugin releases that the other pods of the pod's job were wired for.
+	JobReleases []string
+}
+
+// DeviceNetwork is a Network that hands a whole NIC to a pod.
+type DeviceNetwork struct {
+	Name string
+	RDMA bool
+}
+
+// DeviceNetworkOf returns the Network that GKE has found to use a parameter set, if that is a NIC's.
+func DeviceNetworkOf(params *networkv1.GKENetworkParamSet) (DeviceNetwork, bool) {
+	n := DeviceNetwork{Name: params.Status.NetworkName, RDMA: params.Spec.DeviceMode == networkv1.RDMA}
+	return n, n.Name != "" && params.Spec.DeviceMode != ""
+}

@@ -1,0 +1,73 @@
+package facts
+
+import (
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/list"
+)
+
+// GPUResource is the extended resource for a whole GPU, and the key of a GPU node's taint.
+const GPUResource corev1.ResourceName = "nvidia.com/gpu"
+
+// GKE's node labels.
+const (
+	NodePoolLabel    = "cloud.google.com/gke-nodepool"
+	SpotLabel        = "cloud.google.com/gke-spot"
+	FlexStartLabel   = "cloud.google.com/gke-flex-start"
+	QueuedLabel      = "cloud.google.com/gke-queued"
+	ReservationLabel = "cloud.google.com/reservation-name"
+)
+
+// GKE's pod annotations.
+const (
+	InterfacesAnnotation       = "networking.gke.io/interfaces"
+	DefaultInterfaceAnnotation = "networking.gke.io/default-interface"
+	// DevicesAnnotationPrefix, with a container's name, tells GKE's device injector what to give it.
+	DevicesAnnotationPrefix = "devices.gke.io/container."
+)
+
+// Kueue's keys. A Job's pod gets PodSetLabel at admission, and a Deployment's or StatefulSet's has
+// SuspendingParentAnnotation. QueueLabel is sure to be on a bare pod only.
+const (
+	KueuePrefix                = "kueue.x-k8s.io/"
+	PodSetLabel                = KueuePrefix + "podset"
+	SuspendingParentAnnotation = KueuePrefix + "pod-suspending-parent"
+	QueueLabel                 = KueuePrefix + "queue-name"
+)
+
+// NodePoolName is that of a GPUPool's node pool. It has at most the 39 characters that GKE allows.
+func NodePoolName(pool string) string { return "gpudirect-" + pool }
+
+// PoolSelector returns the labels by which a pod reaches a GPUPool's nodes.
+func PoolSelector(name string, spec v1alpha1.GPUPoolSpec, roce bool) map[string]string {
+	selector := map[string]string{}
+	// Only RoCE ties networks to a zone. Someone else's nodes may use other networks from any.
+	if !spec.NetworksOnly || roce {
+		selector[corev1.LabelTopologyZone] = spec.Zone
+	}
+	if !spec.NetworksOnly {
+		selector[NodePoolLabel] = NodePoolName(name)
+	}
+	switch spec.Capacity {
+	case v1alpha1.CapacitySpot:
+		selector[SpotLabel] = "true"
+	case v1alpha1.CapacityReservation:
+		parts := strings.Split(spec.Reservation, "/")
+		if selector[ReservationLabel] = parts[0]; len(parts) >= 4 && parts[0] == "projects" && parts[2] == "reservations" {
+			selector[ReservationLabel] = parts[3]
+		}
+	case v1alpha1.CapacityFlexStart:
+		selector[FlexStartLabel] = "true"
+	case v1alpha1.CapacityQueued:
+		selector[QueuedLabel] = "true"
+	}
+	return selector
+}
+
+// DescribeLabels writes labels for a message.
+func DescribeLabels(labels map[string]string) string {
+	return strings.Join(list.Map(list.SortedKeys(labels), func(key string) string { return key + "=" + labels[key] }), ", ")
+}

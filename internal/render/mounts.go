@@ -1,0 +1,106 @@
+package render
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+const (
+	volumePrefix = "gpudirect-"
+	sharedMemory = "/dev/shm"
+	// driverDirectory is where GKE's device plugin mounts the driver. Anything else there hides it.
+	driverDirectory = "/usr/local/nvidia"
+)
+
+// mountHost gives a container the node's directories. One that it sees already, by whatever volume, is reused.
+func mountHost(c *slot, mounts []machineconfig.Mount) *finding.Finding {
+	for _, want := range mounts {
+		cover := c.MountCovering(want.MountPath)
+		switch {
+		case cover != nil && facts.HostPathAt(c.pod, cover, want.MountPath) == want.HostPath:
+			if cover.ReadOnly && want.MustWrite {
+				return finding.MountConflict.Cause("%s mounts %s read-only, and %s writes to it", c, text.Quote(cover.MountPath), c.plan.Mode.Value).Fix("remove readOnly")
+			}
+		case cover != nil && (facts.MountPath(cover) == want.MountPath || facts.IsWithin(facts.MountPath(cover), driverDirectory)):
+			return mountConflict(c, cover, want)
+		default:
+			name := c.ensureVolume(want.Name, facts.Volume{HostPath: &corev1.HostPathVolumeSource{Path: want.HostPath}}, func(v facts.Volume) bool {
+				return v.HostPath != nil && path.Clean(v.HostPath.Path) == want.HostPath
+			})
+			c.addMount(corev1.VolumeMount{Name: name, MountPath: want.MountPath, ReadOnly: want.ReadOnly})
+		}
+		for _, dir := range c.plan.Stack.LibraryPath {
+			// A mount below ours can still hide the libraries.
+			if rest, below := strings.CutPrefix(dir, want.MountPath+"/"); below {
+				if cover := c.MountCovering(dir); facts.HostPathAt(c.pod, cover, dir) != path.Join(want.HostPath, rest) {
+					return mountConflict(c, cover, want)
+				}
+			}
+		}
+	}
+	return nil
+}
+
+func mountConflict(c *slot, theirs *corev1.VolumeMount, want machineconfig.Mount) *finding.Finding {
+	what := "volume " + text.Quote(theirs.Name)
+	if host := facts.HostPathAt(c.pod, theirs, facts.MountPath(theirs)); host != "" {
+		what += " (the node's " + text.Quote(host) + ")"
+	}
+	return finding.MountConflict.Cause("%s mounts %s at %s, but %s needs the node's %s at %s", c, what, text.Quote(theirs.MountPath), c.plan.Mode.Value, want.HostPath, want.MountPath).
+		Fix("move that mount or remove it")
+}
+
+// mountSharedMemory replaces the runtime's 64 MB /dev/shm, which NCCL overruns.
+func mountSharedMemory(c *slot) {
+	if c.pod.Spec.HostIPC || c.MountAt(sharedMemory) != nil {
+		return
+	}
+	// Containers share /dev/shm by default, so take another GPU container's before making one.
+	for _, other := range c.workloads() {
+		if m := other.MountAt(sharedMemory); m != nil && m.SubPath+m.SubPathExpr == "" && isMemory(facts.FindVolume(c.pod, m.Name)) {
+			c.addMount(corev1.VolumeMount{Name: m.Name, MountPath: sharedMemory})
+			return
+		}
+	}
+	name := c.ensureVolume("shm", facts.Volume{EmptyDir: &facts.EmptyDir{Medium: corev1.StorageMediumMemory}}, nil)
+	c.addMount(corev1.VolumeMount{Name: name, MountPath: sharedMemory})
+}
+
+func isMemory(v facts.Volume) bool {
+	return v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumMemory
+}
+
+// ensureVolume returns the name of a volume that is equivalent, or else adds v under a name that is free.
+func (e *editor) ensureVolume(name string, v facts.Volume, equivalent func(facts.Volume) bool) string {
+	if equivalent != nil {
+		if i := slices.IndexFunc(e.pod.Spec.Volumes, equivalent); i >= 0 {
+			return e.pod.Spec.Volumes[i].Name
+		}
+	}
+	v.Name = volumePrefix + name
+	for n := 2; e.volumeNameTaken(v.Name); n++ {
+		v.Name = fmt.Sprintf("%s%s-%d", volumePrefix, name, n)
+	}
+	appendItem(&e.patch, "/spec/volumes", &e.pod.Spec.Volumes, v)
+	return v.Name
+}
+
+// volumeNameTaken also looks at mounts, since a StatefulSet's template mounts claims that it does not list.
+func (e *editor) volumeNameTaken(name string) bool {
+	return facts.FindVolume(e.pod, name).Name != "" || slices.ContainsFunc(facts.Containers(e.pod), func(c facts.Container) bool {
+		return slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.Name == name })
+	})
+}
+
+func (s *slot) addMount(m corev1.VolumeMount) {
+	appendItem(s.edits, s.path+"/volumeMounts", &s.VolumeMounts, m)
+}

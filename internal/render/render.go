@@ -1,0 +1,129 @@
+// Package render turns a plan into a patch. It never sees the cluster, and never chooses. It can still refuse, since
+// a conflict of mounts or variables shows only as it edits.
+//
+// Every step looks at what the pod has and adds what is missing. That one rule gives idempotence, repair after
+// another webhook, and support for pods that were wired by hand.
+package render
+
+import (
+	"strconv"
+
+	"github.com/gpudirect/gpudirect/internal/decide"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+)
+
+// editor edits a copy of the pod as it adds to the patch, so that each step sees the pod as it will be.
+type editor struct {
+	pod      *facts.Pod
+	patch    patch
+	plan     *decide.Plan
+	warnings *finding.List
+	// libraryPathUnmerged is set when a container's LD_LIBRARY_PATH could not be read.
+	libraryPathUnmerged bool
+}
+
+// slot is a container that is being edited.
+type slot struct {
+	facts.Container
+	*editor
+	path string
+	// edits is nil for the sidecar that this pass adds, which goes into the patch whole.
+	edits *patch
+}
+
+// Render returns the patch that carries out a plan, and the pod as it then is. It adds to the warnings.
+func Render(pod *facts.Pod, plan *decide.Plan, warnings *finding.List) ([]Operation, *facts.Pod, *finding.Finding) {
+	// Enough for any stack, so that the patch need not grow.
+	e := &editor{pod: facts.Clone(pod), patch: make(patch, 0, 56), plan: plan, warnings: warnings}
+	place(e)
+	daemon := ""
+	if plan.Stack != nil {
+		var refusal *finding.Finding
+		if daemon, refusal = wireStack(e); refusal != nil {
+			return nil, nil, refusal
+		}
+	}
+	record(e, daemon)
+	if len(e.patch) == 0 {
+		return nil, e.pod, nil
+	}
+	return e.patch, e.pod, nil
+}
+
+// wireStack returns the name of the pod's daemon, if it has one.
+func wireStack(e *editor) (name string, refusal *finding.Finding) {
+	wireNICs(e)
+	var daemon *slot
+	if e.plan.Daemon != nil {
+		if daemon, refusal = wireDaemon(e); refusal != nil {
+			return "", refusal
+		}
+		name = daemon.Name
+	}
+	for _, w := range e.plan.Workloads {
+		c := e.slot(w.Container)
+		if e.plan.Mode.Value != facts.Env {
+			if refusal := equip(c, &w, daemon); refusal != nil {
+				return "", refusal
+			}
+		}
+		if refusal := setVariables(c, w); refusal != nil {
+			return "", refusal
+		}
+	}
+	claim(e, e.plan.Channel)
+	return name, nil
+}
+
+// equip gives a workload its mounts and its rights.
+func equip(c *slot, w *decide.Workload, daemon *slot) *finding.Finding {
+	if daemon != nil && c.RunsToCompletionFirst() && (!daemon.Init || daemon.Index > c.Index) {
+		c.warn(finding.RunsBeforeDaemon.Cause("%s runs before %s starts, so it cannot use GPUDirect", c, daemon.Name).Fix("if it must, list the daemon ahead of it in initContainers"))
+	}
+	if refusal := mountHost(c, w.Mounts); refusal != nil {
+		return refusal
+	}
+	mountSharedMemory(c)
+	stack := c.plan.Stack
+	if daemon != nil && stack.Daemon.Socket != nil {
+		dir, refusal := shareSocket(c, daemon)
+		if refusal != nil {
+			return refusal
+		}
+		w.Variables = w.Variables.With(stack.Daemon.Socket.Variable, dir)
+	}
+	if c.pod.Spec.HostNetwork && stack.HostNetwork.PrivilegedWorkload {
+		if refusal := makePrivileged(c); refusal != nil {
+			return refusal
+		}
+	}
+	return addCapabilities(c, stack.Capabilities)
+}
+
+// slot returns our copy of one of the pod's containers.
+func (e *editor) slot(c facts.Container) *slot {
+	containers, path := e.pod.Spec.Containers, "/spec/containers/"
+	if c.Init {
+		containers, path = e.pod.Spec.InitContainers, "/spec/initContainers/"
+	}
+	c.ContainerSpec = &containers[c.Index]
+	return &slot{c, e, path + strconv.Itoa(c.Index), &e.patch}
+}
+
+func (e *editor) workloads() []*slot {
+	return list.Map(e.plan.Workloads, func(w decide.Workload) *slot { return e.slot(w.Container) })
+}
+
+func (e *editor) warn(f *finding.Finding) { e.warnings.Add(f) }
+
+func (s *slot) isOurs() bool { return s.edits == nil }
+
+// editResources returns the container's resources, as a copy that is no longer the caller's.
+func (s *slot) editResources() *facts.Resources {
+	if s.Resources != nil {
+		s.Resources = &facts.Resources{ResourceRequirements: *s.Resources.DeepCopy()}
+	}
+	return ensure(s.edits, s.path+"/resources", &s.Resources)
+}

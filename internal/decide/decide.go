@@ -37,6 +37,9 @@ func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *fac
 	if plan.Mode, refusal = askedMode(pod, cluster); refusal != nil || plan.Mode.Value == facts.Off {
 		return refusal
 	}
+	if plan.Audit = plan.Mode.Value == facts.Audit; plan.Audit {
+		plan.Mode.Value = facts.Auto
+	}
 	if refusal := plan.Settings.parse(facts.Meta(pod).Annotations, table); refusal != nil {
 		return refusal
 	}

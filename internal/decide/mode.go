@@ -16,13 +16,10 @@ func askedMode(pod *facts.Pod, cluster *facts.Cluster) (Choice[facts.Mode], *fin
 	if mode != "" || refusal != nil {
 		return Choice[facts.Mode]{mode, Reason{FromPod, "the pod asks for it", by}}, refusal
 	}
-	value, labelled := cluster.NamespaceLabels[v1alpha1.InjectKey]
-	if !labelled || facts.GPUs(pod) == 0 {
+	if mode, refusal = facts.NamespaceMode(cluster.NamespaceLabels); mode == facts.Off || facts.GPUs(pod) == 0 {
 		return Choice[facts.Mode]{facts.Off, Reason{FromPod, "the pod does not opt in", ""}}, nil
 	}
-	const label = "the namespace's label " + v1alpha1.InjectKey
-	mode, refusal = facts.ParseMode(label, value)
-	return Choice[facts.Mode]{mode, Reason{FromNamespace, "the namespace asks for it", label}}, refusal
+	return Choice[facts.Mode]{mode, Reason{FromNamespace, "the namespace asks for it", facts.NamespaceLabel}}, refusal
 }
 
 func warnOfUnknownKeys(pod *facts.Pod, warnings *finding.List) {

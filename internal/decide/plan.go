@@ -12,6 +12,10 @@ import (
 // Plan is everything that was chosen for a pod. It has no machine if the pod is left alone.
 type Plan struct {
 	Settings Settings
+	// Audit is set if the plan is only to be reported.
+	Audit bool
+	// JobChoice is what the pod's job must remember, unless it has that already.
+	JobChoice *v1alpha1.JobChoice
 
 	Mode      Choice[facts.Mode]
 	Machine   Choice[*machineconfig.Machine]
@@ -51,6 +55,7 @@ type Source string
 const (
 	FromPod       Source = "Pod"
 	FromNamespace Source = "Namespace"
+	FromJob       Source = "Job"
 	FromPool      Source = "Pool"
 	FromNodes     Source = "Nodes"
 	FromNetworks  Source = "Networks"

@@ -14,11 +14,12 @@ type Cluster struct {
 	// has not for a manifest.
 	Admitting bool
 
-	// Namespace is the pod's, and the next three describe it.
+	// Namespace is the pod's, and the next four describe it.
 	Namespace            string
 	NamespaceLabels      map[string]string
 	NamespaceAnnotations map[string]string
 	ClaimTemplates       []ClaimTemplate
+	LimitRanges          []LimitRange
 
 	Nodes []Node
 	// Networks names the Network objects that exist, and DeviceNetworks describes those that stand for a NIC.
@@ -29,6 +30,8 @@ type Cluster struct {
 	DaemonSets []DaemonSet
 	// JobReleases are the plugin releases that the other pods of the pod's job were wired for.
 	JobReleases []string
+	// JobChoices are what its first pods were wired for, the oldest first.
+	JobChoices []v1alpha1.JobChoice
 }
 
 // DeviceNetwork is a Network that hands a whole NIC to a pod.

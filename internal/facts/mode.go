@@ -17,25 +17,49 @@ const (
 	Schedule Mode = "schedule"
 	Env      Mode = "env"
 	Off      Mode = "off"
+	// Audit is for a namespace only.
+	Audit Mode = "audit"
 )
 
-var modeWords = []string{"auto", "tcpx", "tcpxo", "rdma", "schedule", "env", "off", "true", "false"}
+// NamespaceLabel names the key of a namespace in a message.
+const NamespaceLabel = "the namespace's label " + v1alpha1.InjectKey
+
+// A pod can say all of these but the last.
+var modeWords = []string{"auto", "tcpx", "tcpxo", "rdma", "schedule", "env", "off", "true", "false", string(Audit)}
+
+// PodModes returns the values that a pod can give the inject key.
+func PodModes() []string { return slices.Clone(modeWords[:len(modeWords)-1]) }
 
 // IsStack reports whether the mode names a GPUDirect stack.
-func (m Mode) IsStack() bool { return !slices.Contains([]Mode{"", Auto, Schedule, Env, Off}, m) }
+func (m Mode) IsStack() bool { return !slices.Contains([]Mode{"", Auto, Schedule, Env, Off, Audit}, m) }
 
-// ParseMode reads a value of the inject key. Where says whose it is.
+// ParseMode reads a pod's value of the inject key. Where says which key it is.
 func ParseMode(where, value string) (Mode, *finding.Finding) {
+	if text.Normalize(value) == string(Audit) {
+		return "", finding.InvalidValue.Cause("%s: audit is a mode for a namespace", where).Fix("label the namespace, or try the manifest with `gpudirect explain --opt-in auto -f FILE`")
+	}
+	return parseMode(where, value, modeWords[:len(modeWords)-1])
+}
+
+// NamespaceMode reads the label of a namespace, which is off if it has none.
+func NamespaceMode(labels map[string]string) (Mode, *finding.Finding) {
+	if value, labelled := labels[v1alpha1.InjectKey]; labelled {
+		return parseMode(NamespaceLabel, value, modeWords)
+	}
+	return Off, nil
+}
+
+func parseMode(where, value string, known []string) (Mode, *finding.Finding) {
 	switch word := text.Normalize(value); {
 	case word == "true":
 		return Auto, nil
 	case word == "false":
 		return Off, nil
-	case slices.Contains(modeWords, word):
+	case slices.Contains(known, word):
 		return Mode(word), nil
 	}
 	return "", finding.InvalidValue.Cause("%s: %s is not a mode", where, text.Quote(value)).
-		Fix("%s The modes are auto, tcpx, tcpxo, rdma, schedule, env and off", text.Suggest(value, modeWords))
+		Fix("%s The modes are auto, tcpx, tcpxo, rdma, schedule, env and off", text.Suggest(value, known))
 }
 
 // OwnMode returns the mode that a pod itself asks for and the key that says so, or "" if it is silent.

@@ -33,10 +33,12 @@ var (
 	EnvMismatch       = refusal("EnvMismatch")
 	DaemonConflict    = refusal("DaemonConflict")
 	NeedsPrivilege    = refusal("NeedsPrivilege")
+	JobWiringLost     = refusal("JobWiringLost")
 )
 
 // Warnings about what the pod asks for, and where it goes.
 var (
+	WouldBeWired          = warning("WouldBeWired", "")
 	UnknownKey            = warning("UnknownKey", "")
 	PartOfNode            = warning("PartOfNode", "")
 	SplitGPUs             = warning("SplitGPUs", "")

@@ -3,9 +3,11 @@ package inject
 import (
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
@@ -23,6 +25,8 @@ type (
 	DaemonSet = facts.DaemonSet
 	// ClaimTemplate is what wiring reads of a ResourceClaimTemplate.
 	ClaimTemplate = facts.ClaimTemplate
+	// LimitRange is what a LimitRange says of containers and pods.
+	LimitRange = facts.LimitRange
 )
 
 const (
@@ -48,6 +52,9 @@ func ClaimTemplateOf(template *resourcev1.ResourceClaimTemplate) ClaimTemplate {
 	return facts.ClaimTemplateOf(template)
 }
 
+// LimitRangeOf summarizes a LimitRange.
+func LimitRangeOf(r *corev1.LimitRange) LimitRange { return facts.LimitRangeOf(r) }
+
 // JobOf returns a key that, within a namespace, the pods that work together share. It is empty for a pod that works alone.
 func JobOf(pod metav1.Object) string { return facts.JobOf(pod) }
 
@@ -59,6 +66,6 @@ func NodeLabelsRead(pod *Pod, table *machineconfig.Table, cluster Cluster) []str
 
 // OptsIn reports whether a value of the inject key is a mode other than off.
 func OptsIn(value string) bool {
-	mode, refusal := facts.ParseMode("", value)
+	mode, refusal := facts.NamespaceMode(map[string]string{v1alpha1.InjectKey: value})
 	return refusal == nil && mode != facts.Off
 }

@@ -35,6 +35,18 @@ type Result struct {
 	Networks []string
 	// ClaimTemplate is one that the pod claims its NICs from, and that the caller must create.
 	ClaimTemplate *resourcev1.ResourceClaimTemplate
+	// JobChoice is set if the pod follows none of Cluster.JobChoices. A caller that admits the pods of a job must add
+	// it to those, by a write that fails if they have changed, and then wire the pod again.
+	JobChoice *v1alpha1.JobChoice
+	// Audit is set if the pod's namespace asks only for a report. The pod is then left alone, and Findings are
+	// those that mode auto would give.
+	Audit *Audit
+}
+
+// Audit is what mode auto would do with a pod.
+type Audit struct {
+	// Stack is what the pod would get. It is empty if it would be refused.
+	Stack string
 }
 
 // Operation is one step of a JSON patch (RFC 6902). Its Op is always "add".
@@ -89,7 +101,13 @@ func wire(plan *decide.Plan, pod *Pod, table *machineconfig.Table, cluster *Clus
 	if refusal == nil && plan.Machine.Value != nil {
 		result, refusal = carryOut(plan, pod, &findings)
 	}
-	if findings.Add(refusal); refusal != nil {
+	if findings.Add(refusal); plan.Audit {
+		if refusal == nil {
+			findings.Add(finding.WouldBeWired.Cause("mode auto would wire the pod for %s on %s", result.Stack, result.Machine).
+				Fix("to have that done, label the namespace %s=auto, or annotate the pod template so", v1alpha1.InjectKey))
+		}
+		result = Result{Audit: &Audit{result.Stack}}
+	} else if refusal != nil {
 		refused := &Refusal{Reason: string(refusal.Code), Message: refusal.Message()}
 		if err = refused; plan.Mode.Value.IsStack() {
 			refused.Stack = string(plan.Mode.Value)
@@ -114,7 +132,7 @@ func carryOut(plan *decide.Plan, pod *Pod, findings *finding.List) (Result, *Fin
 	}
 	result := Result{
 		Patch: patch, Machine: plan.Machine.Value.Name, Stack: string(plan.Mode.Value), Pool: plan.Pool.Value,
-		NodeSelector: wired.Spec.NodeSelector, Networks: plan.NICs.Value.Networks, ClaimTemplate: plan.NICs.Value.Template,
+		NodeSelector: wired.Spec.NodeSelector, Networks: plan.NICs.Value.Networks, ClaimTemplate: plan.NICs.Value.Template, JobChoice: plan.JobChoice,
 	}
 	if release := plan.Release.Value; release != nil {
 		result.Release = release.Name

@@ -55,6 +55,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"JSON":              string(asJSON),
 		"JSON with escapes": strings.NewReplacer("/", `\/`, ",", ",\n\t").Replace(string(asJSON)),
 		"BOM and CRLF":      "\ufeff" + strings.ReplaceAll(job, "\n", "\r\n"),
+		"CR alone":          strings.ReplaceAll(job, "\n", "\r"),
 		"UTF-16":            asUTF16,
 		"empty documents":   "---\n---\n" + job + "---\n# nothing\n",
 		"a repeated key":    strings.Replace(job, "          resources:\n", "          resources: {}\n          resources:\n", 1),
@@ -70,6 +71,9 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 func TestABareBooleanIsQuotedSoThatKubectlTakesIt(t *testing.T) {
 	out, _ := injected(t, strings.Replace(read(t, exampleJob), "inject: tcpxo", "inject: off", 1))
 	assert.Contains(t, out, `gpudirect.dev/inject: "off"`)
+	diff, _, err := run(strings.Replace(read(t, exampleJob), "inject: tcpxo", "inject: off", 1), "inject", "-f", "-", "--diff")
+	require.NoError(t, err)
+	assert.Contains(t, diff, "\n-        gpudirect.dev/inject: off\n")
 }
 
 func TestANamespaceInTheInputOptsItsPodsIn(t *testing.T) {

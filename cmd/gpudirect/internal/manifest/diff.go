@@ -17,20 +17,64 @@ func (r Rendered) Diff(label string) string {
 	var out strings.Builder
 	for _, file := range r {
 		h := hunks{out: &out, header: fmt.Sprintf("--- %s\n+++ %[1]s (%s)\n", file.name, label)}
+		lines := aligner{to: h.add, rest: string(file.written)}
 		// Comparing piece by piece keeps the time in proportion to the file.
 		for _, p := range file.pieces {
 			if p.before == p.after {
-				h.add(diffmatchpatch.DiffEqual, p.before)
+				lines.add(diffmatchpatch.DiffEqual, p.before)
 				continue
 			}
-			before, after, lines := differ.DiffLinesToRunes(p.before, p.after)
-			for _, run := range differ.DiffCharsToLines(differ.DiffMainRunes(before, after, false), lines) {
-				h.add(run.Type, run.Text)
+			before, after, texts := differ.DiffLinesToRunes(p.before, p.after)
+			for _, run := range differ.DiffCharsToLines(differ.DiffMainRunes(before, after, false), texts) {
+				lines.add(run.Type, run.Text)
 			}
 		}
+		h.add(diffmatchpatch.DiffEqual, lines.rest)
 		h.flush()
 	}
 	return out.String()
+}
+
+// aligner gives a diff the lines of the file as it was written, with the blank lines and the spacing that formatting
+// drops, so that patch can apply it. From where the two differ by more, as in indentation, it passes ours on.
+type aligner struct {
+	to func(diffmatchpatch.Operation, string)
+	// rest is what has not been passed on of the file.
+	rest string
+}
+
+func (a *aligner) add(op diffmatchpatch.Operation, text string) {
+	for line := range strings.Lines(text) {
+		if op != diffmatchpatch.DiffInsert && a.rest != "" {
+			line = a.written(line)
+		}
+		a.to(op, line)
+	}
+}
+
+// written returns the file's own form of our next line, or "" if formatting added that.
+func (a *aligner) written(line string) string {
+	for next := range strings.Lines(a.rest) {
+		if next == line || withoutInnerSpaces(next) == withoutInnerSpaces(line) {
+			a.rest = a.rest[len(next):]
+			return strings.TrimSuffix(next, "\n") + "\n"
+		}
+		if line == "\n" {
+			return ""
+		}
+		if trimmed := strings.TrimSpace(next); trimmed != "" && trimmed[0] != '#' && !strings.HasPrefix(next, "---") {
+			break
+		}
+		a.to(diffmatchpatch.DiffEqual, next)
+		a.rest = a.rest[len(next):]
+	}
+	a.rest = ""
+	return line
+}
+
+func withoutInnerSpaces(line string) string {
+	content := strings.TrimLeft(line, " -")
+	return line[:len(line)-len(content)] + strings.Join(strings.Fields(content), "")
 }
 
 // hunks writes one file's lines in the unified format.

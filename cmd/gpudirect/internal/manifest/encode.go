@@ -121,15 +121,15 @@ func (c cut) fill(rest *string, pieces []piece, side func(*piece) *string) (ahea
 }
 
 // piece writes a small node, and reads it back as kubectl would. The library misplaces some comments so badly that
-// they change the meaning, so a second try has none.
+// they change the meaning, so a second try has none within brackets or at the end of a line, and no block scalars.
 func (e encoder) piece(source, tree *yaml.Node) (_ piece, err error) {
 	var before, after []byte
-	for _, plain := range []bool{false, true} {
+	for _, bare := range []bool{false, true} {
 		options := &yaml.EncoderOptions{SeqIndent: e.indent}
-		if before, err = yaml.MarshalWithOptions(encodable(source, plain, false), options); err != nil {
+		if before, err = yaml.MarshalWithOptions(encodable(source, bare, false), options); err != nil {
 			continue
 		}
-		if after, err = yaml.MarshalWithOptions(encodable(tree, plain, false), options); err != nil {
+		if after, err = yaml.MarshalWithOptions(encodable(tree, bare, false), options); err != nil {
 			continue
 		}
 		if err = agree(after, tree); err == nil {
@@ -140,13 +140,16 @@ func (e encoder) piece(source, tree *yaml.Node) (_ piece, err error) {
 }
 
 // encodable returns a copy without the forms that the library is known to write wrongly.
-func encodable(node *yaml.Node, plain, inFlow bool) *yaml.Node {
+func encodable(node *yaml.Node, bare, inFlow bool) *yaml.Node {
 	out := clone(node)
-	if plain {
-		out.HeadComment, out.LineComment, out.FootComment = "", "", ""
+	if bare {
+		out.LineComment = ""
+	}
+	if bare && (inFlow || node.Style&yaml.FlowStyle != 0) {
+		out.HeadComment, out.FootComment = "", ""
 	}
 	for i, child := range node.Content {
-		out.Content[i] = encodable(child, plain, inFlow || node.Style&yaml.FlowStyle != 0)
+		out.Content[i] = encodable(child, bare, inFlow || node.Style&yaml.FlowStyle != 0)
 	}
 	multiline := strings.Contains(node.Value, "\n")
 	block := multiline || node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
@@ -156,7 +159,7 @@ func encodable(node *yaml.Node, plain, inFlow bool) *yaml.Node {
 		out.Tag = "" // It would write "!!merge <<".
 	case node.Tag == yaml.NodeTagNull && node.Value == "" && inFlow:
 		out.Value = "null" // It would write ''.
-	case strings.ContainsAny(node.Value, "\u0085\u2028\u2029"), block && (plain || !fitsABlock(node.Value)):
+	case strings.ContainsAny(node.Value, "\u0085\u2028\u2029"), block && (bare || !fitsABlock(node.Value)):
 		out.Style = tagged | yaml.DoubleQuotedStyle
 	case multiline && node.Style&yaml.FoldedStyle != 0:
 		out.Style = tagged | yaml.LiteralStyle // It would add a line break before each indented line.

@@ -22,6 +22,8 @@ type file struct {
 	found bool
 }
 
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
 // loader reads every file before any is parsed, so that too large an input is refused at once.
 type loader struct {
 	files []file
@@ -78,7 +80,7 @@ func (l *loader) add(f file, from io.Reader) (err error) {
 	if err := l.size.add(f); err != nil {
 		return err
 	}
-	f.text = bytes.ReplaceAll(f.text, []byte("\r\n"), []byte("\n"))
+	f.text = []byte(lineEnds.Replace(string(f.text)))
 	l.files = append(l.files, f)
 	return nil
 }

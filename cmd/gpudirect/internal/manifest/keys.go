@@ -12,13 +12,18 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
+var sections = []string{"annotations", "labels"}
+
+func isOurs(key *yaml.Node) bool {
+	return strings.HasPrefix(key.Value, v1alpha1.Prefix) || key.Value == v1alpha1.LegacyInjectLabel || key.Value == v1alpha1.LegacyNetworksAnnotation
+}
+
 // ourEntries yields the labels and annotations of some metadata that are addressed to us.
 func ourEntries(metadata *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
-		for _, section := range []string{"annotations", "labels"} {
+		for _, section := range sections {
 			for key, value := range pairs(field(metadata, section)) {
-				ours := strings.HasPrefix(key.Value, v1alpha1.Prefix) || key.Value == v1alpha1.LegacyInjectLabel || key.Value == v1alpha1.LegacyNetworksAnnotation
-				if ours && !yield(key, value) {
+				if isOurs(key) && !yield(key, value) {
 					return
 				}
 			}
@@ -49,10 +54,15 @@ func optInKey(metadata *yaml.Node) *yaml.Node {
 
 // QuoteOurValues mends a bare true or off, which kubectl would take for a boolean and reject.
 func (t Template) QuoteOurValues() (changed bool) {
-	for _, value := range ourEntries(field(t.node, "metadata")) {
-		if isBareNonString(value) {
-			value.Tag, value.Style, changed = yaml.NodeTagString, yaml.DoubleQuotedStyle, true
-			t.Object.document.edited = true
+	for _, section := range sections {
+		entries := field(t.node, "metadata", section)
+		for key, value := range pairs(entries) {
+			if isOurs(key) && isBareNonString(value) {
+				quoted := clone(value)
+				quoted.Tag, quoted.Style = yaml.NodeTagString, yaml.DoubleQuotedStyle
+				entries.Content[slices.Index(entries.Content, value)] = quoted
+				t.Object.document.edited, changed = true, true
+			}
 		}
 	}
 	return changed

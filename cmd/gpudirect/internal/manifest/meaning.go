@@ -26,9 +26,14 @@ func (d *Document) expand(node *yaml.Node, warn bool) (_ *yaml.Node, err error) 
 	if node.Kind == yaml.AliasNode {
 		out, err := d.expand(node.Alias, false)
 		if err == nil {
+			out = clone(out)
 			out.Line, out.Column = node.Line, node.Column
 		}
 		return out, err
+	}
+	// Most nodes are such scalars, and an edit only ever replaces one.
+	if node.Kind == yaml.ScalarNode && node.Anchor == "" && node.Tag != yaml.MergeTag && node.Style&yaml.TaggedStyle == 0 {
+		return node, nil
 	}
 	out := *node
 	out.Anchor, out.Content = "", make([]*yaml.Node, len(node.Content))

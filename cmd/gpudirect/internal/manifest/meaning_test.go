@@ -115,6 +115,7 @@ func TestWhatCannotBeKeptIsRefused(t *testing.T) {
 		"{[a]: b}":                   "stdin:6: a key must be a string",
 		"{<<: 1}":                    "stdin:6: << takes a mapping",
 		"!!int many":                 "stdin:6: cannot decode !!str `many` as a !!int",
+		"1\nb:\u00a0c\nd: e":         "no-break spaces",
 		".inf":                       "stdin:1: kubectl cannot read this",
 		"&a 1\n---\nkind: A\nb: *a":  "unknown anchor 'a'",
 		"1\n---\nkind: A\n\tb: c":    "stdin:8: found a tab",
@@ -147,15 +148,33 @@ func TestPiecesMakeTheSameTextAndADiffThatPatchApplies(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, whole.YAML(), rendered.YAML())
 
-		path := filepath.Join(t.TempDir(), "pods.yaml")
-		require.NoError(t, os.WriteFile(path, []byte(input), 0o600))
-		patch := exec.CommandContext(t.Context(), "patch", "--fuzz=0", path)
-		patch.Stdin = strings.NewReader(rendered.Diff("wired"))
-		said, err := patch.CombinedOutput()
-		require.NoError(t, err, string(said))
-		assert.NotContains(t, string(said), "offset")
-		patched, err := os.ReadFile(path)
-		require.NoError(t, err)
-		assert.Equal(t, rendered.YAML(), string(patched))
+		assert.Equal(t, rendered.YAML(), patched(t, input, rendered))
 	}
+}
+
+func TestTheDiffAppliesToAFileWithBlankLinesAndItsOwnSpacing(t *testing.T) {
+	spaced := strings.NewReplacer("\n", "\n\n", "8}}", "8 } }   # All.").Replace(gpuPod)
+	input := "---\n" + spaced + "---\n# Empty.\n---\n" + spaced + "---\n"
+	rendered, err := injectText(t, builtInTable(t), input)
+	require.NoError(t, err)
+	result := patched(t, input, rendered)
+	assert.Contains(t, result, "8 } }   # All.")
+	assert.YAMLEq(t, rendered.YAML(), result)
+	again, err := injectText(t, builtInTable(t), result)
+	require.NoError(t, err)
+	assert.Empty(t, again.Diff("wired"))
+}
+
+func patched(t *testing.T, input string, rendered Rendered) string {
+	t.Helper()
+	path := filepath.Join(t.TempDir(), "pods.yaml")
+	require.NoError(t, os.WriteFile(path, []byte(input), 0o600))
+	patch := exec.CommandContext(t.Context(), "patch", "--fuzz=0", path)
+	patch.Stdin = strings.NewReader(rendered.Diff("wired"))
+	said, err := patch.CombinedOutput()
+	require.NoError(t, err, string(said))
+	assert.NotContains(t, string(said), "offset")
+	result, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(result)
 }

@@ -21,6 +21,8 @@ import (
 // Document is one YAML document, or one JSON object, of a file.
 type Document struct {
 	filename string
+	// wholeFile is the text that the part is cut from.
+	wholeFile []byte
 	part
 	indent yaml.SequenceIndentStyle
 	// source is the document as it was written. tree is as kubectl reads it, and takes the edits.
@@ -87,7 +89,7 @@ func (f file) parse(budget *budget, nodes nodeCache) (documents []*Document, _ e
 	}
 	indent := yaml.SequenceIndentStyle(yaml.DeriveSeqIndentStyle(string(f.text)))
 	for _, part := range parts {
-		d := &Document{filename: f.name, part: part, indent: indent, edited: isJSON, nodes: nodes}
+		d := &Document{filename: f.name, wholeFile: f.text, part: part, indent: indent, edited: isJSON, nodes: nodes}
 		if err := d.parse(); err != nil {
 			// A broken manifest must not go unnoticed, but a Helm template is none yet.
 			if f.found && (!kindAtTheTop.Match(f.text) || bytes.Contains(f.text, []byte("{{"))) {
@@ -127,7 +129,10 @@ func (d *Document) parse() error {
 	if err != nil {
 		// The library counts lines from the start of what it is given.
 		_, err = parseOne(append(bytes.Repeat([]byte("\n"), d.lines), d.text...))
-		return text.YAMLError(d.filename, err)
+		if err = text.YAMLError(d.filename, err); bytes.ContainsRune(d.text, '\u00a0') {
+			return fmt.Errorf("%w; the document has no-break spaces, as text copied from a web page does, so replace them with spaces", err)
+		}
+		return err
 	}
 	if len(node.Content) > 0 && node.Content[0].ShortTag() != yaml.NodeTagNull {
 		d.source = node

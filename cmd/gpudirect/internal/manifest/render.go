@@ -15,8 +15,9 @@ const separator = "---\n"
 type Rendered []renderedFile
 
 type renderedFile struct {
-	name   string
-	pieces []piece
+	name    string
+	written []byte
+	pieces  []piece
 }
 
 // Render writes the documents. It fails rather than write what kubectl would read otherwise.
@@ -27,7 +28,7 @@ func Render(documents []*Document) (r Rendered, _ error) {
 			return nil, errors.New(d.at(d.root(), "this cannot be written again with the same meaning: %v; write that value in a plainer way", err))
 		}
 		if i == 0 || documents[i-1].filename != d.filename {
-			r = append(r, renderedFile{d.filename, pieces})
+			r = append(r, renderedFile{d.filename, d.wholeFile, pieces})
 		} else {
 			file := &r[len(r)-1]
 			file.pieces = append(append(file.pieces, piece{separator, separator}), pieces...)

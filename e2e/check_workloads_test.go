@@ -1,0 +1,32 @@
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestCheckJudgesWholeWorkloads(t *testing.T) {
+	s := shared
+	const (
+		optIn    = "metadata: {annotations: {gpudirect.dev/inject: tcpxo}}, "
+		gpus     = "{limits: {nvidia.com/gpu: 8}}"
+		spec     = "spec: {restartPolicy: Never, containers: [{name: node, image: a, resources: " + gpus + "}]}"
+		trainer  = "apiVersion: trainer.kubeflow.org/v1alpha1, metadata: {name: a}, "
+		trainJob = "{" + trainer + "kind: TrainJob, spec: {runtimeRef: {name: a}, trainer: {resourcesPerNode: " + gpus + "}}}\n"
+		runtime  = "---\n{" + trainer + "kind: ClusterTrainingRuntime, spec: {template: {spec: {replicatedJobs: [{name: node, template: {" +
+			"metadata: {labels: {trainer.kubeflow.org/trainjob-ancestor-step: trainer}}, spec: {template: {" + optIn + "spec: {containers: [{name: node}]}}}}}]}}}}"
+		graph = "{apiVersion: nvidia.com/v1alpha1, kind: DynamoGraphDeployment, spec: {services: {a: {resources: {limits: {gpu: '4'}}}}}}"
+	)
+	finds := func(input, text string, args ...string) {
+		t.Helper()
+		awaitFinding(t, s, input, text, append(args, "-f", "-", "--skip", "dry-run")...)
+	}
+	finds("{kind: Twins, spec: {a: {"+optIn+spec+"}, b: {"+spec+"}}}", "opt-in failed: [HalfWiredJob]")
+	finds("{apiVersion: tekton.dev/v1, "+optIn+"kind: TaskRun}", "opt-in warning: [NoPodTemplate]")
+	finds(trainJob, "opt-in unseen: its pods come from ClusterTrainingRuntime a")
+	finds(strings.Replace(trainJob, "gpu: 8", "gpu: 4", 1)+runtime, "wiring failed: TrainJob a is refused")
+	finds(graph, "wiring failed: DynamoGraphDeployment is refused", "--opt-in", "tcpxo")
+	assert.Equal(t, "failed", runCheck(t, s, graph, "-f", "-").statusOf("opt-in"))
+}

@@ -2,15 +2,12 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
-	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -27,17 +24,15 @@ func (in *input) addFlags(cmd *cobra.Command) {
 	addMachineTableFlag(cmd, &in.tablePath)
 }
 
-// optInValues are what a template can say.
-var optInValues = []string{"auto", "tcpx", "tcpxo", "rdma", "schedule", "env", "off"}
-
 func (in *input) addOptInFlag(cmd *cobra.Command) {
 	cmd.Flags().Func("opt-in", "treat each GPU template that says nothing as if its "+v1alpha1.InjectKey+" were this `value`", func(value string) error {
-		if in.optIn = value; !slices.Contains(optInValues, value) {
-			return fmt.Errorf("%s The values are %s", text.Suggest(value, optInValues), strings.Join(optInValues, ", "))
+		mode, wrong := facts.ParseMode(v1alpha1.InjectKey, value)
+		if in.optIn = string(mode); wrong != nil {
+			return errors.New(wrong.Message())
 		}
 		return nil
 	})
-	completeWith(cmd, "opt-in", optInValues...)
+	completeWith(cmd, "opt-in", facts.PodModes()...)
 }
 
 func addNamespaceFlag(cmd *cobra.Command, namespace *string) {

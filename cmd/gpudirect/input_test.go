@@ -129,7 +129,7 @@ func TestOptInSpeaksForGPUTemplatesThatSayNothing(t *testing.T) {
 	}
 
 	_, _, err := run("", "inject", "--opt-in", "tcpx0")
-	assert.ErrorContains(t, err, `did you mean "tcpx"? The values are`)
+	assert.ErrorContains(t, err, `did you mean "tcpx"?`)
 	_, _, err = run("", "plan", "--opt-in", "auto")
 	assert.ErrorContains(t, err, "unknown flag")
 	offered, _, err := run("", "__complete", "check", "--opt-in", "")

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
 // This follows GenerateBasePodSpec in the operator of NVIDIA Dynamo, for v1alpha1. From v1beta1 on it has pod templates.
@@ -48,7 +50,7 @@ type dynamoAmounts struct {
 
 func (a dynamoAmounts) over(base corev1.ResourceList) corev1.ResourceList {
 	amounts := merged(base, a.Custom)
-	for name, amount := range map[corev1.ResourceName]*resource.Quantity{corev1.ResourceCPU: a.CPU, corev1.ResourceMemory: a.Memory, cmp.Or(a.GPUType, gpuResource): a.GPU} {
+	for name, amount := range map[corev1.ResourceName]*resource.Quantity{corev1.ResourceCPU: a.CPU, corev1.ResourceMemory: a.Memory, cmp.Or(a.GPUType, facts.GPUResource): a.GPU} {
 		if amount != nil {
 			amounts[name] = *amount
 		}

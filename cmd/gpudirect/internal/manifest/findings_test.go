@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 const (
@@ -125,4 +127,31 @@ func TestAMessageIsGivenOnceWithItsPlaces(t *testing.T) {
 	_, err := injectText(t, builtInTable(t), strings.ReplaceAll(pod+pod, "gpu: 8", "gpu: 4"))
 	require.Error(t, err)
 	assert.Regexp(t, `^stdin:1: Pod p is refused: .* \[PartialNode\] \(also at stdin:3\)$`, err.Error())
+}
+
+func TestAnAuditedNamespaceGetsAReportAndNoChange(t *testing.T) {
+	const namespace = "{kind: Namespace, metadata: {name: team, labels: {gpudirect.dev/inject: audit}}}\n"
+	pod := func(selector string) string {
+		return "---\n{kind: Pod, " + strings.Replace(gpuSpec, "{containers", "{nodeSelector: {"+selector+"}, containers", 1) + "}\n"
+	}
+	input := namespace + pod("node.kubernetes.io/instance-type: a3-megagpu-8g") + pod("")
+	output, warnings := warningsOf(t, input)
+	assert.Equal(t, input, output)
+	report := strings.Join(warnings, "\n")
+	assert.Contains(t, report, "stdin:3: Pod: mode auto would wire the pod for tcpxo")
+	assert.Contains(t, report, "stdin:5: Pod: mode auto would refuse the pod: ")
+	assert.NotContains(t, report, "NothingWired")
+}
+
+func TestALimitRangeOfTheInputReplacesTheClustersOfItsName(t *testing.T) {
+	const limits = "{apiVersion: v1, kind: LimitRange, metadata: {name: %s, namespace: %s}, spec: {limits: [{type: Container, default: {cpu: 100}}]}}\n---\n"
+	s, documents := declared(t, fmt.Sprintf(limits+limits, "a", "team", "c", "elsewhere"))
+	s.Live = func(string) (inject.Cluster, error) {
+		return inject.Cluster{LimitRanges: []inject.LimitRange{{Name: "a"}, {Name: "b"}}}, nil
+	}
+	facts, err := s.Of(Objects(documents)[0])
+	require.NoError(t, err)
+	require.Len(t, facts.LimitRanges, 2)
+	assert.Equal(t, "100", facts.LimitRanges[0].Items[0].Default.Cpu().String())
+	assert.Equal(t, "b", facts.LimitRanges[1].Name)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
 
@@ -76,7 +75,7 @@ func (in *injector) wireTemplate(ctx context.Context, t Template) error {
 	if err != nil {
 		return err
 	}
-	if in.findings.Add(t.Place(), w.findings...); w.isRefused() || w.Stack != "" {
+	if in.findings.Add(t.Place(), w.Findings...); w.isRefused() || w.Audit != nil || w.Stack != "" {
 		in.optedIn++
 	}
 	return errors.Join(t.Apply(w.Patch...), in.addClaimTemplate(t.Object, w.ClaimTemplate))
@@ -107,30 +106,21 @@ func (in *injector) addClaimTemplate(o Object, template *resourcev1.ResourceClai
 	return err
 }
 
-// wiring is what a template would get.
-type wiring struct {
-	inject.Result
-	findings []finding.Finding
-}
+// wiring is what a template would get. A refusal is among its findings.
+type wiring struct{ inject.Result }
 
-func wiringOf(result inject.Result, refusal error) wiring {
-	w := wiring{Result: result}
-	for _, warning := range result.Warnings {
-		w.findings = append(w.findings, unsplit("Wiring", finding.Warning, warning))
+func wiringOf(result inject.Result, _ error) wiring {
+	for i := range result.Findings {
+		// An audit blocks nothing.
+		if f := &result.Findings[i]; result.Audit != nil && f.Severity == finding.Refusal {
+			f.Severity, f.Cause = finding.Warning, "mode auto would refuse the pod: "+f.Cause
+		}
 	}
-	if refusal, ok := errors.AsType[*inject.Refusal](refusal); ok {
-		w.findings = append(w.findings, unsplit(finding.Code(refusal.Reason), finding.Refusal, refusal.Message))
-	}
-	return w
-}
-
-func unsplit(code finding.Code, severity finding.Severity, message string) finding.Finding {
-	cause, fix, _ := strings.Cut(message, "; ")
-	return finding.Finding{Code: code, Severity: severity, Cause: cause, Fix: fix}
+	return wiring{result}
 }
 
 func (w wiring) isRefused() bool {
-	return slices.ContainsFunc(w.findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal })
+	return slices.ContainsFunc(w.Findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal })
 }
 
 // wire edits nothing. It reads a template only if that or its namespace speaks to us.

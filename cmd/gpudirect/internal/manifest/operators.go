@@ -3,11 +3,11 @@ package manifest
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -63,13 +63,13 @@ func (o Object) needsTheWebhook() finding.Finding {
 		where = op.annotations
 	}
 	return *finding.NoPodTemplate.Cause("%s, so it is left as it is and its pods need the webhook", cause).
-		Fix("install that, and have %s in %s", v1alpha1.InjectKey, where)
+		Fix("install it, and put %s in %s", v1alpha1.InjectKey, where)
 }
 
 // optsInForIt reports whether --opt-in or the namespace speaks for an object's GPU pods.
 func (s *Surroundings) optsInForIt(o Object) bool {
-	facts, _ := s.Of(o)
-	return inject.OptsIn(cmp.Or(o.document.optIn, facts.NamespaceLabels[v1alpha1.InjectKey]))
+	cluster, _ := s.Of(o)
+	return inject.OptsIn(cmp.Or(o.document.optIn, cluster.NamespaceLabels[v1alpha1.InjectKey]))
 }
 
 // optInAnywhere returns the first key by which any labels or annotations of the object opt in, or nil.
@@ -84,7 +84,8 @@ func (o Object) optInAnywhere() (key *yaml.Node) {
 
 func optsOut(metadata *yaml.Node) bool {
 	value := cmp.Or(scalar(metadata, "annotations", v1alpha1.InjectKey), scalar(metadata, "labels", v1alpha1.InjectKey), scalar(metadata, "labels", v1alpha1.LegacyInjectLabel))
-	return strings.EqualFold(value, "off") || strings.EqualFold(value, "false")
+	mode, _ := facts.ParseMode("", value)
+	return mode == facts.Off
 }
 
 // mentions reports whether the object has one of the keys, at any depth.

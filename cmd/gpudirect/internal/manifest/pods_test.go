@@ -52,7 +52,7 @@ func podsOf(t *testing.T, s *Surroundings, documents []*Document) (summaries []s
 			pod, err := DecodeTemplate[corev1.Pod](template)
 			require.NoError(t, err)
 			main := pod.Spec.Containers[len(pod.Spec.Containers)-1]
-			summary := fmt.Sprintf("%d× gpu=%s cpu=%s", template.Count(), main.Resources.Limits.Name(gpuResource, ""), main.Resources.Limits.Cpu())
+			summary := fmt.Sprintf("%d× gpu=%s cpu=%s", template.Count(), main.Resources.Limits.Name("nvidia.com/gpu", ""), main.Resources.Limits.Cpu())
 			for _, variable := range main.Env {
 				summary += " " + variable.Name + "=" + variable.Value
 			}

@@ -42,7 +42,7 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 	flavors, err := s.Queues().GPUFlavors(ctx, facts.Namespace, queue)
 	if err != nil {
 		if w.Pool != nil {
-			w.findings = append(w.findings, *finding.FlavorUnchecked.
+			w.Findings = append(w.Findings, *finding.FlavorUnchecked.
 				Cause("it now selects GPUPool %s, and Kueue admits it only if queue %s has a flavor for that pool, which could not be checked: %v", w.Pool.Name, queue, err).
 				Fix("add the queue's objects with another -f, or pass --cluster"))
 		}
@@ -56,11 +56,11 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 		if selector := under.Pod.Spec.NodeSelector; under.Refusal == nil && len(selector) > 0 {
 			w = wiringOf(under.Result, nil)
 			w.Patch = slices.Insert(w.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: selector})
-			w.findings = append(w.findings, *finding.FlavorSelected.Cause("it now selects the nodes of flavor %s, so that queue %s can admit it", under.Flavor.Name, queue).
+			w.Findings = append(w.Findings, *finding.FlavorSelected.Cause("it now selects the nodes of flavor %s, so that queue %s can admit it", under.Flavor.Name, queue).
 				Fix("for another flavor, select its nodes in the template"))
 			return w
 		}
 	}
-	w.findings = append(w.findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes, so Kueue will not admit it", queue).Fix("add one"))
+	w.Findings = append(w.Findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes, so Kueue will not admit it", queue).Fix("add one"))
 	return w
 }

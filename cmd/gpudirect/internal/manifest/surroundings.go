@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -38,6 +39,7 @@ type Surroundings struct {
 	runtimesInUse map[objectKey]bool
 	namespaces    map[string]metav1.ObjectMeta
 	templates     map[string][]inject.ClaimTemplate
+	limitRanges   map[string][]inject.LimitRange
 	pools         []*v1alpha1.GPUPool
 	networks      []string
 }
@@ -80,6 +82,7 @@ func (s *Surroundings) keyOf(o Object) objectKey {
 // Declare takes in the objects among the documents that wiring depends on.
 func (s *Surroundings) Declare(documents []*Document) error {
 	s.namespaces, s.templates = map[string]metav1.ObjectMeta{}, map[string][]inject.ClaimTemplate{}
+	s.limitRanges = map[string][]inject.LimitRange{}
 	pools, err := Pools(documents, s.Table, gke.Cluster{})
 	if err != nil {
 		return err
@@ -104,6 +107,11 @@ func (s *Surroundings) Declare(documents []*Document) error {
 			s.namespaces[o.Name()] = metav1.ObjectMeta{Labels: scalars(o.node, "metadata", "labels"), Annotations: scalars(o.node, "metadata", "annotations")}
 		case o.Is(networkv1.GroupName, "Network"):
 			s.networks = append(s.networks, o.Name())
+		case o.Is("", "LimitRange"):
+			limits, err := Decode[corev1.LimitRange](o)
+			if errs = append(errs, err); err == nil {
+				s.limitRanges[s.NamespaceOf(o)] = append(s.limitRanges[s.NamespaceOf(o)], inject.LimitRangeOf(limits))
+			}
 		// Earlier versions of the API have another shape.
 		case o.kind == "ResourceClaimTemplate" && o.apiVersion == resourcev1.SchemeGroupVersion.String():
 			template, err := Decode[resourcev1.ResourceClaimTemplate](o)
@@ -137,14 +145,20 @@ func (s *Surroundings) Of(o Object) (facts inject.Cluster, err error) {
 	}
 	facts.ClaimTemplates = slices.Concat(s.templates[name], facts.ClaimTemplates)
 	facts.Networks = slices.Concat(s.networks, facts.Networks)
-	pools := slices.Concat(s.pools, facts.Pools)
-	slices.SortStableFunc(pools, func(a, b *v1alpha1.GPUPool) int { return cmp.Compare(a.Name, b.Name) })
-	facts.Pools = slices.CompactFunc(pools, func(a, b *v1alpha1.GPUPool) bool { return a.Name == b.Name })
+	facts.LimitRanges = byName(s.limitRanges[name], facts.LimitRanges, func(r inject.LimitRange) string { return r.Name })
+	facts.Pools = byName(s.pools, facts.Pools, func(pool *v1alpha1.GPUPool) string { return pool.Name })
 	for i, pool := range facts.Pools {
 		facts.Pools[i] = pool.DeepCopy()
 		facts.Pools[i].Status.Conditions = []metav1.Condition{{Type: v1alpha1.ReadyCondition, Status: metav1.ConditionTrue}}
 	}
 	return facts, nil
+}
+
+// byName returns both lists in order of name. An object of the input replaces the cluster's of its name.
+func byName[T any](declared, live []T, name func(T) string) []T {
+	both := slices.Concat(declared, live)
+	slices.SortStableFunc(both, func(a, b T) int { return cmp.Compare(name(a), name(b)) })
+	return slices.CompactFunc(both, func(a, b T) bool { return name(a) == name(b) })
 }
 
 // merged lays one map over another, as kubectl apply does.

@@ -9,11 +9,12 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 const (
-	gpuResource = "nvidia.com/gpu"
+	gpuResource = string(facts.GPUResource)
 	// jobRoleLabel is what Kubeflow's MPI operator tells its launcher by.
 	jobRoleLabel = "training.kubeflow.org/job-role"
 )

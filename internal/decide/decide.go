@@ -3,6 +3,7 @@
 package decide
 
 import (
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -29,6 +30,8 @@ type target struct {
 	pool    *pool
 	// nodes are those of the machine that the pod can run on today.
 	nodes []facts.Node
+	// job is the choice of an earlier pod that this one follows, if there is one.
+	job *v1alpha1.JobChoice
 }
 
 // Decide fills in the plan and adds to the warnings. After a refusal, the plan holds what was settled before it.
@@ -58,14 +61,17 @@ func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *fac
 	plan.Machine, plan.Pool, plan.Mode = site.machine, site.poolChoice(), r.settle(plan.Mode, m)
 	t := &target{r, m, table.StackOf(m), site.pool, list.Filter(site.nodes, func(n facts.Node) bool {
 		return n.Is(m) && (site.pool == nil || facts.HasLabels(n.Labels, site.pool.selector))
-	})}
+	}), site.job}
 	if r.asked != facts.Env {
 		plan.Placement = place(t, site.instanceType)
 	}
-	if plan.Mode.Value == facts.Schedule {
-		return nil
+	if plan.Mode.Value != facts.Schedule {
+		if refusal := planStack(plan, t); refusal != nil {
+			return refusal
+		}
 	}
-	return planStack(plan, t)
+	plan.JobChoice = newJobChoice(r, plan)
+	return nil
 }
 
 // planStack makes the choices for a pod that gets a stack, or its variables.

@@ -34,6 +34,9 @@ func (d discovery) fabrics(own []facts.Interface) ([]fabric, Reason) {
 	if d.pool != nil {
 		return []fabric{{d.pool.Status.Wiring.Networks, d.pool.Status.Wiring.GVNICNetwork}}, Reason{FromPool, "they are the GPUPool's", d.pool.Name}
 	}
+	if d.job != nil && len(d.job.Networks) > 0 {
+		return []fabric{fabricOf(d.job)}, Reason{FromJob, "the job's first pod got them", ""}
+	}
 	usual := fabric{gpu: d.machine.Networks}
 	if d.exists(d.machine.OptionalNetwork) {
 		usual.gvnic = d.machine.OptionalNetwork

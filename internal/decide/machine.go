@@ -35,6 +35,7 @@ type site struct {
 	poolReason   Reason
 	// nodes are those that the pod's placement allows.
 	nodes []facts.Node
+	job   *v1alpha1.JobChoice
 }
 
 // candidates are the machines that a pod could still go to, with the reason for which the last others were ruled out.
@@ -68,7 +69,7 @@ func chooseSite(r *request) (site, *finding.Finding) {
 		// A launcher's own placement says nothing about its workers'.
 		c.where = facts.Placement{nil}
 	}
-	pools, refusal := poolChooser{r, c.where}.poolsThatFit()
+	pools, refusal := c.pools().poolsThatFit()
 	if refusal != nil {
 		return site{}, refusal
 	}
@@ -84,7 +85,15 @@ func chooseSite(r *request) (site, *finding.Finding) {
 	if len(c.left) > 1 {
 		c.narrow(Reason{FromPod, "the pod has wiring for its stack already", ""}, c.isWiredFor())
 	}
-	return c.chooseByCluster(pools, list.Filter(r.cluster.Nodes, c.where.AllowsNode))
+	nodes := list.Filter(r.cluster.Nodes, c.where.AllowsNode)
+	if job := c.choiceOfJob(pools, nodes); job != nil {
+		// A pod with no GPU NICs reaches its peers from anywhere, so it is not refused for having to move.
+		if s, refusal := c.siteOfJob(job, nodes); refusal == nil || facts.Mode(job.Stack).IsStack() {
+			c.warnOfPartOfNode()
+			return s, refusal
+		}
+	}
+	return c.chooseByCluster(pools, nodes)
 }
 
 // applyPlacement applies the machine-type annotation and the pod's selectors.
@@ -165,6 +174,7 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 		return hasPool(m) || slices.ContainsFunc(nodes, func(n facts.Node) bool { return n.Is(m) })
 	}
 	c.prefer(Reason{FromNodes, "the cluster has nodes or a GPUPool of it", ""}, isPresent)
+	c.prefer(Reason{FromJob, "another part of the job has it", ""}, c.isOfJob)
 	open := c.left
 	c.prefer(Reason{FromTable, "it is the admin's default", "defaultMachine"}, func(m machine) bool { return m.Name == c.table.DefaultMachine })
 	c.prefer(Reason{FromTable, "the others that fit are chosen only by name", "neverAssumed"}, func(m machine) bool { return !m.NeverAssumed || isPresent(m) })
@@ -191,7 +201,7 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 		c.warn(finding.MachineAssumed.Cause("no node with %s=%s is known, so the default machine %s was assumed", pin.Key, text.Quote(pin.Values[0]), m.Name).
 			Fix("if it is another, name it in the annotation %s", v1alpha1.MachineTypeAnnotation))
 	}
-	return site{Choice[machine]{m, c.reason}, c.instanceTypeFor(m, nodes), nil, Reason{FromPool, "no GPUPool fits the pod", ""}, nodes}, nil
+	return site{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: Reason{FromPool, "no GPUPool fits the pod", ""}, nodes: nodes}, nil
 }
 
 // warnOfPartOfNode speaks up if the pod is bound for a GPUDirect machine and gets only scheduling.

@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/util/validation"
+
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
@@ -71,6 +73,10 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 	case isTrue(t.dranet):
 		reason = Reason{FromPod, "the pod asks for a claim", v1alpha1.DRANETAnnotation}
 	case !t.stack.RoCE || keys != "" || isFalse(t.dranet):
+	case t.job != nil && hasNICs(t.job) && t.pool == nil:
+		if t.job.DRANET {
+			reason = Reason{FromJob, "the job's first pod got a claim", ""}
+		}
 	case t.pool != nil:
 		if t.pool.Status.Wiring.DRANET {
 			reason = Reason{FromPool, "the GPUPool uses DRANET", t.pool.Name}
@@ -117,7 +123,26 @@ func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
 			nics.Networks = append(nics.Networks, n.Network)
 		}
 	}
+	if nics.fabric = fabrics[0]; !list.All(nics.fabric.gpu, func(network string) bool { return slices.Contains(nics.Networks, network) }) {
+		nics.fabric = fabricOfList(t, own)
+	}
 	return Choice[NICs]{nics, reason}, nil
+}
+
+// fabricOfList reads the GPU NICs' Networks from a pod's own full list.
+func fabricOfList(t *target, own []facts.Interface) (f fabric) {
+	for i := range t.machine.NICs {
+		n, found := list.Find(own, func(n facts.Interface) bool { return n.Name == gpuInterface(t, i) })
+		if !found || len(validation.IsDNS1123Subdomain(n.Network)) > 0 {
+			return fabric{}
+		}
+		f.gpu = append(f.gpu, n.Network)
+	}
+	return f
+}
+
+func gpuInterface(t *target, index int) string {
+	return "eth" + strconv.Itoa(t.stack.FirstInterface+index)
 }
 
 // missingInterfaces returns what completes a pod's own list. A full list may use any Networks, but a partial
@@ -125,7 +150,7 @@ func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
 func missingInterfaces(t *target, own []facts.Interface, networks []string) ([]facts.Interface, *finding.Finding) {
 	wanted := make([]facts.Interface, len(networks))
 	for i, network := range networks {
-		wanted[i] = facts.Interface{Name: "eth" + strconv.Itoa(t.stack.FirstInterface+i), Network: network}
+		wanted[i] = facts.Interface{Name: gpuInterface(t, i), Network: network}
 	}
 	full := list.All(wanted, func(n facts.Interface) bool { return hasInterface(own, n.Name) })
 	if t.stack.AnyInterfaceName {
@@ -149,6 +174,9 @@ func missingInterfaces(t *target, own []facts.Interface, networks []string) ([]f
 
 // missingNetwork refuses a pod that GKE would refuse, or leave Pending, with less to say.
 func missingNetwork(t *target, network string) *finding.Finding {
+	if t.job != nil && t.pool == nil && t.networkKeys() == "" && (network == t.job.GVNICNetwork || slices.Contains(t.job.Networks, network)) {
+		return finding.JobWiringLost.Cause("the job's first pod was wired for Network %s, which no longer exists", network).Fix(restartJob)
+	}
 	missing := finding.NetworkMissing.Cause("Network %s does not exist, and no GPUPool will make it", text.Quote(network))
 	if t.pool != nil {
 		return missing.Fix("GPUPool %s expects it, so ask an admin to create it", t.pool.Name)

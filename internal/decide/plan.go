@@ -86,6 +86,8 @@ type NICs struct {
 	Networks []string
 	// Requested is set where we must add the extended resources that GKE's own webhook normally does.
 	Requested bool
+	// fabric is empty where the pod's own list does not tell which Networks are the GPU NICs'.
+	fabric fabric
 }
 
 // Daemon is a pod's sidecar.

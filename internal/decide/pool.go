@@ -171,15 +171,18 @@ func (c *candidates) siteOfPool(fit []pool, nodes []facts.Node) (site, *finding.
 		return site{}, finding.AmbiguousPool.Cause("the pod fits the GPUPools %s", strings.Join(list.Map(fit, pool.GetName), ", ")).
 			Fix("name one in the annotation %s", v1alpha1.PoolAnnotation)
 	}
-	p := &fit[0]
-	s := site{machine: Choice[machine]{p.machine, c.reason}, pool: p, poolReason: Reason{FromPool, "it is the one GPUPool that fits the pod", ""}, nodes: nodes}
+	return c.siteOn(&fit[0], Reason{FromPool, "it is the one GPUPool that fits the pod", ""}, nodes), nil
+}
+
+func (c *candidates) siteOn(p *pool, reason Reason, nodes []facts.Node) site {
+	s := site{machine: Choice[machine]{p.machine, c.reason}, pool: p, poolReason: reason, nodes: nodes}
 	if c.poolName != "" {
 		s.poolReason = Reason{FromPod, "the pod names it", v1alpha1.PoolAnnotation}
 	}
 	if c.namedMachine != nil || p.Spec.NetworksOnly {
 		s.instanceType = p.Status.Wiring.InstanceType
 	}
-	return s, nil
+	return s
 }
 
 func (s site) poolChoice() Choice[*v1alpha1.GPUPool] {

@@ -45,6 +45,7 @@ var (
 	MachineAssumed        = warning("MachineAssumed", "")
 	TimeSliced            = warning("TimeSliced", "")
 	NoProvisioningRequest = warning("NoProvisioningRequest", "")
+	JobSplit              = warning("JobSplit", "")
 	OpenPlacement         = warning("OpenPlacement", TopicQueue)
 )
 

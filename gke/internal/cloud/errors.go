@@ -10,6 +10,8 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	"google.golang.org/api/googleapi"
 	"google.golang.org/genproto/googleapis/rpc/code"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 )
 
 // Class is a kind of failure. Its value is a condition's reason.
@@ -18,24 +20,24 @@ type Class string
 // The classes, by what cures them.
 const (
 	// Someone else got there first, or we did and lost the answer. Look again.
-	NotFound Class = "NotFound"
-	Exists   Class = "AlreadyExists"
+	NotFound Class = v1alpha1.StateNotFound
+	Exists   Class = v1alpha1.StateAlreadyExists
 
 	// Time cures these. After Unavailable, the request may or may not have taken effect.
-	Unavailable Class = "CloudUnavailable"
-	RateLimited Class = "RateLimited"
-	NotReady    Class = "ResourceNotReady"
-	InUse       Class = "ResourceInUse"
-	ClusterBusy Class = "ClusterBusy"
-	Stockout    Class = "Stockout"
+	Unavailable Class = v1alpha1.StateCloudUnavailable
+	RateLimited Class = v1alpha1.StateRateLimited
+	NotReady    Class = v1alpha1.StateResourceNotReady
+	InUse       Class = v1alpha1.StateResourceInUse
+	ClusterBusy Class = v1alpha1.StateClusterBusy
+	Stockout    Class = v1alpha1.StateStockout
 
 	// These need a person.
-	NoCredentials  Class = "NoCredentials"
-	UnknownCluster Class = "UnknownCluster"
-	Permission     Class = "PermissionDenied"
-	Quota          Class = "QuotaExceeded"
-	RangeClash     Class = "AddressRangeClash"
-	Invalid        Class = "InvalidRequest"
+	NoCredentials  Class = v1alpha1.StateNoCredentials
+	UnknownCluster Class = v1alpha1.StateUnknownCluster
+	Permission     Class = v1alpha1.StatePermissionDenied
+	Quota          Class = v1alpha1.StateQuotaExceeded
+	RangeClash     Class = v1alpha1.StateAddressRangeClash
+	Invalid        Class = v1alpha1.StateInvalidRequest
 )
 
 // Error is a failure of Google Cloud, or of reaching it.

@@ -10,7 +10,6 @@ import (
 	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/events"
@@ -76,14 +75,7 @@ func stateOf(o client.Object) string {
 	if !ok {
 		return fmt.Sprint(o.GetUID(), o.GetLabels())
 	}
-	return fmt.Sprint(pool.Generation, pool.IsReady(), pool.IsDemanded(), readyCondition(pool).Reason)
-}
-
-func readyCondition(pool *v1alpha1.GPUPool) metav1.Condition {
-	if c := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ReadyCondition); c != nil {
-		return *c
-	}
-	return metav1.Condition{}
+	return fmt.Sprint(pool.Generation, pool.IsReady(), pool.IsDemanded(), pool.State().Reason)
 }
 
 func (c *gateController) waitingFor(ctx context.Context, pool client.Object) (requests []reconcile.Request) {
@@ -114,7 +106,7 @@ func (c *gateController) Reconcile(ctx context.Context, request reconcile.Reques
 	case !pool.IsDemanded():
 		return c.demand(ctx, pod, pool)
 	}
-	if state := readyCondition(pool); state.Reason != reasonIdle {
+	if state := pool.State(); state.Reason != v1alpha1.StateWaitingForPods {
 		// The recorder merges events of one reason and keeps the first one's text, so the state is the action.
 		c.events.Eventf(pod, nil, corev1.EventTypeNormal, "WaitingForPool", cmp.Or(state.Reason, "Wait"), "waiting for GPUPool %s: %.900s", name, state.Message)
 	}

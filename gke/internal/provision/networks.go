@@ -30,7 +30,7 @@ func (p *pass) reserveNetworks(ctx context.Context) error {
 		return nil
 	case !p.hasNetworkAPI:
 		p.unready(networksReady)
-		return newProblem(person, reasonPrerequisite, "the cluster has no Network API, so it lacks GKE's multi-networking; that is fixed when a cluster is created, so use another")
+		return newProblem(person, v1alpha1.StatePrerequisiteUnmet, "the cluster has no Network API, so it lacks GKE's multi-networking; that is fixed when a cluster is created, so use another")
 	case !p.site.MakesNetworks():
 		return nil
 	}
@@ -40,10 +40,10 @@ func (p *pass) reserveNetworks(ctx context.Context) error {
 			return have.Spec.Type == want.Spec.Type && have.Spec.ParametersRef != nil && have.Spec.ParametersRef.Name == want.Spec.ParametersRef.Name
 		})
 	})
-	if err != nil && problemOf(err).reason != reasonKubernetes {
+	if err != nil && problemOf(err).reason != v1alpha1.StateKubernetesError {
 		p.unready(networksReady)
 	}
-	if err != nil && problemOf(err).reason == reasonNotOurs {
+	if err != nil && problemOf(err).reason == v1alpha1.StateNameTaken {
 		// Pods must not be wired to someone else's Network.
 		p.status.Wiring = nil
 	}
@@ -59,11 +59,11 @@ func (p *pass) ensureObject(ctx context.Context, want, have client.Object, fits 
 		err = p.client.Create(ctx, want)
 	case err != nil:
 	case !p.site.OwnsObject(have):
-		return newProblem(person, reasonNotOurs, "%s exists and lacks this pool's label %s; delete it, give the GPUPool another name, or list the Networks in spec.networks", what, v1alpha1.OwnerLabel)
+		return newProblem(person, v1alpha1.StateNameTaken, "%s exists and lacks this pool's label %s; delete it, give the GPUPool another name, or list the Networks in spec.networks", what, v1alpha1.OwnerLabel)
 	case !fits():
-		return newProblem(person, reasonWrongShape, "%s differs from what this pool needs, and GKE cannot change it; delete it to have it made again", what)
+		return newProblem(person, v1alpha1.StateWrongShape, "%s differs from what this pool needs, and GKE cannot change it; delete it to have it made again", what)
 	case !have.GetDeletionTimestamp().IsZero():
-		return newProblem(patience, reasonAwaitingNetworks, "%s is being deleted, and will be made again once GKE lets it go", what)
+		return newProblem(patience, v1alpha1.StateWaitingForNetworks, "%s is being deleted, and will be made again once GKE lets it go", what)
 	}
 	if err != nil {
 		return fmt.Errorf("making %s: %w", what, err)
@@ -94,12 +94,12 @@ func (p *pass) buildNetworks(ctx context.Context) ([]plan.Attachment, error) {
 		err = p.inspectBorrowed(attachments)
 	}
 	if err != nil {
-		if problemOf(err).reason != reasonKubernetes {
+		if problemOf(err).reason != v1alpha1.StateKubernetesError {
 			p.unready(networksReady)
 		}
 		return nil, err
 	}
-	p.ready(networksReady, reasonReady, fmt.Sprintf("%d Networks are Ready", len(attachments)))
+	p.ready(networksReady, v1alpha1.StateReady, fmt.Sprintf("%d Networks are Ready", len(attachments)))
 	return attachments, p.checkRoom(ctx, attachments)
 }
 
@@ -107,31 +107,31 @@ func (p *pass) buildNetworks(ctx context.Context) ([]plan.Attachment, error) {
 func (p *pass) awaitNetwork(ctx context.Context, nic plan.NIC) (at plan.Attachment, _ error) {
 	network, params := &networkv1.Network{}, &networkv1.GKENetworkParamSet{}
 	if err := p.client.Get(ctx, client.ObjectKey{Name: nic.Network}, network); apierrors.IsNotFound(err) {
-		return at, newProblem(person, reasonNetworkMissing, "Network %s does not exist; create it, or create the GPUPool again without spec.networks", nic.Network)
+		return at, newProblem(person, v1alpha1.StateNetworkMissing, "Network %s does not exist; create it, or create the GPUPool again without spec.networks", nic.Network)
 	} else if err != nil {
 		return at, err
 	}
 	ref := network.Spec.ParametersRef
 	if network.Spec.Type != networkv1.DeviceNetworkType || ref == nil {
-		return at, newProblem(person, reasonWrongShape, "Network %s must be of type Device, with a GKENetworkParamSet; create it again that way", nic.Network)
+		return at, newProblem(person, v1alpha1.StateWrongShape, "Network %s must be of type Device, with a GKENetworkParamSet; create it again that way", nic.Network)
 	}
 	if err := p.client.Get(ctx, client.ObjectKey{Name: ref.Name}, params); apierrors.IsNotFound(err) {
 		if owner := network.Labels[v1alpha1.OwnerLabel]; owner != "" && owner != p.pool.Name {
-			return at, newProblem(person, reasonNetworkMissing, "Network %s is GPUPool %s's, which has not built it; set that pool's provisioning to Eager", nic.Network, owner)
+			return at, newProblem(person, v1alpha1.StateNetworkMissing, "Network %s is GPUPool %s's, which has not built it; set that pool's provisioning to Eager", nic.Network, owner)
 		}
-		return at, newProblem(patience, reasonNetworkMissing, "GKENetworkParamSet %s, which Network %s needs, does not exist; create it", ref.Name, nic.Network)
+		return at, newProblem(patience, v1alpha1.StateNetworkMissing, "GKENetworkParamSet %s, which Network %s needs, does not exist; create it", ref.Name, nic.Network)
 	} else if err != nil {
 		return at, err
 	}
 	switch verdict := meta.FindStatusCondition(params.Status.Conditions, "Ready"); {
 	case params.Spec.DeviceMode != nic.Mode:
-		return at, newProblem(person, reasonWrongShape, "Network %s has deviceMode %q, and its place in spec.networks needs %s; check their order", nic.Network, params.Spec.DeviceMode, nic.Mode)
+		return at, newProblem(person, v1alpha1.StateWrongShape, "Network %s has deviceMode %q, and its place in spec.networks needs %s; check their order", nic.Network, params.Spec.DeviceMode, nic.Mode)
 	case verdict != nil && verdict.Status == metav1.ConditionFalse:
-		return at, newProblem(person, reasonNetworkRejected, "GKE rejects GKENetworkParamSet %s with %s: %s; mend that, and if GKE does not look again, delete it and Network %s",
+		return at, newProblem(person, v1alpha1.StateNetworkRejected, "GKE rejects GKENetworkParamSet %s with %s: %s; mend that, and if GKE does not look again, delete it and Network %s",
 			params.Name, verdict.Reason, verdict.Message, nic.Network)
 	case !meta.IsStatusConditionTrue(network.Status.Conditions, "Ready") || !network.DeletionTimestamp.IsZero():
 		// The watch on Networks ends this wait, so polling would only spend cloud reads.
-		return at, newProblem(watch, reasonAwaitingNetworks, "waiting for GKE to find the Networks Ready")
+		return at, newProblem(watch, v1alpha1.StateWaitingForNetworks, "waiting for GKE to find the Networks Ready")
 	}
 	// GKE's autoscaler matches a pool to its Networks by exactly these strings.
 	return plan.Attachment{VPC: params.Spec.VPC, Subnet: params.Spec.VPCSubnet}, nil
@@ -146,7 +146,7 @@ func (p *pass) inspectBorrowed(attachments []plan.Attachment) error {
 			continue
 		}
 		if profile := plan.BareName(vpc.GetNetworkProfile()); p.site.NICs[i].Mode == networkv1.RDMA && profile != p.site.RoCEProfile() {
-			return newProblem(person, reasonWrongShape, "VPC %s has network profile %q, and nodes in %s need %s; name that zone's Networks", at.VPC, profile, p.pool.Spec.Zone, p.site.RoCEProfile())
+			return newProblem(person, v1alpha1.StateWrongShape, "VPC %s has network profile %q, and nodes in %s need %s; name that zone's Networks", at.VPC, profile, p.pool.Spec.Zone, p.site.RoCEProfile())
 		}
 		// An RDMA machine's second gVNIC carries no GPU traffic.
 		if isGPUNIC := !p.site.Stack.RoCE || i > 0; isGPUNIC && vpc.GetMtu() < p.site.Stack.MTU {
@@ -154,7 +154,7 @@ func (p *pass) inspectBorrowed(attachments []plan.Attachment) error {
 		}
 	}
 	if len(slow) > 0 {
-		p.caveat = newProblem(person, reasonLowMTU, "GPUDirect is tuned for an MTU of %d, which these VPCs lack: %s; replace them, for example by a GPUPool without spec.networks",
+		p.caveat = newProblem(person, v1alpha1.StateLowMTU, "GPUDirect is tuned for an MTU of %d, which these VPCs lack: %s; replace them, for example by a GPUPool without spec.networks",
 			p.site.Stack.MTU, strings.Join(slow, ", "))
 	}
 	return nil
@@ -183,7 +183,7 @@ func (p *pass) checkRoom(ctx context.Context, attachments []plan.Attachment) err
 		}
 	}
 	if wanted > room {
-		p.caveat = newProblem(person, reasonRangeTooSmall, "the GPUPools on these Networks allow %d nodes, and the subnets hold %d; lower their maxNodes", wanted, room)
+		p.caveat = newProblem(person, v1alpha1.StateAddressRangeTooSmall, "the GPUPools on these Networks allow %d nodes, and the subnets hold %d; lower their maxNodes", wanted, room)
 	}
 	return nil
 }

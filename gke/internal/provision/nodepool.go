@@ -59,11 +59,11 @@ func (p *pass) buildNodePool(ctx context.Context, attachments []plan.Attachment)
 	case have == nil:
 		return p.createNodePool(ctx, want)
 	case !p.site.OwnsNodePool(have):
-		return newProblem(person, reasonNotOurs, "node pool %s exists and lacks this pool's mark; delete it, or give the GPUPool another name", name)
+		return newProblem(person, v1alpha1.StateNameTaken, "node pool %s exists and lacks this pool's mark; delete it, or give the GPUPool another name", name)
 	case have.GetStatus() == containerpb.NodePool_STOPPING:
-		return newProblem(progress, reasonCreatingNodePool, "node pool %s is being deleted, and will be made again", name)
+		return newProblem(progress, v1alpha1.StateCreatingNodePool, "node pool %s is being deleted, and will be made again", name)
 	case plan.Difference(have, want) != "":
-		return newProblem(person, reasonWrongShape, "node pool %s has the wrong shape: %s; delete it to have it made again", name, plan.Difference(have, want))
+		return newProblem(person, v1alpha1.StateWrongShape, "node pool %s has the wrong shape: %s; delete it to have it made again", name, plan.Difference(have, want))
 	case have.GetStatus() == containerpb.NodePool_ERROR:
 		return p.replaceNodePool(ctx, have)
 	case have.GetStatus() == containerpb.NodePool_PROVISIONING, have.GetStatus() == containerpb.NodePool_STATUS_UNSPECIFIED:
@@ -71,7 +71,7 @@ func (p *pass) buildNodePool(ctx context.Context, attachments []plan.Attachment)
 	}
 
 	p.status.Recreations = 0
-	p.ready(nodePoolReady, reasonReady, fmt.Sprintf("node pool %s can scale from zero", name))
+	p.ready(nodePoolReady, v1alpha1.StateReady, fmt.Sprintf("node pool %s can scale from zero", name))
 	if failure := cloud.NodePoolFailure(have); failure != nil && have.GetStatus() == containerpb.NodePool_RUNNING_WITH_ERROR {
 		p.caveat = &problem{reason: problemOf(failure).reason, message: problemOf(failure).message, cure: person}
 	}
@@ -79,7 +79,7 @@ func (p *pass) buildNodePool(ctx context.Context, attachments []plan.Attachment)
 }
 
 func (p *pass) creatingNodePool() *problem {
-	return newProblem(progress, reasonCreatingNodePool, "creating node pool %s at zero nodes", p.site.NodePoolName())
+	return newProblem(progress, v1alpha1.StateCreatingNodePool, "creating node pool %s at zero nodes", p.site.NodePoolName())
 }
 
 func (p *pass) createNodePool(ctx context.Context, want *containerpb.NodePool) error {
@@ -100,7 +100,7 @@ func (p *pass) createNodePool(ctx context.Context, want *containerpb.NodePool) e
 		return err
 	}
 	if current.UID != p.pool.UID || !current.DeletionTimestamp.IsZero() {
-		return newProblem(progress, reasonDeleting, "the GPUPool was deleted before its node pool was made")
+		return newProblem(progress, v1alpha1.StateDeleting, "the GPUPool was deleted before its node pool was made")
 	}
 	if err := p.google.CreateNodePool(ctx, want); err != nil {
 		return err
@@ -117,7 +117,7 @@ func (p *pass) replaceNodePool(ctx context.Context, have *containerpb.NodePool) 
 	failure := p.failedCreate(last)
 	if failure == nil {
 		cause := cmp.Or(cloud.NodePoolFailure(have), errors.New("node pool "+have.GetName()+" is in error"))
-		return newProblem(person, reasonNodePoolFailed, "%v; GKE may mend it, or you can delete it to have it made again", cause)
+		return newProblem(person, v1alpha1.StateNodePoolFailed, "%v; GKE may mend it, or you can delete it to have it made again", cause)
 	}
 	nodes, err := p.nodes(ctx)
 	switch {
@@ -132,7 +132,7 @@ func (p *pass) replaceNodePool(ctx context.Context, have *containerpb.NodePool) 
 		return err
 	}
 	p.status.Recreations++
-	return newProblem(progress, reasonCreatingNodePool, "deleting node pool %s to make it again, after this: %s", have.GetName(), failure.message)
+	return newProblem(progress, v1alpha1.StateCreatingNodePool, "deleting node pool %s to make it again, after this: %s", have.GetName(), failure.message)
 }
 
 // failedCreate explains an operation if it is a finished create that failed.
@@ -167,7 +167,7 @@ func (p *pass) resize(ctx context.Context, have *containerpb.NodePool) error {
 			return err
 		}
 	}
-	return newProblem(progress, reasonResizing, "changing the limit of node pool %s to %d nodes", have.GetName(), maxNodes)
+	return newProblem(progress, v1alpha1.StateResizing, "changing the limit of node pool %s to %d nodes", have.GetName(), maxNodes)
 }
 
 // nodes returns those of the pool's node pool.

@@ -60,7 +60,7 @@ func (p *pass) build(ctx context.Context) error {
 	}
 	if p.pool.Status.Wiring == nil {
 		// Pods can be admitted from here on, whatever Google Cloud says and however long it takes.
-		if err := p.report(ctx, newProblem(progress, reasonIdle, "checking the cluster")); err != nil {
+		if err := p.report(ctx, newProblem(progress, v1alpha1.StateWaitingForPods, "checking the cluster")); err != nil {
 			return err
 		}
 	}
@@ -70,7 +70,7 @@ func (p *pass) build(ctx context.Context) error {
 	// Having begun counts as demand, in case a tool has replaced the object without our annotation.
 	begun := p.status.AddressRange != "" || p.isTrue(nodePoolReady) && !p.pool.Spec.NetworksOnly || p.pool.IsReady()
 	if !p.pool.IsDemanded() && !begun {
-		return newProblem(watch, reasonIdle, "nothing is built until a pod asks for this pool")
+		return newProblem(watch, v1alpha1.StateWaitingForPods, "nothing is built until a pod asks for this pool")
 	}
 
 	var attachments []plan.Attachment
@@ -86,7 +86,7 @@ func (p *pass) build(ctx context.Context) error {
 
 func (p *pass) makePlan() (err error) {
 	if p.site.Plan, err = plan.New(p.pool, p.Table); err != nil {
-		return newProblem(luck, reasonInvalidSpec, "%v", err)
+		return newProblem(luck, v1alpha1.StateInvalidSpec, "%v", err)
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func (p *pass) checkCluster(ctx context.Context) error {
 		return err
 	}
 	if err := p.site.CheckCluster(p.cluster); err != nil {
-		return newProblem(person, reasonPrerequisite, "%v", err)
+		return newProblem(person, v1alpha1.StatePrerequisiteUnmet, "%v", err)
 	}
 	return nil
 }
@@ -129,7 +129,7 @@ func (p *pass) ready(condition, reason, message string) {
 // unready leaves the reason to report, which gives every False condition the pass's problem.
 func (p *pass) unready(conditions ...string) {
 	for _, condition := range conditions {
-		p.set(condition, metav1.ConditionFalse, reasonIdle, "")
+		p.set(condition, metav1.ConditionFalse, v1alpha1.StateWaitingForPods, "")
 	}
 }
 
@@ -156,7 +156,7 @@ func (p *pass) finish(ctx context.Context, err error) (reconcile.Result, error) 
 // report saves the status, and then announces it if it is news. A nil problem means that all is well.
 func (p *pass) report(ctx context.Context, outcome *problem) error {
 	if outcome == nil {
-		outcome = &problem{reason: reasonReady, message: "pods can be scheduled"}
+		outcome = &problem{reason: v1alpha1.StateReady, message: "pods can be scheduled"}
 	}
 	ready := metav1.ConditionTrue
 	for _, condition := range []string{networksReady, nodePoolReady} {
@@ -185,7 +185,7 @@ func (p *pass) report(ctx context.Context, outcome *problem) error {
 	})
 	if err == nil && (before.Reason != outcome.reason || before.Status != ready) {
 		kind := corev1.EventTypeWarning
-		if outcome.cure <= progress || outcome.reason == reasonInUse {
+		if outcome.cure <= progress || outcome.reason == v1alpha1.StateInUse {
 			kind = corev1.EventTypeNormal
 		}
 		message := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ReadyCondition).Message

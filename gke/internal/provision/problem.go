@@ -5,34 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 )
 
-// Reasons, beside the classes of package cloud.
-const (
-	reasonReady        = "Ready"
-	reasonNotNeeded    = "NotNeeded"
-	reasonIdle         = "WaitingForPods"
-	reasonInvalidSpec  = "InvalidSpec"
-	reasonPrerequisite = "PrerequisiteUnmet"
-	reasonNotOurs      = "NameTaken"
-	reasonWrongShape   = "WrongShape"
-	reasonKubernetes   = "KubernetesError"
-
-	reasonCreatingNetworks = "CreatingNetworks"
-	reasonAwaitingNetworks = "WaitingForNetworks"
-	reasonNetworkMissing   = "NetworkMissing"
-	reasonNetworkRejected  = "NetworkRejected"
-	reasonLowMTU           = "LowMTU"
-	reasonRangeTooSmall    = "AddressRangeTooSmall"
-
-	reasonCreatingNodePool = "CreatingNodePool"
-	reasonResizing         = "Resizing"
-	reasonNodePoolFailed   = "NodePoolFailed"
-
-	reasonDeleting = "Deleting"
-	reasonInUse    = "InUse"
-)
+// reasonNotNeeded is that of a condition with nothing to wait for.
+const reasonNotNeeded = "NotNeeded"
 
 // cure says what ends a problem, and so when to look again.
 type cure int
@@ -92,7 +70,7 @@ func problemOf(err error) *problem {
 		remedy := remedies[e.Class]
 		return newProblem(remedy.cure, string(e.Class), "%v; %s", e, remedy.fix)
 	}
-	return newProblem(patience, reasonKubernetes, "%v; this will be retried", err)
+	return newProblem(patience, v1alpha1.StateKubernetesError, "%v; this will be retried", err)
 }
 
 // gravest returns the error that most needs attention, since one condition must speak for work done side by side.

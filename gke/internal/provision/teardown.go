@@ -55,7 +55,7 @@ func (p *pass) deleteNodePool(ctx context.Context) error {
 			return err
 		}
 	}
-	return newProblem(progress, reasonDeleting, "deleting node pool %s", have.GetName())
+	return newProblem(progress, v1alpha1.StateDeleting, "deleting node pool %s", have.GetName())
 }
 
 // awaitWorkloads fails while a pod runs on the pool, other than those that run on every node.
@@ -81,7 +81,7 @@ func (p *pass) awaitWorkloads(ctx context.Context) error {
 }
 
 func inUse(format string, args ...any) *problem {
-	return newProblem(patience, reasonInUse, format+"; deletion waits for that to end, or for deletionPolicy to be set to Retain", args...)
+	return newProblem(patience, v1alpha1.StateInUse, format+"; deletion waits for that to end, or for deletionPolicy to be set to Retain", args...)
 }
 
 func (p *pass) deletePolicy(ctx context.Context) error {
@@ -144,7 +144,7 @@ func (p *pass) deleteNetworkObjects(ctx context.Context) error {
 			if err := p.client.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
 				return err
 			}
-			return newProblem(progress, reasonDeleting, "deleting the Networks, and then their VPCs")
+			return newProblem(progress, v1alpha1.StateDeleting, "deleting the Networks, and then their VPCs")
 		})
 		if err != nil {
 			return err

@@ -104,23 +104,23 @@ func (p *pass) survey(ctx context.Context, vpcs []plan.VPC) error {
 		if offered, err := p.google.HasNetworkProfile(ctx, p.site.RoCEProfile()); err != nil {
 			return err
 		} else if !offered {
-			return newProblem(luck, reasonPrerequisite, "zone %s has no RoCE network profile; create the GPUPool in a zone that offers %s", p.pool.Spec.Zone, p.site.InstanceType)
+			return newProblem(luck, v1alpha1.StatePrerequisiteUnmet, "zone %s has no RoCE network profile; create the GPUPool in a zone that offers %s", p.pool.Spec.Zone, p.site.InstanceType)
 		}
 	}
 	// A retry keeps the fault in view until it is over.
-	if !slices.Contains([]string{"", reasonIdle, reasonReady}, readyCondition(p.pool).Reason) {
+	if !slices.Contains([]string{"", v1alpha1.StateWaitingForPods, v1alpha1.StateReady}, p.pool.State().Reason) {
 		return nil
 	}
-	return p.report(ctx, newProblem(progress, reasonCreatingNetworks, "creating %d VPCs, subnets and firewall rules in %s", missing, p.status.AddressRange))
+	return p.report(ctx, newProblem(progress, v1alpha1.StateCreatingNetworks, "creating %d VPCs, subnets and firewall rules in %s", missing, p.status.AddressRange))
 }
 
 // verify checks that a namesake is ours and will do.
 func (p *pass) verify(have, want cloud.Resource) error {
 	if !p.site.Owns(have) {
-		return newProblem(person, reasonNotOurs, "%s exists and lacks this pool's mark; delete it, or give the GPUPool another name", cloud.Describe(have))
+		return newProblem(person, v1alpha1.StateNameTaken, "%s exists and lacks this pool's mark; delete it, or give the GPUPool another name", cloud.Describe(have))
 	}
 	if difference := plan.Difference(have, want); difference != "" {
-		return newProblem(person, reasonWrongShape, "%s has the wrong shape: %s; correct it, or delete it to have it made again", cloud.Describe(have), difference)
+		return newProblem(person, v1alpha1.StateWrongShape, "%s has the wrong shape: %s; correct it, or delete it to have it made again", cloud.Describe(have), difference)
 	}
 	return nil
 }

@@ -49,7 +49,7 @@ func (c *cleaner) tellOwner(ctx context.Context, pod *corev1.Pod) {
 		ReportingInstance:   "cleanup",
 		Type:                corev1.EventTypeWarning,
 		Action:              "LiftGate",
-		Reason:              reasonRemoved,
+		Reason:              v1alpha1.StateProvisionerRemoved,
 		Note:                "gpudirect's provisioner was removed, so the pod no longer waits for its GPUPool; if it stays Pending, ask an admin for nodes",
 	})
 }

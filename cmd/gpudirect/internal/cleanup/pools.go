@@ -14,8 +14,6 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 )
 
-const reasonRemoved = "ProvisionerRemoved"
-
 // releasePools changes only what a returning provisioner works out again from the spec.
 func (c *cleaner) releasePools(ctx context.Context) error {
 	pools := live.List[v1alpha1.GPUPool](ctx, c.client, &v1alpha1.GPUPoolList{}, nil)
@@ -34,7 +32,7 @@ func (c *cleaner) withdraw(ctx context.Context, pool *v1alpha1.GPUPool) error {
 	patch := client.MergeFrom(pool.DeepCopy())
 	pool.Status.Wiring = nil
 	meta.SetStatusCondition(&pool.Status.Conditions, metav1.Condition{
-		Type: v1alpha1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: pool.Generation, Reason: reasonRemoved,
+		Type: v1alpha1.ReadyCondition, Status: metav1.ConditionFalse, ObservedGeneration: pool.Generation, Reason: v1alpha1.StateProvisionerRemoved,
 		Message: "nothing builds this pool, so it takes no pods; install gpudirect with provisioner.enabled=true, or delete the pool",
 	})
 	return c.report("GPUPool "+pool.Name, "takes no more pods, since it is not ready", c.client.Status().Patch(ctx, pool, patch))

@@ -68,6 +68,8 @@ type Machine struct {
 	OmitMounts   []string            `json:"omitMounts,omitempty"`
 
 	NodePool NodePool `json:"nodePool,omitzero"`
+	// Bandwidth overrides the stack's, field by field. Table.BandwidthTestOf applies it.
+	Bandwidth BandwidthTest `json:"bandwidth,omitzero"`
 
 	stack *Stack
 	// variableNames are those that any release could have here, in order.

@@ -49,6 +49,8 @@ type Stack struct {
 	// Manifests holds the address of each one's manifest.
 	Manifests map[string]string `json:"manifests,omitempty"`
 
+	Bandwidth BandwidthTest `json:"bandwidth,omitzero"`
+
 	HostNetwork HostNetwork         `json:"hostNetwork"`
 	Daemon      *Daemon             `json:"daemon,omitempty"`
 	Releases    map[string]*Release `json:"releases"`

@@ -115,6 +115,7 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 		"set instanceTypes to its nodes' %s label, which basedOn does not copy", corev1.LabelInstanceTypeStable)
 	v.require(m.GPUs > 0, at.Child("gpus"), "must be 1 or more: the GPUs in one node")
 	v.env(at.Child("env"), m.Env)
+	v.bandwidthTest(at.Child("bandwidth"), m.Bandwidth)
 	for _, minimum := range m.NodePool.GKEVersions {
 		_, err := version.ParseSemantic(minimum)
 		v.require(err == nil, at.Child("nodePool", "gkeVersions"), "%q is not a version such as 1.32.2-gke.1475000", minimum)
@@ -198,6 +199,7 @@ func (v *validator) stack(at overlay.Path, s *Stack) {
 	v.mounts(at.Child("mounts"), s.Mounts)
 	v.capabilities(at.Child("capabilities"), s.Capabilities)
 	v.env(at.Child("env"), s.Env)
+	v.bandwidthTest(at.Child("bandwidth"), s.Bandwidth)
 	if s.Daemon != nil {
 		v.daemon(at.Child("daemon"), s.Daemon)
 	}

@@ -116,6 +116,39 @@ var (
 	NoFlavor        = warning("NoFlavor", "")
 )
 
+// Failures that the log of a job or of a bandwidth test shows.
+var (
+	LibraryNotLoaded  = failure("LibraryNotLoaded")
+	PluginNotLoaded   = failure("PluginNotLoaded")
+	CheckerAborted    = failure("CheckerAborted")
+	DaemonFailed      = failure("DaemonFailed")
+	DaemonUnreachable = failure("DaemonUnreachable")
+	GPUMemoryRefused  = failure("GPUMemoryRefused")
+	BrokenGIDTable    = failure("BrokenGIDTable")
+	PeerUnreachable   = failure("PeerUnreachable")
+	LinkFault         = failure("LinkFault")
+	RanksDisagree     = failure("RanksDisagree")
+	NoIMEXChannel     = failure("NoIMEXChannel")
+	WrongTransport    = failure("WrongTransport")
+	WrongResults      = failure("WrongResults")
+	BelowFloor        = failure("BelowFloor")
+	TestCrashed       = failure("TestCrashed")
+	TestHung          = failure("TestHung")
+	BadNode           = failure("BadNode")
+	NoNodeNamed       = failure("NoNodeNamed")
+)
+
+// Warnings of `gpudirect bandwidth`. All but the last leave it unable to tell.
+var (
+	TestNotRun       = warning("TestNotRun", "")
+	NoTestInLog      = warning("NoTestInLog", "")
+	LogIncomplete    = warning("LogIncomplete", "")
+	TransportUnknown = warning("TransportUnknown", "")
+	NotComparable    = warning("NotComparable", "")
+	NoFloor          = warning("NoFloor", "")
+	ResultsUnchecked = warning("ResultsUnchecked", "")
+)
+
 type entry struct {
 	rank     int
 	severity Severity
@@ -125,6 +158,8 @@ type entry struct {
 var entries = map[Code]entry{}
 
 func refusal(c Code) Code { entries[c] = entry{len(entries), Refusal, ""}; return c }
+
+func failure(c Code) Code { entries[c] = entry{len(entries), Failure, ""}; return c }
 
 func warning(c Code, topic Topic) Code { entries[c] = entry{len(entries), Warning, topic}; return c }
 

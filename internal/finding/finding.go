@@ -13,6 +13,8 @@ type Severity string
 const (
 	Warning Severity = "Warning"
 	Refusal Severity = "Refusal"
+	// Failure is for what went wrong once a pod ran.
+	Failure Severity = "Failure"
 )
 
 // Finding is one thing that is wrong, or may be.

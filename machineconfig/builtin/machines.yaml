@@ -2,6 +2,7 @@
 #   CEA    github.com/GoogleCloudPlatform/container-engine-accelerators at 992db812
 #   CEA+   the same repository after June 2026 (98c85a6e, 10c8d237, pull requests 618 and 620)
 #   CT     github.com/GoogleCloudPlatform/cluster-toolkit at 10470803
+#   CHS    github.com/GoogleCloudPlatform/cluster-health-scanner at 81c525d8
 #   XPK    github.com/AI-Hypercomputer/xpk at 367c8382
 #   REC    github.com/AI-Hypercomputer/gpu-recipes at 2e1fd5ef
 #   OXO    github.com/google/nccl-plugin-gpudirect-tcpxo at v1.0.17
@@ -28,6 +29,7 @@ machines:
     stack: tcpx
     nics: 4
     networks: [vpc1, vpc2, vpc3, vpc4]
+    bandwidth: {floor: 60, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3.yaml}
     nodePool:
       gkeVersions: [1.30.0-gke.0, 1.34.5-gke.1153000, 1.35.2-gke.1485000]
       localSSDs: 16
@@ -37,6 +39,7 @@ machines:
     source: DOC ai-hypercomputer/docs/nccl/test-gke-custom-a3-edge
     aliases: [a3-edge]
     instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd]
+    bandwidth: {floor: null, source: CHS has no floor for it}
     nodePool: {localSSDs: null} # not in the sources, so left to GKE
     unconfirmed:
       nics: assumed equal to A3 High's
@@ -51,6 +54,7 @@ machines:
     stack: tcpxo
     nics: 8
     networks: [vpc1, vpc2, vpc3, vpc4, vpc5, vpc6, vpc7, vpc8]
+    bandwidth: {floor: 150, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3plus.yaml}
     nodePool:
       gkeVersions: [1.30.4-gke.1129000, 1.31.1-gke.2008000, 1.32.2-gke.1489001]
       localSSDs: 16
@@ -71,6 +75,7 @@ machines:
       NCCL_NVLS_CHUNKSIZE: 524288
       NCCL_P2P_NET_CHUNKSIZE: 131072
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a3u.txtpb
+    bandwidth: {floor: 250, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3ultra.yaml}
     nodePool: {gkeVersions: [1.31.4-gke.1183000], diskType: hyperdisk-balanced, localSSDs: 32}
 
   a4-highgpu-8g:
@@ -80,6 +85,7 @@ machines:
     accelerator: nvidia-b200
     env:
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a4.txtpb # REC
+    bandwidth: {floor: 250, source: CHS deploy/helm/health_checks/nccl_healthcheck/a4.yaml}
     nodePool: {gkeVersions: [1.32.2-gke.1475000]}
 
   a4x-highgpu-4g:
@@ -100,6 +106,11 @@ machines:
       nccl-rdma-installer: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/gpudirect-rdma/nccl-rdma-installer-a4x.yaml
     env:
       NCCL_PXN_C2C: 1
+    bandwidth:
+      source: CHS deploy/helm/health_checks/nccl_healthcheck/a4x.yaml; CEA gpudirect-rdma/nccl-test-imex-a4x.yaml
+      floor: 160
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib-diagnostic-arm64:v1.1.0
+      env: {NCCL_MNNVL_ENABLE: 0} # NVLink between the nodes would leave the NICs idle.
     nodePool:
       gkeVersions: [1.32.8-gke.1108000, 1.33.4-gke.1036000]
       diskType: hyperdisk-balanced
@@ -132,6 +143,10 @@ machines:
     daemonSets: [asapd-lite]
     manifests:
       asapd-lite: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/asapd-lite-installer/asapd-lite-installer-a4x-max-bm-cos.yaml
+    bandwidth:
+      source: CT examples/gke-a4x-max-bm/nccl-jobset-example.yaml; CHS has no floor for it
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-gib-a4x-max-arm64:v1.1.1
+      env: {NCCL_MNNVL_ENABLE: 0}
     nodePool:
       gkeVersions: [1.34.3-gke.1318000, 1.35.0-gke.2745000] # AICR
       diskType: hyperdisk-balanced

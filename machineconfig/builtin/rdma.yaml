@@ -17,6 +17,10 @@ stacks:
     mounts: # Read-only as in CEA gpudirect-rdma/nccl-test-autopilot.yaml.
       - {name: nvidia, hostPath: /home/kubernetes/bin/nvidia, mountPath: /usr/local/nvidia, readOnly: true}
       - {name: gib, hostPath: /home/kubernetes/bin/gib, mountPath: /usr/local/gib, readOnly: true}
+    bandwidth:
+      source: CEA gpudirect-rdma/nccl-test.yaml; CT examples/gke-a4x/nccl-jobset-example.yaml
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib-diagnostic:v1.1.1
+      program: /third_party/nccl-tests/build/all_gather_perf
     hostNetwork: # REC src/helm-charts/a4/jobset/templates/workload-jobset.yaml
       privilegedWorkload: true
 

@@ -18,6 +18,11 @@ stacks:
     mounts:
       # Read-only, as the GPU device plugin mounts it: CEA cmd/nvidia_gpu/nvidia_gpu.go.
       - {name: nvidia-lib, hostPath: /home/kubernetes/bin/nvidia/lib64, mountPath: /usr/local/nvidia/lib64, readOnly: true}
+    bandwidth:
+      source: CEA gpudirect-tcpx/nccl-test-latest.yaml and nccl-config.yaml
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpx/nccl-plugin-gpudirecttcpx-dev:v3.1.9
+      program: /third_party/nccl-tests-mpi/build/all_gather_perf
+      cpus: 0-7,104-111,52-59,156-163
     hostNetwork: # CEA gpudirect-tcpx/nccl-test.yaml
       privilegedDaemon: true
       omitMounts: [sys, proc-sys]

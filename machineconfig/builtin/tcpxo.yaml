@@ -17,6 +17,12 @@ stacks:
       # Read-only, as the GPU device plugin mounts it: CEA cmd/nvidia_gpu/nvidia_gpu.go.
       - {name: nvidia-lib, hostPath: /home/kubernetes/bin/nvidia/lib64, mountPath: /usr/local/nvidia/lib64, readOnly: true}
       - {name: aperture-devices, hostPath: /dev/aperture_devices, mountPath: /dev/aperture_devices, mustWrite: true}
+    bandwidth:
+      source: CEA gpudirect-tcpxo/nccl-test-latest.yaml; OXO tcpxo_scripts/demo-run-nccl-test-tcpxo-via-mpi.sh
+      # The plugin's own image, so with the release's tag it has the CUDA that the release needs.
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/nccl-plugin-gpudirecttcpx-dev
+      program: /third_party/nccl-tests-mpi/build/all_gather_perf
+      cpus: 32-63
     hostNetwork: # CEA gpudirect-tcpxo/nccl-test.yaml
       privilegedDaemon: true
       privilegedWorkload: true

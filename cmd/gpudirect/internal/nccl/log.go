@@ -1,0 +1,161 @@
+// Package nccl reads what NCCL, its GPUDirect daemons and nccl-tests print, and says what that shows.
+package nccl
+
+import (
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/gpudirect/gpudirect/internal/finding"
+)
+
+// MaxBytes is the size of the largest log that is read.
+const MaxBytes = 128 << 20
+
+// Log is what one log says.
+type Log struct {
+	// Transports are NCCL's names for the networks that the ranks used.
+	Transports []Transport
+	// OverNVLink is set if ranks of different nodes were linked by NVLink.
+	OverNVLink bool
+	// Tests are the runs of nccl-tests. A job's own log has none.
+	Tests []*Test
+
+	// oneNode and manyNodes say which sizes of communicator NCCL reported.
+	oneNode, manyNodes bool
+	// noPlugin is set if NCCL looked for a network plugin in vain.
+	noPlugin bool
+	// failures has the first line of each kind.
+	failures []failure
+	// collective is named on a line before the test's header.
+	collective string
+}
+
+// Transport is a network of NCCL's, with the first host that used it.
+type Transport struct{ Name, Host string }
+
+var (
+	// What kubectl logs, mpirun --tag-output and srun --label put before each line.
+	linePrefix = regexp.MustCompile(`^(?:\[pod/\S+\] |\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d) |\[\d+,\d+\]<std(?:out|err)>:| *\d+: )+`)
+	colour     = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	// An entry of NCCL's log is HOST:PID:TID [GPU] ..., and may have the time before it.
+	entryIDs     = regexp.MustCompile(`:\d+:\d+ \[-?\d+\] `)
+	entryTime    = regexp.MustCompile(`\[[-\d :.]+\] $`)
+	usingNetwork = regexp.MustCompile(`NCCL INFO Using network (\w{1,40})\s*$`)
+	nodeCount    = regexp.MustCompile(` nNodes (\d+) `)
+	hostName     = regexp.MustCompile(`[\w.-]{1,253}$`)
+)
+
+// Read parses a log in UTF-8, or in UTF-16 as PowerShell saves it.
+func Read(from io.Reader) (*Log, error) {
+	var text strings.Builder
+	if _, err := io.Copy(&text, io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), MaxBytes+1)); err != nil {
+		return nil, err
+	}
+	if text.Len() > MaxBytes {
+		return nil, fmt.Errorf("the log is over %d MiB; cut it down, as with `grep -v 'NCCL INFO Channel'` or `head -c 100M`", MaxBytes>>20)
+	}
+	return Parse(text.String()), nil
+}
+
+// Parse passes over whatever it does not know.
+func Parse(text string) *Log {
+	l, number := &Log{}, 0
+	for line := range strings.Lines(text) {
+		number++
+		// A progress bar ends its lines with a carriage return alone.
+		for part := range strings.SplitSeq(strings.TrimRight(line, "\r\n"), "\r") {
+			l.readLine(number, part)
+		}
+	}
+	for _, test := range l.Tests {
+		test.check()
+	}
+	return l
+}
+
+func (l *Log) readLine(number int, line string) {
+	// No line that matters is longer, and the patterns are slow on one that is.
+	const maxLine = 4096
+	line = line[:min(len(line), maxLine)]
+	if strings.Contains(line, "\x1b") {
+		line = colour.ReplaceAllString(line, "")
+	}
+	line = line[len(linePrefix.FindString(line)):]
+	host, before := "", line
+	if strings.Contains(line, "NCCL ") {
+		if ids := entryIDs.FindStringIndex(line); ids != nil {
+			before, host = l.cutHost(line[:ids[0]])
+			l.readEntry(host, line[ids[1]:])
+		} else {
+			l.readEntry("", line)
+		}
+	}
+	l.noteFailure(number, host, line)
+	l.readTestLine(number, strings.TrimSpace(before))
+}
+
+// cutHost takes the host's name off the end of text. nccl-tests prints a row in pieces, so an entry of
+// NCCL's can follow a number with no space between, and only the names of the ranks' hosts tell the two apart.
+func (l *Log) cutHost(text string) (before, host string) {
+	host = hostName.FindString(text[strings.LastIndexByte(text, ' ')+1:])
+	if len(l.Tests) > 0 {
+		for i := range len(host) {
+			if l.Tests[len(l.Tests)-1].gpusOf[host[i:]] > 0 {
+				host = host[i:]
+				break
+			}
+		}
+	}
+	return entryTime.ReplaceAllString(strings.TrimSuffix(text, host), ""), host
+}
+
+func (l *Log) readEntry(host, entry string) {
+	const maxTransports = 8
+	switch {
+	case strings.Contains(entry, "Using network "):
+		m := usingNetwork.FindStringSubmatch(entry)
+		if m != nil && len(l.Transports) < maxTransports && !slices.ContainsFunc(l.Transports, func(t Transport) bool { return t.Name == m[1] }) {
+			l.Transports = append(l.Transports, Transport{m[1], host})
+		}
+	case strings.Contains(entry, "via P2P/MNNVL"):
+		l.OverNVLink = true
+	case strings.Contains(entry, " nNodes "):
+		if m := nodeCount.FindStringSubmatch(entry); m != nil {
+			l.oneNode, l.manyNodes = l.oneNode || m[1] == "1", l.manyNodes || m[1] != "1"
+		}
+	}
+}
+
+// staysOnOneNode reports whether the network cannot have mattered.
+func (l *Log) staysOnOneNode() bool {
+	if len(l.Tests) > 0 {
+		return !slices.ContainsFunc(l.Tests, func(t *Test) bool { return len(t.Hosts) != 1 || !t.Ended })
+	}
+	return l.oneNode && !l.manyNodes
+}
+
+// Diagnose names the known failures in the log. Transport is the one that NCCL should have used, or "" if any
+// but plain TCP will do.
+func (l *Log) Diagnose(transport string) (findings finding.List) {
+	for _, f := range l.failures {
+		if !f.vague {
+			findings.Add(f.finding())
+		}
+	}
+	// That a rank stopped is news only if nothing says why.
+	if i := slices.IndexFunc(l.failures, func(f failure) bool { return f.vague }); i >= 0 && len(findings) == 0 {
+		findings.Add(l.failures[i].finding())
+	}
+	if !l.staysOnOneNode() {
+		for _, used := range l.Transports {
+			findings.Add(l.judgeTransport(used, transport))
+		}
+	}
+	return findings
+}

@@ -1,0 +1,217 @@
+package nccl
+
+import (
+	"fmt"
+	"math"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Test is one run of an nccl-tests program.
+type Test struct {
+	// Collective is the program's name, which old versions do not print.
+	Collective string
+	// Hosts are in the order of their ranks, and GPU is the first rank's model.
+	Hosts []string
+	Ranks int
+	GPU   string
+	Rows  []Row
+	// Wrong is set if a value arrived wrong, and Unchecked if the run did not look.
+	Wrong, Unchecked bool
+	// Ended is set by the footer, and Average is the footer's bus bandwidth.
+	Ended   bool
+	Average float64
+	// Flaw says why the table cannot be trusted.
+	Flaw string
+
+	gpusOf map[string]int
+	// sizes is how many the header announces, or 0.
+	sizes   int
+	columns []string
+	// pending holds the cells of a row that a line of NCCL's has split.
+	pending []string
+	// reduces is set for a collective that adds its values, and hasBounds by the footer's count of wrong ones.
+	reduces, hasBounds bool
+}
+
+// Row is one message size. Each bandwidth is in GB/s, out of place and then in place.
+type Row struct {
+	Bytes          int64
+	Algorithm, Bus [2]float64
+}
+
+var (
+	startLine   = regexp.MustCompile(`^# Collective test starting: (\w{1,40})`)
+	headerLine  = regexp.MustCompile(`^# nThread \d+ nGpus \d+ minBytes (\d+) maxBytes (\d+) step: (\d+)\((factor|bytes)\)`)
+	rankLine    = regexp.MustCompile(`^# +Rank +(\d+) .*?on +([\w.-]{1,253}) device +\d+ \[[^\]]*\] *([\w -]{0,60})`)
+	boundsLine  = regexp.MustCompile(`^# Out of bounds values *: (\d+) (OK|FAILED)$`)
+	averageLine = regexp.MustCompile(`^# Avg bus bandwidth *: (\S+)`)
+	rowStart    = regexp.MustCompile(`^\d+\s+\d+\s+[a-z]\w*(\s|$)`)
+)
+
+func (l *Log) readTestLine(number int, line string) {
+	if strings.HasPrefix(line, "#") {
+		if m := startLine.FindStringSubmatch(line); m != nil {
+			l.collective = m[1]
+		} else if m := headerLine.FindStringSubmatch(line); m != nil {
+			l.Tests, l.collective = append(l.Tests, &Test{Collective: l.collective, sizes: countSizes(m[1], m[2], m[3], m[4]), gpusOf: map[string]int{}}), ""
+		}
+	}
+	if len(l.Tests) == 0 || line == "" {
+		return
+	}
+	switch t := l.Tests[len(l.Tests)-1]; {
+	case t.Ended:
+	case line[0] == '#':
+		t.readComment(number, line)
+	case t.columns != nil:
+		t.readCells(number, line)
+	}
+}
+
+func countSizes(least, most, step, unit string) (n int) {
+	// The pattern has matched digits. One that overflows gives a count that no table has.
+	size, _ := strconv.ParseFloat(least, 64)
+	last, _ := strconv.ParseFloat(most, 64)
+	by, _ := strconv.ParseFloat(step, 64)
+	if unit == "bytes" {
+		return int(min((last-size)/max(by, 1), math.MaxInt32)) + 1
+	}
+	for ; size <= last && n < 64; size *= by {
+		n++
+	}
+	return n
+}
+
+func (t *Test) flaw(format string, args ...any) {
+	if t.Flaw == "" {
+		t.Flaw = fmt.Sprintf(format, args...)
+	}
+}
+
+func (t *Test) readComment(number int, line string) {
+	if m := rankLine.FindStringSubmatch(line); m != nil {
+		if m[1] != strconv.Itoa(t.Ranks) {
+			t.flaw("line %d should list rank %d", number, t.Ranks)
+		}
+		if t.Ranks++; t.Ranks == 1 {
+			t.GPU = strings.TrimSpace(m[3])
+		}
+		if t.gpusOf[m[2]]++; t.gpusOf[m[2]] == 1 {
+			t.Hosts = append(t.Hosts, m[2])
+		}
+	} else if m := boundsLine.FindStringSubmatch(line); m != nil {
+		t.hasBounds, t.Wrong = true, t.Wrong || m[1] != "0" || m[2] != "OK"
+	} else if m := averageLine.FindStringSubmatch(line); m != nil {
+		t.Ended, t.Average = true, t.number(number, m[1])
+	} else if names := strings.Fields(line[1:]); len(names) > 0 && names[0] == "size" && slices.Contains(names, "busbw") {
+		// The timestamp comes last, and is two cells.
+		t.columns = slices.DeleteFunc(names, func(name string) bool { return name == "timestamp" })
+	}
+}
+
+func (t *Test) readCells(number int, line string) {
+	cells := strings.Fields(line)
+	switch {
+	case rowStart.MatchString(line):
+		if t.pending != nil {
+			t.flaw("the row before line %d is not whole", number)
+		}
+		t.pending = cells
+	case t.pending != nil && isNumber(cells[0]):
+		t.pending = append(t.pending, cells...)
+	default:
+		return
+	}
+	if len(t.pending) >= len(t.columns) {
+		t.addRow(number, t.pending)
+		t.pending = nil
+	}
+}
+
+func isNumber(cell string) bool {
+	_, err := strconv.ParseFloat(cell, 64)
+	return err == nil
+}
+
+func (t *Test) number(line int, cell string) float64 {
+	value, err := strconv.ParseFloat(cell, 64)
+	if err != nil || !(value >= 0 && value < 1e15) {
+		t.flaw("line %d has something else where a number belongs", line)
+		return 0
+	}
+	return value
+}
+
+func (t *Test) addRow(number int, cells []string) {
+	var row Row
+	var micros float64
+	half := 0
+	for i, column := range t.columns {
+		switch cell := cells[i]; column {
+		case "size":
+			row.Bytes = int64(t.number(number, cell))
+		case "redop":
+			t.reduces = t.reduces || cell != "none"
+		case "time":
+			micros = t.number(number, cell)
+		case "algbw":
+			row.Algorithm[half%2] = t.number(number, cell)
+			if micros > 0 && !near(row.Algorithm[half%2], float64(row.Bytes)/micros/1e3, 0.02) {
+				t.flaw("on line %d, the size and the time do not give the bandwidth", number)
+			}
+		case "busbw":
+			row.Bus[half%2] = t.number(number, cell)
+			half++
+		case "#wrong", "error":
+			// Old versions print the largest error, which rounding keeps above zero where values are added.
+			if cell == "N/A" {
+				t.Unchecked = true
+			} else if t.number(number, cell) > 0 && (column == "#wrong" || !t.reduces) {
+				t.Wrong = true
+			}
+		}
+	}
+	if half != 2 {
+		t.flaw("the table's header should have two columns of busbw")
+	}
+	t.Rows = append(t.Rows, row)
+}
+
+// near allows for two printed decimals, and for a share of the value.
+func near(a, b, share float64) bool { return math.Abs(a-b) <= 0.011+share*math.Abs(b) }
+
+// check holds the table against its own header and footer, so that lost and damaged lines show.
+func (t *Test) check() {
+	switch {
+	case !t.Ended:
+		t.flaw("it ends before the test's footer")
+	case t.pending != nil:
+		t.flaw("its last row is not whole")
+	case !t.hasBounds:
+		t.flaw("the footer lacks its count of wrong values")
+	case t.Ranks == 0:
+		t.flaw("it lists no ranks")
+	case len(t.Rows) == 0 || t.sizes <= 0 || len(t.Rows)%t.sizes != 0:
+		t.flaw("the header announces %d sizes, and the table has %d", t.sizes, len(t.Rows))
+	case !near(meanBus(t.Rows), t.Average, 0.0001):
+		t.flaw("the rows average %.2f GB/s, and the footer says %.2f", meanBus(t.Rows), t.Average)
+	}
+}
+
+func meanBus(rows []Row) (mean float64) {
+	for _, row := range rows {
+		mean += (row.Bus[0] + row.Bus[1]) / float64(2*len(rows))
+	}
+	return mean
+}
+
+// isAllGather goes by the program's name, where the log has it, and by how bus bandwidth was worked out.
+func (t *Test) isAllGather() bool {
+	share := float64(t.Ranks-1) / float64(t.Ranks)
+	return (t.Collective == "" || strings.HasPrefix(t.Collective, "all_gather")) && !t.reduces && !slices.ContainsFunc(t.Rows, func(row Row) bool {
+		return !near(row.Bus[0], row.Algorithm[0]*share, 0.001) || !near(row.Bus[1], row.Algorithm[1]*share, 0.001)
+	})
+}

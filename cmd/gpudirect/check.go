@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -11,11 +10,22 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// The exit statuses of check.
+// The exit statuses of check and explain.
 const (
 	exitFailed    = 1
 	exitUnchecked = 2
 )
+
+// verdict ends a command whose output has said it all.
+func verdict(failed, unseen bool) error {
+	switch {
+	case failed:
+		return exitError{status: exitFailed}
+	case unseen:
+		return exitError{status: exitUnchecked}
+	}
+	return nil
+}
 
 func newCheckCommand() *cobra.Command {
 	var in input
@@ -37,15 +47,10 @@ func newCheckCommand() *cobra.Command {
 				return nil, err
 			}
 		}
-		config, namespace, err := cluster.load()
-		if err != nil {
+		var snapshot *live.Snapshot
+		if snapshot, opts.Namespace, err = cluster.read(cmd.Context(), opts.Namespace); err != nil {
 			return nil, err
 		}
-		snapshot, err := live.Read(cmd.Context(), config)
-		if err != nil {
-			return nil, err
-		}
-		opts.Namespace = cmp.Or(opts.Namespace, namespace)
 		if report, err = check.Run(cmd.Context(), snapshot, opts); err != nil {
 			return nil, err
 		}
@@ -63,15 +68,10 @@ but something could not be checked, and otherwise 0.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := run(cmd)
-			switch {
-			case err != nil:
+			if err != nil {
 				return exitError{exitUnchecked, err}
-			case report.Count(check.Failed) > 0 || (strict && report.Count(check.Warning) > 0):
-				return exitError{status: exitFailed}
-			case report.Count(check.Unseen) > 0:
-				return exitError{status: exitUnchecked}
 			}
-			return nil
+			return verdict(report.Count(check.Failed) > 0 || (strict && report.Count(check.Warning) > 0), report.Count(check.Unseen) > 0)
 		},
 	}
 	in.addFlags(cmd)

@@ -1,12 +1,16 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 )
 
 // clusterFlags pick a cluster as kubectl's do.
@@ -33,4 +37,14 @@ func (f *clusterFlags) load() (_ *rest.Config, namespace string, _ error) {
 	}
 	config.QPS = -1 // The API server's priority and fairness does the limiting.
 	return config, namespace, nil
+}
+
+// read returns a snapshot of the cluster, and the namespace if one is given, or else the context's.
+func (f *clusterFlags) read(ctx context.Context, namespace string) (*live.Snapshot, string, error) {
+	config, usual, err := f.load()
+	if err != nil {
+		return nil, "", err
+	}
+	snapshot, err := live.Read(ctx, config)
+	return snapshot, cmp.Or(namespace, usual), err
 }

@@ -83,8 +83,8 @@ func surroundWithCluster(ctx context.Context, s *manifest.Surroundings, flags cl
 		}
 	}
 	const unreadable = "reading the cluster: %w; ask for that access, or leave out --cluster"
-	if _, err := cluster.Shared(); err != nil {
-		return fmt.Errorf(unreadable, err)
+	if cluster.SharedErr != nil {
+		return fmt.Errorf(unreadable, cluster.SharedErr)
 	}
 	s.Namespace, s.LiveQueues, s.LiveObjects = cmp.Or(s.Namespace, namespace), kueue.From(cluster), manifest.ObjectsFrom(cluster)
 	s.Live = func(namespace string) (facts inject.Cluster, err error) {

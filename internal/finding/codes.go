@@ -106,6 +106,16 @@ var (
 	PodFailurePolicy = warning("PodFailurePolicy", "")
 )
 
+// Warnings of `gpudirect check` and `gpudirect explain`.
+var (
+	NotOptedIn         = warning("NotOptedIn", "")
+	AdmittedUnwired    = warning("AdmittedUnwired", "")
+	QueueMissing       = warning("QueueMissing", TopicQueue)
+	FlavorRefused      = warning("FlavorRefused", TopicQueue)
+	FlavorWithoutStack = warning("FlavorWithoutStack", TopicQueue)
+	ResourceNotCovered = warning("ResourceNotCovered", TopicQueue)
+)
+
 // Warnings of `gpudirect inject` about its input and its output.
 var (
 	RepeatedKey     = warning("RepeatedKey", "")

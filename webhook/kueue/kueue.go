@@ -68,13 +68,18 @@ func (get Getter) Flavors(ctx context.Context, names ...string) (flavors []Flavo
 	return flavors, nil
 }
 
-// GPUFlavors returns the flavors from which a LocalQueue gives GPUs, in the order that Kueue tries them.
-func (get Getter) GPUFlavors(ctx context.Context, namespace, queue string) ([]Flavor, error) {
+// ClusterQueue returns the one that a LocalQueue leads to.
+func (get Getter) ClusterQueue(ctx context.Context, namespace, queue string) (*Object, error) {
 	local, err := get(ctx, "LocalQueue", client.ObjectKey{Namespace: namespace, Name: queue})
 	if err != nil {
 		return nil, err
 	}
-	shared, err := get(ctx, "ClusterQueue", client.ObjectKey{Name: local.Spec.ClusterQueue})
+	return get(ctx, "ClusterQueue", client.ObjectKey{Name: local.Spec.ClusterQueue})
+}
+
+// GPUFlavors returns the flavors from which a LocalQueue gives GPUs, in the order that Kueue tries them.
+func (get Getter) GPUFlavors(ctx context.Context, namespace, queue string) ([]Flavor, error) {
+	shared, err := get.ClusterQueue(ctx, namespace, queue)
 	if err != nil {
 		return nil, err
 	}

@@ -70,7 +70,7 @@ func (o Options) Validate() error {
 // checker holds what several checks need.
 type checker struct {
 	Options
-	cluster *live.Cluster
+	cluster *live.Snapshot
 	// tableErr says why the built-in table stands in for the cluster's.
 	tableErr error
 
@@ -87,7 +87,7 @@ type checker struct {
 }
 
 // Run changes nothing in the cluster. It fails only on a file that cannot be read.
-func Run(ctx context.Context, cluster *live.Cluster, opts Options) (Report, error) {
+func Run(ctx context.Context, cluster *live.Snapshot, opts Options) (Report, error) {
 	c := &checker{Options: opts, cluster: cluster}
 	if c.Table == nil {
 		if c.Table, c.tableErr = cluster.Table(ctx); c.tableErr != nil {

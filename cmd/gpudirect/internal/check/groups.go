@@ -48,7 +48,8 @@ func (g *nodeGroup) namesWhere(matches func(*corev1.Node) bool) (names []string)
 
 func (c *checker) groupNodes() {
 	// Each check reports the lists that it needs and lacks.
-	facts, _ := c.cluster.Shared()
+	facts := c.cluster.Shared
+	facts.Pools = slices.Clone(facts.Pools)
 	for i, pool := range facts.Pools {
 		facts.Pools[i] = pool.DeepCopy()
 		facts.Pools[i].Spec.NamespaceSelector = nil

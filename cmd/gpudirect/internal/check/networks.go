@@ -17,7 +17,7 @@ import (
 )
 
 func (c *checker) networks(ctx context.Context, f *findings) string {
-	if _, err := c.cluster.Shared(); f.blind(err) {
+	if f.blind(c.cluster.SharedErr) {
 		return ""
 	}
 	var seen []string

@@ -6,22 +6,21 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
-	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/discovery"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -31,11 +30,9 @@ import (
 // Name is that of the chart's objects.
 const Name = "gpudirect"
 
-// Cluster is a connection, and the lists that wiring depends on.
-type Cluster struct {
-	client.Client
-	// Version is the API server's.
-	Version string
+// Snapshot is a connection, and the lists that wiring depends on.
+type Snapshot struct {
+	*Connection
 
 	Nodes      Listing[corev1.Node]
 	Networks   Listing[networkv1.Network]
@@ -43,7 +40,11 @@ type Cluster struct {
 	Pools      Listing[v1alpha1.GPUPool]
 	DaemonSets Listing[appsv1.DaemonSet]
 
-	byNamespace map[string]inject.Cluster
+	// Shared holds the facts for every namespace, and SharedErr says which are missing.
+	Shared    inject.Cluster
+	SharedErr error
+
+	byNamespace map[string]func() (inject.Cluster, error)
 }
 
 // Listing is the objects of one kind, or why they could not be read.
@@ -55,27 +56,12 @@ type Listing[T any] struct {
 }
 
 // Read fails only if the API server does not answer.
-func Read(ctx context.Context, config *rest.Config) (*Cluster, error) {
-	ctrllog.SetLogger(logr.Discard())
-	config = rest.CopyConfig(config)
-	// Above the 30 s that the API server may wait for a webhook.
-	config.Timeout, config.WarningHandler = 40*time.Second, rest.NoWarnings{}
-	server, err := discovery.NewDiscoveryClientForConfig(config)
+func Read(ctx context.Context, config *rest.Config) (*Snapshot, error) {
+	connection, err := Connect(config)
 	if err != nil {
 		return nil, err
 	}
-	version, err := server.ServerVersion()
-	if err != nil {
-		return nil, fmt.Errorf("the API server at %s does not answer: %w; try `kubectl version`", config.Host, err)
-	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), networkv1.Install(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	c := &Cluster{Version: version.GitVersion, byNamespace: map[string]inject.Cluster{}}
-	if c.Client, err = client.New(config, client.Options{Scheme: scheme}); err != nil {
-		return nil, err
-	}
+	c := &Snapshot{Connection: connection, byNamespace: map[string]func() (inject.Cluster, error){}}
 	var reading sync.WaitGroup
 	reading.Go(func() { c.Nodes = List[corev1.Node](ctx, c, &corev1.NodeList{}, nil) })
 	reading.Go(func() { c.Networks = List[networkv1.Network](ctx, c, &networkv1.NetworkList{}, nil) })
@@ -85,79 +71,74 @@ func Read(ctx context.Context, config *rest.Config) (*Cluster, error) {
 	reading.Go(func() { c.Pools = List[v1alpha1.GPUPool](ctx, c, &v1alpha1.GPUPoolList{}, nil) })
 	reading.Go(func() { c.DaemonSets = List[appsv1.DaemonSet](ctx, c, &appsv1.DaemonSetList{}, nil) })
 	reading.Wait()
+	c.SharedErr = errors.Join(c.Nodes.Err, c.Networks.Err, c.ParamSets.Err, c.Pools.Err, c.DaemonSets.Err)
+	addTo(&c.Shared, c.Nodes)
+	addTo(&c.Shared, c.Networks)
+	addTo(&c.Shared, c.ParamSets)
+	addTo(&c.Shared, c.Pools)
+	addTo(&c.Shared, c.DaemonSets)
+	c.Shared.Complete = c.SharedErr == nil
 	return c, nil
+}
+
+func addTo[T any](cluster *inject.Cluster, listing Listing[T]) {
+	for i := range listing.Items {
+		facts.Add(cluster, &listing.Items[i])
+	}
 }
 
 // List reads a kind page by page, and keeps the objects that keep accepts, or all if that is nil.
 func List[T any](ctx context.Context, c client.Reader, empty client.ObjectList, keep func(*T) bool, options ...client.ListOption) (listing Listing[T]) {
-	for next := ""; ; {
+	listing.Err = pager.New(func(ctx context.Context, at metav1.ListOptions) (runtime.Object, error) {
 		page := empty.DeepCopyObject().(client.ObjectList)
-		err := c.List(ctx, page, append(options, client.Limit(500), client.Continue(next))...)
-		if err == nil {
-			err = meta.EachListItem(page, func(object runtime.Object) error {
-				if item := any(object).(*T); keep == nil || keep(item) {
-					listing.Items = append(listing.Items, *item)
-				}
-				return nil
-			})
+		return page, c.List(ctx, page, append(options, client.Limit(at.Limit), client.Continue(at.Continue))...)
+	}).EachListItem(ctx, metav1.ListOptions{}, func(object runtime.Object) error {
+		if item := any(object).(*T); keep == nil || keep(item) {
+			listing.Items = append(listing.Items, *item)
 		}
-		if IsAbsent(err) {
-			return Listing[T]{Absent: true}
-		}
-		if next = page.GetContinue(); err != nil || next == "" {
-			listing.Err = err
-			return listing
-		}
+		return nil
+	})
+	if IsAbsent(listing.Err) {
+		return Listing[T]{Absent: true}
 	}
+	return listing
 }
 
 // IsAbsent reports whether an error says that an object, or its whole kind, does not exist.
 func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
-// Shared returns the facts that hold for every namespace.
-func (c *Cluster) Shared() (inject.Cluster, error) {
-	facts := inject.Cluster{Complete: true}
-	for i := range c.Nodes.Items {
-		facts.Nodes = append(facts.Nodes, inject.NodeOf(&c.Nodes.Items[i]))
+// Facts returns what the webhook would know for a pod in a namespace. With an error, it is the part that could be read.
+func (c *Snapshot) Facts(ctx context.Context, name string) (inject.Cluster, error) {
+	if c.byNamespace[name] == nil {
+		c.byNamespace[name] = sync.OnceValues(func() (inject.Cluster, error) {
+			cluster, namespace := c.Shared, &corev1.Namespace{}
+			templates := List[resourcev1.ResourceClaimTemplate](ctx, c, &resourcev1.ResourceClaimTemplateList{}, nil, client.InNamespace(name))
+			ranges := List[corev1.LimitRange](ctx, c, &corev1.LimitRangeList{}, nil, client.InNamespace(name))
+			err := errors.Join(c.SharedErr, templates.Err, ranges.Err, client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Name: name}, namespace)))
+			addTo(&cluster, templates)
+			addTo(&cluster, ranges)
+			facts.Add(&cluster, namespace)
+			cluster.Namespace, cluster.Complete = name, err == nil
+			return cluster, err
+		})
 	}
-	for _, network := range c.Networks.Items {
-		facts.Networks = append(facts.Networks, network.Name)
-	}
-	for i := range c.ParamSets.Items {
-		if network, isNIC := inject.DeviceNetworkOf(&c.ParamSets.Items[i]); isNIC {
-			facts.DeviceNetworks = append(facts.DeviceNetworks, network)
-		}
-	}
-	for i := range c.Pools.Items {
-		facts.Pools = append(facts.Pools, &c.Pools.Items[i])
-	}
-	for i := range c.DaemonSets.Items {
-		facts.DaemonSets = append(facts.DaemonSets, inject.DaemonSetOf(&c.DaemonSets.Items[i]))
-	}
-	return facts, errors.Join(c.Nodes.Err, c.Networks.Err, c.ParamSets.Err, c.Pools.Err, c.DaemonSets.Err)
+	return c.byNamespace[name]()
 }
 
-// Facts returns what the webhook would know for a pod in a namespace.
-func (c *Cluster) Facts(ctx context.Context, name string) (inject.Cluster, error) {
-	if facts, ok := c.byNamespace[name]; ok {
-		return facts, nil
+// Causes takes joined errors apart, and leaves out nil.
+func Causes(errs ...error) (causes []error) {
+	for _, err := range errs {
+		if joined, ok := err.(interface{ Unwrap() []error }); ok {
+			causes = append(causes, Causes(joined.Unwrap()...)...)
+		} else if err != nil {
+			causes = append(causes, err)
+		}
 	}
-	facts, err := c.Shared()
-	var namespace corev1.Namespace
-	templates := List[resourcev1.ResourceClaimTemplate](ctx, c, &resourcev1.ResourceClaimTemplateList{}, nil, client.InNamespace(name))
-	if err := errors.Join(err, templates.Err, client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Name: name}, &namespace))); err != nil {
-		return facts, err
-	}
-	facts.Namespace, facts.NamespaceLabels, facts.NamespaceAnnotations = name, namespace.Labels, namespace.Annotations
-	for i := range templates.Items {
-		facts.ClaimTemplates = append(facts.ClaimTemplates, inject.ClaimTemplateOf(&templates.Items[i]))
-	}
-	c.byNamespace[name] = facts
-	return facts, nil
+	return causes
 }
 
 // Webhook returns our webhook configuration, and the namespace that it leads to.
-func (c *Cluster) Webhook(ctx context.Context) (_ *admissionv1.MutatingWebhookConfiguration, namespace string, _ error) {
+func (c *Snapshot) Webhook(ctx context.Context) (_ *admissionv1.MutatingWebhookConfiguration, namespace string, _ error) {
 	var configuration admissionv1.MutatingWebhookConfiguration
 	err := c.Get(ctx, client.ObjectKey{Name: Name}, &configuration)
 	for _, webhook := range configuration.Webhooks {
@@ -169,7 +150,7 @@ func (c *Cluster) Webhook(ctx context.Context) (_ *admissionv1.MutatingWebhookCo
 }
 
 // Table returns the machine table that the chart was given, which is the built-in one if it was given none.
-func (c *Cluster) Table(ctx context.Context) (*machineconfig.Table, error) {
+func (c *Snapshot) Table(ctx context.Context) (*machineconfig.Table, error) {
 	var file corev1.ConfigMap
 	_, namespace, err := c.Webhook(ctx)
 	if err == nil && namespace != "" {
@@ -179,4 +160,12 @@ func (c *Cluster) Table(ctx context.Context) (*machineconfig.Table, error) {
 		return nil, fmt.Errorf("reading the cluster's machine table: %w", err)
 	}
 	return machineconfig.Parse("ConfigMap "+namespace+"/"+Name, []byte(file.Data["machines.yaml"]))
+}
+
+// TableOrBuiltIn is Table for a command that can go on without it. Unread says why it has to.
+func (c *Snapshot) TableOrBuiltIn(ctx context.Context) (table *machineconfig.Table, unread, err error) {
+	if table, unread = c.Table(ctx); unread != nil {
+		table, err = machineconfig.Load("")
+	}
+	return table, unread, err
 }

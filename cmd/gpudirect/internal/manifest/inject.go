@@ -135,3 +135,6 @@ func (s *Surroundings) wire(ctx context.Context, t Template) (wiring, error) {
 	}
 	return s.wireForQueue(ctx, t.Queue(), pod, facts), nil
 }
+
+// FindingsOf returns those of a result, with an audit's refusal as a warning.
+func FindingsOf(result inject.Result) []finding.Finding { return wiringOf(result, nil).Findings }

@@ -1,0 +1,170 @@
+// Package explain tells how a workload is wired and why, and what its pods wait for.
+package explain
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/finding"
+)
+
+// Options say what to explain against. A nil Table stands for the cluster's.
+type Options = preview.Input
+
+func newReport(ctx context.Context, opts *Options) (*Report, error) {
+	r := &Report{Workloads: []*Workload{}, Findings: []*Finding{}, byFinding: map[finding.Finding]*Finding{}}
+	if opts.Cluster != nil {
+		r.Cluster = opts.Cluster.Host
+	}
+	if opts.Table != nil {
+		return r, nil
+	}
+	var unread, err error
+	opts.Table, unread, err = opts.Cluster.TableOrBuiltIn(ctx)
+	r.addUnseen(unread)
+	return r, err
+}
+
+// Manifests explains what would become of the workloads in opts.Documents.
+func Manifests(ctx context.Context, opts Options) (*Report, error) {
+	r, err := newReport(ctx, &opts)
+	if err != nil {
+		return nil, err
+	}
+	workloads, err := preview.Workloads(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	for _, f := range manifest.ReadingFindings(opts.Documents) {
+		r.addFinding(f.Finding, f.Place.String())
+	}
+	for _, w := range workloads {
+		if r.addUnseen(w.NoRuntime); len(w.Pods)+len(w.Findings) == 0 {
+			continue
+		}
+		e := r.start(w.Object.String(), w, opts)
+		e.Kind, e.Name, e.Namespace, e.Place = w.Kind(), w.Name(), w.Namespace(), w.Where()
+		var existing []corev1.Pod
+		if len(w.Pods) == 1 && w.Pods[0].IsLiveAndWired() {
+			existing, e.isOver = []corev1.Pod{*w.Pods[0].Written}, true
+		}
+		if err := e.explainPods(existing, nil); err != nil {
+			return nil, err
+		}
+	}
+	if len(r.Workloads)+len(r.Unseen) == 0 {
+		return nil, errors.New("the input has no pod and no workload; give a manifest with one")
+	}
+	return r, nil
+}
+
+// Object explains one that is in the cluster. A value of optIn is tried on the templates that say nothing.
+func Object(ctx context.Context, object *unstructured.Unstructured, optIn string, opts Options) (*Report, error) {
+	r, err := newReport(ctx, &opts)
+	if err != nil {
+		return nil, err
+	}
+	seen := observe(ctx, opts.Cluster.Connection, object)
+	r.addUnseen(seen.errs...)
+	w, err := seen.preview(ctx, optIn, opts)
+	if err != nil {
+		return nil, err
+	}
+	if r.addUnseen(w.NoRuntime); len(w.Pods)+len(w.Findings)+len(seen.pods)+len(r.Unseen) == 0 {
+		return nil, fmt.Errorf("%s %s has no pod template and no pods; name a workload or a pod", object.GetKind(), object.GetName())
+	}
+	e := r.start(object.GetKind()+" "+object.GetName(), w, opts)
+	e.Kind, e.Name, e.Namespace = object.GetKind(), object.GetName(), object.GetNamespace()
+	e.isOver, e.Pods = seen.isFinished() || (seen.isPod() && len(seen.owners) == 0), map[corev1.PodPhase]int{}
+	for _, pod := range seen.pods {
+		e.Pods[pod.Status.Phase]++
+	}
+	if err := e.explainPods(seen.pods, seen.jobChoices); err != nil {
+		return nil, err
+	}
+	e.addEvents(seen.events)
+	e.findWaits(seen)
+	return r, nil
+}
+
+// preview reads the object's templates. A pod has those of its nearest owner with any, or else it stands for itself.
+func (o *observation) preview(ctx context.Context, optIn string, opts Options) (w *preview.Workload, _ error) {
+	var sources [][]byte
+	candidates := []*unstructured.Unstructured{o.object}
+	if o.isPod() {
+		candidates = slices.Concat(o.owners, candidates)
+	}
+	for _, object := range candidates {
+		// kubectl keeps a bare pod as it was before we wired it.
+		if applied := object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; applied != "" && object == o.object && o.isPod() {
+			sources = append(sources, []byte(applied))
+		}
+		object = object.DeepCopy()
+		object.SetManagedFields(nil)
+		text, err := object.MarshalJSON()
+		if err != nil {
+			return nil, err
+		}
+		sources = append(sources, text)
+	}
+	opts.Namespace = o.object.GetNamespace()
+	var err error
+	for _, text := range sources {
+		if w, err = previewOne(ctx, text, optIn, opts); err == nil && len(w.Pods) > 0 {
+			break
+		}
+	}
+	return w, err
+}
+
+func previewOne(ctx context.Context, text []byte, optIn string, opts Options) (_ *preview.Workload, err error) {
+	if opts.Documents, err = manifest.Read([]string{"-"}, bytes.NewReader(text)); err == nil && optIn != "" {
+		err = manifest.OptIn(opts.Documents, optIn)
+	}
+	if err != nil {
+		return nil, err
+	}
+	workloads, err := preview.Workloads(ctx, opts)
+	if err != nil || len(workloads) != 1 {
+		return &preview.Workload{}, err
+	}
+	return workloads[0], nil
+}
+
+// explainer fills in one workload of a report.
+type explainer struct {
+	*Workload
+	Options Options
+	report  *Report
+	source  *preview.Workload
+	// isOver is set if no new pod will come.
+	isOver bool
+}
+
+func (r *Report) start(title string, source *preview.Workload, opts Options) *explainer {
+	e := &explainer{Workload: &Workload{Wirings: []*Wiring{}, title: title}, Options: opts, report: r, source: source}
+	r.Workloads = append(r.Workloads, e.Workload)
+	return e
+}
+
+// addEvents adds what the webhook reported as it admitted the pods, where a new pod would not draw the same.
+func (e *explainer) addEvents(events []corev1.Event) {
+	codes := finding.Codes()
+	for _, f := range e.report.Findings {
+		delete(codes, f.Code)
+	}
+	for _, event := range slices.Backward(events) {
+		if code := finding.Code(event.Reason); codes[code] == finding.Warning {
+			delete(codes, code)
+			e.report.addFinding(finding.Finding{Code: code, Severity: finding.Warning, Cause: event.Message}, e.title).FromEvent = true
+		}
+	}
+}

@@ -1,0 +1,183 @@
+package explain
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/webhook/kueue"
+)
+
+// failedCreate is the reason that Kubernetes' controllers give when the API server refuses their pod.
+const failedCreate = "FailedCreate"
+
+// observation is what the cluster holds about an object.
+type observation struct {
+	object *unstructured.Unstructured
+	state  objectState
+	// owners control the object, the nearest first.
+	owners []*unstructured.Unstructured
+	pods   []corev1.Pod
+	// events are the oldest first.
+	events     []corev1.Event
+	queued     []queuedWorkload
+	jobChoices []v1alpha1.JobChoice
+	errs       []error
+}
+
+// objectState is what most kinds of workload say in the same way.
+type objectState struct {
+	Spec struct {
+		Suspend   bool `json:"suspend"`
+		RunPolicy struct {
+			Suspend bool `json:"suspend"`
+		} `json:"runPolicy"`
+	} `json:"spec"`
+	Status struct {
+		Conditions []metav1.Condition `json:"conditions"`
+	} `json:"status"`
+}
+
+func (o *observation) isPod() bool {
+	return o.object.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "Pod"}
+}
+
+func (o *observation) isFinished() bool {
+	return slices.ContainsFunc([]string{"Complete", "Completed", "Succeeded", "Failed"}, func(condition string) bool {
+		return meta.IsStatusConditionTrue(o.state.Status.Conditions, condition)
+	})
+}
+
+// observe reads each kind once, however many pods there are.
+func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstructured) *observation {
+	o := &observation{object: object}
+	// A kind that uses these fields otherwise is taken to be neither suspended nor finished.
+	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &o.state)
+	o.readOwners(ctx, c)
+	tree := newOwnerTree(c, object)
+	namespace := client.InNamespace(object.GetNamespace())
+	options := []client.ListOption{namespace}
+	if o.isPod() {
+		options = append(options, client.MatchingFields{metav1.ObjectNameField: object.GetName()})
+	}
+	pods := live.List(ctx, c, &corev1.PodList{}, func(pod *corev1.Pod) bool {
+		pod.ManagedFields = nil
+		return pod.UID == object.GetUID() || (!o.isPod() && tree.ownsAny(ctx, pod.OwnerReferences))
+	}, options...)
+	o.pods = pods.Items
+	ours := map[types.UID]bool{}
+	for _, pod := range o.pods {
+		ours[pod.UID] = true
+	}
+	for _, owner := range o.owners {
+		ours[owner.GetUID()] = true
+	}
+	isRelated := func(ref metav1.OwnerReference) bool { return ours[ref.UID] || (!o.isPod() && tree.owns(ctx, ref)) }
+
+	codes := finding.Codes()
+	events := live.List(ctx, c, &corev1.EventList{}, func(e *corev1.Event) bool {
+		about := e.InvolvedObject
+		isOfParent := e.Reason == failedCreate || codes[finding.Code(e.Reason)] != ""
+		return ours[about.UID] || (isOfParent && isRelated(metav1.OwnerReference{APIVersion: about.APIVersion, Kind: about.Kind, UID: about.UID}))
+	}, namespace)
+	o.events = events.Items
+	slices.SortStableFunc(o.events, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })
+	o.errs = append(o.errs, pods.Err, events.Err, o.readQueued(ctx, c, isRelated))
+	// The kinds that could not be read may be those of other workloads.
+	if len(o.pods) == 0 {
+		o.errs = append(o.errs, tree.errs...)
+	}
+	return o
+}
+
+func (o *observation) readOwners(ctx context.Context, c client.Reader) {
+	// The bound is for owners that form a ring.
+	for child := o.object; metav1.GetControllerOfNoCopy(child) != nil && len(o.owners) < 10; {
+		ref, owner := metav1.GetControllerOfNoCopy(child), &unstructured.Unstructured{}
+		owner.SetGroupVersionKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
+		if err := c.Get(ctx, client.ObjectKey{Namespace: o.object.GetNamespace(), Name: ref.Name}, owner); err != nil || owner.GetUID() != ref.UID {
+			if !live.IsAbsent(err) {
+				o.errs = append(o.errs, err)
+			}
+			return
+		}
+		o.owners, child = append(o.owners, owner), owner
+	}
+}
+
+func (o *observation) readQueued(ctx context.Context, c client.Client, isRelated func(metav1.OwnerReference) bool) error {
+	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: kueue.Group, Kind: "Workload"})
+	if meta.IsNoMatchError(err) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	empty := &unstructured.UnstructuredList{}
+	empty.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind("WorkloadList"))
+	workloads := live.List(ctx, c, empty, func(w *unstructured.Unstructured) bool { return slices.ContainsFunc(w.GetOwnerReferences(), isRelated) },
+		client.InNamespace(o.object.GetNamespace()))
+	o.queued = make([]queuedWorkload, len(workloads.Items))
+	for i, whole := range workloads.Items {
+		workloads.Err = cmp.Or(workloads.Err, runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, &o.queued[i]))
+	}
+	return workloads.Err
+}
+
+// lastSeen reads the times of both of the events APIs.
+func lastSeen(e *corev1.Event) time.Time {
+	if e.Series != nil {
+		return e.Series.LastObservedTime.Time
+	}
+	return slices.MaxFunc([]time.Time{e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time}, time.Time.Compare)
+}
+
+// ownerTree tells what is beneath an object, through owners of any kind.
+type ownerTree struct {
+	client    client.Reader
+	namespace string
+	beneath   map[types.UID]bool
+	// owners holds those of each object of the kinds that have been listed.
+	owners map[types.UID][]metav1.OwnerReference
+	listed map[schema.GroupVersionKind]bool
+	errs   []error
+}
+
+func newOwnerTree(c client.Reader, root client.Object) *ownerTree {
+	return &ownerTree{
+		client: c, namespace: root.GetNamespace(), beneath: map[types.UID]bool{root.GetUID(): true},
+		owners: map[types.UID][]metav1.OwnerReference{}, listed: map[schema.GroupVersionKind]bool{},
+	}
+}
+
+func (t *ownerTree) ownsAny(ctx context.Context, refs []metav1.OwnerReference) bool {
+	return slices.ContainsFunc(refs, func(ref metav1.OwnerReference) bool { return t.owns(ctx, ref) })
+}
+
+func (t *ownerTree) owns(ctx context.Context, ref metav1.OwnerReference) bool {
+	if beneath, known := t.beneath[ref.UID]; known {
+		return beneath
+	}
+	if kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind); !t.listed[kind] {
+		listing := listMetadata(ctx, t.client, kind, t.namespace)
+		t.listed[kind], t.errs = true, append(t.errs, listing.Err)
+		for _, object := range listing.Items {
+			t.owners[object.UID] = object.OwnerReferences
+		}
+	}
+	t.beneath[ref.UID] = false // Owners may form a ring.
+	t.beneath[ref.UID] = t.ownsAny(ctx, t.owners[ref.UID])
+	return t.beneath[ref.UID]
+}

@@ -1,0 +1,107 @@
+package explain
+
+import (
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// podGroup is the pods of one template that were wired alike.
+type podGroup struct {
+	// template is nil if the workload has none.
+	template *preview.Pod
+	// pod is the first of them.
+	pod   *facts.Pod
+	count int
+}
+
+func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
+	type key struct {
+		template *preview.Pod
+		wiring   string
+	}
+	byKey, roles := map[key]*podGroup{}, list.Map(e.source.Pods, (*preview.Pod).Role)
+	for i := range pods {
+		pod, err := facts.PodOf(&pods[i])
+		if err != nil {
+			return nil, err
+		}
+		mode, _, _ := facts.OwnMode(pod)
+		values := valuesOn(pod, e.Options.Table)
+		k := key{wiring: strings.Join(list.Map(recordedNames, func(name string) string { return values[name] }), " ") + string(mode)}
+		if facts.GPUs(pod) > 0 {
+			k.wiring += " with GPUs"
+		}
+		best := -1
+		for j, t := range e.source.Pods {
+			if score := likeness(&pods[i], facts.GPUs(pod), t, roles[j]); score > best {
+				best, k.template = score, t
+			}
+		}
+		if byKey[k] == nil {
+			byKey[k] = &podGroup{template: k.template, pod: pod}
+			groups = append(groups, byKey[k])
+		}
+		byKey[k].count++
+	}
+	return groups, nil
+}
+
+// likeness rates how surely a pod comes from a template. No field says, but most operators label a pod with its role.
+func likeness(pod *corev1.Pod, gpus int64, t *preview.Pod, role string) (score int) {
+	hasRole := role == "leader" && pod.Labels["leaderworkerset.sigs.k8s.io/worker-index"] == "0"
+	for _, value := range pod.Labels {
+		hasRole = hasRole || (role != "" && strings.EqualFold(value, role))
+	}
+	for _, holds := range []bool{
+		gpus == t.GPUs,
+		facts.HasLabels(pod.Labels, t.Written.Labels) && facts.HasLabels(pod.Annotations, t.Written.Annotations),
+		hasRole,
+		list.All(t.Written.Spec.Containers, func(c corev1.Container) bool {
+			return slices.ContainsFunc(pod.Spec.Containers, func(has corev1.Container) bool { return has.Name == c.Name })
+		}),
+		role != "leader",
+	} {
+		if score *= 2; holds {
+			score++
+		}
+	}
+	return score
+}
+
+// recordedNames are those of the choices that can be read off a pod.
+var recordedNames = []string{"stack", "machine", "pool", "nics", "plugin", "release", "daemon"}
+
+// valuesOn returns none for a pod that has no record.
+func valuesOn(pod *facts.Pod, table *machineconfig.Table) map[string]string {
+	values, annotations := map[string]string{}, facts.Meta(pod).Annotations
+	if annotations[v1alpha1.InjectedAnnotation] == "" {
+		return values
+	}
+	for _, name := range []string{"stack", "machine", "pool", "plugin", "release"} {
+		values[name] = facts.Recorded(annotations, name)
+	}
+	if !facts.Mode(values["stack"]).IsStack() {
+		return values
+	}
+	interfaces, _ := facts.Interfaces(pod)
+	interfaces = list.Filter(interfaces, func(i facts.Interface) bool { return i.Network != facts.PodInterface.Network })
+	values["nics"] = strings.Join(list.Map(interfaces, func(i facts.Interface) string { return i.Network }), ",")
+	if claim := facts.Recorded(annotations, "claim"); claim != "" {
+		values["nics"] = "claim " + claim
+	} else if pod.Spec.HostNetwork {
+		values["nics"] = "the node's own"
+	}
+	for _, daemon := range facts.Daemons(pod, table) {
+		_, tag := facts.SplitImage(daemon.Image)
+		values["daemon"] = strings.TrimSpace(daemon.Name + " " + tag)
+	}
+	return values
+}

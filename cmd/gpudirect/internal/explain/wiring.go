@@ -1,0 +1,239 @@
+package explain
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/webhook/inject"
+)
+
+// guesses are the findings that may come only of not seeing the cluster.
+var guesses = []finding.Code{
+	finding.AmbiguousMachine, finding.MachineAssumed, finding.NoPool, finding.NetworksAssumed, finding.ClaimAssumed, finding.JobWiringLost,
+}
+
+// explainPods describes the pods that exist, and for a template that has none, those that it would give.
+func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoice) error {
+	for _, f := range e.source.Findings {
+		e.addFinding(f.Finding, "", f.Place.String())
+	}
+	groups, err := e.group(pods)
+	if err != nil {
+		return err
+	}
+	job := jobFacts(pods, jobChoices)
+	for _, t := range e.source.Pods {
+		own := list.Filter(groups, func(g *podGroup) bool { return g.template == t })
+		if len(own) == 0 && e.Kind == "Pod" && len(pods) > 0 {
+			continue // The template is that of the owner's other pods.
+		}
+		cluster := t.Facts
+		cluster.JobChoices, cluster.JobReleases = job.JobChoices, job.JobReleases
+		next := t.Outcome
+		if len(job.JobChoices)+len(job.JobReleases) > 0 {
+			if next, err = t.Under(cluster); err != nil {
+				return err
+			}
+		}
+		e.addFindingsOf(t, next)
+		if len(own) == 0 {
+			e.add(t, e.predicted(t, next))
+		}
+		for _, g := range own {
+			if err := e.explainGroup(g, next); err != nil {
+				return err
+			}
+		}
+	}
+	for _, g := range list.Filter(groups, func(g *podGroup) bool { return g.template == nil }) {
+		if err := e.explainGroup(g, preview.Outcome{}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// jobFacts returns what the webhook knows of the job that a new pod would join.
+func jobFacts(pods []corev1.Pod, choices []v1alpha1.JobChoice) (job inject.Cluster) {
+	jobs, releases := map[string]bool{}, map[string]bool{}
+	for i, pod := range pods {
+		if release := pod.Labels[v1alpha1.WiredForLabel]; release != "" && isActive(&pod) {
+			jobs[facts.JobOf(&pods[i])], releases[release] = true, true
+		}
+	}
+	if job.JobChoices = choices; len(jobs) == 1 && !jobs[""] {
+		job.JobReleases = list.SortedKeys(releases)
+	}
+	return job
+}
+
+func isActive(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+}
+
+func (e *explainer) addFindingsOf(t *preview.Pod, next preview.Outcome) {
+	if e.report.addUnseen(t.Unseen); e.Options.Cluster != nil {
+		e.report.addUnseen(t.Queuing.Unseen)
+	}
+	for _, f := range slices.Concat(next.Findings, t.Queuing.Findings) {
+		isMoot := e.isOver && (f.Severity == finding.Refusal || f.Code.Topic() == finding.TopicQueue)
+		if !isMoot && (t.Unseen == nil || !slices.Contains(guesses, f.Code)) {
+			e.addFinding(f, e.roleOf(t), t.Where())
+		}
+	}
+}
+
+// addFinding places it by its line if it comes from a file, and else by its template's role.
+func (e *explainer) addFinding(f finding.Finding, role, inFile string) {
+	if e.Place == "" {
+		inFile = strings.TrimSuffix(e.title+", "+role, ", ")
+	}
+	e.report.addFinding(f, inFile)
+}
+
+func (e *explainer) roleOf(t *preview.Pod) string {
+	if t == nil || len(e.source.Pods) == 1 {
+		return ""
+	}
+	return cmp.Or(t.Role(), fmt.Sprint("template ", slices.Index(e.source.Pods, t)+1))
+}
+
+// add joins a wiring to one that is the same.
+func (e *explainer) add(t *preview.Pod, w Wiring) {
+	same, found := list.Find(e.Wirings, func(other *Wiring) bool {
+		return other.State == w.State && other.Exist == w.Exist && other.Note == w.Note && slices.Equal(other.Choices, w.Choices)
+	})
+	if found {
+		same.Pods += w.Pods
+	} else {
+		same, e.Wirings = &w, append(e.Wirings, &w)
+	}
+	if role := e.roleOf(t); role != "" && !slices.Contains(same.Templates, role) {
+		same.Templates = append(same.Templates, role)
+	}
+}
+
+func (e *explainer) predicted(t *preview.Pod, next preview.Outcome) Wiring {
+	w := Wiring{State: Wired, Pods: int(t.Count())}
+	switch isGuess := func(f finding.Finding) bool { return f.Severity == finding.Refusal && slices.Contains(guesses, f.Code) }; {
+	case t.Unseen != nil && (slices.ContainsFunc(next.Findings, isGuess) || (t.Silent && !next.IsHandled())):
+		w.State, w.Note = Unknown, "that depends on what could not be read"
+		return w
+	case next.Audit != nil:
+		w.State, w.Note = Audited, "the namespace only audits, and this is what auto would choose"
+	case next.Refused:
+		w.State = Refused
+	case !next.IsHandled():
+		w.State, w.Note = LeftAlone, whyLeftAlone(t.GPUs, t.Silent)
+		return w
+	case t.Unseen != nil:
+		w.Note = "what could not be read may change this"
+	}
+	w.Choices = list.Map(next.Choices, func(c inject.Choice) Choice { return Choice{Choice: c} })
+	return w
+}
+
+func whyLeftAlone(gpus int64, silent bool) string {
+	switch {
+	case gpus == 0:
+		return "no GPU is requested"
+	case silent:
+		return "nothing opts in"
+	}
+	return "the mode is off"
+}
+
+func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) error {
+	t, w := g.template, Wiring{State: Wired, Exist: true, Pods: g.count}
+	if facts.Recorded(facts.Meta(g.pod).Annotations, "stack") != "" {
+		var err error
+		w.Choices, err = e.recordedChoices(g, next)
+		if next.Refused && !e.isOver && t.Unseen == nil {
+			w.Note = "a new one would be refused"
+		}
+		e.add(t, w)
+		return err
+	}
+	mode, _, _ := facts.OwnMode(g.pod)
+	w.State, w.Note = LeftAlone, whyLeftAlone(facts.GPUs(g.pod), g.pod.DefersToNamespace())
+	if t != nil && mode == "" {
+		mode, _ = facts.NamespaceMode(t.Facts.NamespaceLabels)
+	}
+	if mode == facts.Env || (facts.GPUs(g.pod) > 0 && !slices.Contains([]facts.Mode{"", facts.Off, facts.Audit}, mode)) {
+		w.Note = "the webhook did not see the opt-in"
+		e.addFinding(*finding.AdmittedUnwired.Cause("pods that opt in have no wiring, so they were created before the opt-in or the webhook did not get them").
+			Fix("run `gpudirect check` in their namespace, and then create them again"), e.roleOf(t), "")
+	}
+	e.add(t, w)
+	if next.IsHandled() {
+		e.add(t, e.predicted(t, next))
+	}
+	return nil
+}
+
+// recordedChoices takes the values from the pods. A record holds no reasons, so a value has that for which it would be
+// chosen today, if it would be.
+func (e *explainer) recordedChoices(g *podGroup, next preview.Outcome) (choices []Choice, _ error) {
+	was := valuesOn(g.pod, e.Options.Table)
+	var fresh preview.Outcome
+	t := g.template
+	if t != nil {
+		fresh = t.Outcome
+	}
+	forNewJob, errJob := e.valuesOf(fresh)
+	forNewPod, errPod := e.valuesOf(next)
+	// A pod that stands for itself would give our own additions as its reasons.
+	isOwnTemplate := t != nil && t.IsLiveAndWired()
+	canCompare := t != nil && t.Unseen == nil && !isOwnTemplate
+	reason := func(o preview.Outcome, name string) (inject.Choice, bool) {
+		return list.Find(o.Choices, func(c inject.Choice) bool {
+			return c.Name == name && (canCompare || name == "stack" || strings.HasPrefix(c.From, v1alpha1.Prefix) || c.Source == "Job" || (!isOwnTemplate && c.Source == "Pod"))
+		})
+	}
+	agrees := canCompare
+	for _, name := range recordedNames {
+		c := Choice{Choice: inject.Choice{Name: name, Source: "Record", Why: "recorded on the pod"}}
+		if why, found := reason(fresh, name); found && (forNewJob[name] == was[name] || why.Value == was[name]) {
+			c.Choice = why
+		} else if why, found := reason(next, name); found && forNewPod[name] == was[name] {
+			c.Choice = why
+		} else if was[name] == "" && (!canCompare || forNewPod[name]+forNewJob[name] == "") {
+			continue
+		}
+		if canCompare && forNewPod != nil && forNewPod[name] != was[name] {
+			c.NewPod, agrees = cmp.Or(forNewPod[name], "none"), false
+		} else if canCompare && forNewJob != nil && forNewJob[name] != was[name] {
+			c.NewJob, agrees = cmp.Or(forNewJob[name], "none"), false
+		}
+		if was[name] != "" || c.Value == "" {
+			c.Value = cmp.Or(was[name], "none")
+		}
+		choices = append(choices, c)
+	}
+	if agrees && !fresh.Refused {
+		// The choices that leave no record follow from those that do.
+		choices = list.Map(fresh.Choices, func(c inject.Choice) Choice {
+			c.Value = cmp.Or(was[c.Name], c.Value)
+			return Choice{Choice: c}
+		})
+	}
+	return choices, cmp.Or(errJob, errPod)
+}
+
+// valuesOf returns nil for a pod that is refused.
+func (e *explainer) valuesOf(o preview.Outcome) (map[string]string, error) {
+	if o.Wired == nil || o.Refused {
+		return nil, nil
+	}
+	pod, err := facts.PodOf(o.Wired)
+	return valuesOn(pod, e.Options.Table), err
+}

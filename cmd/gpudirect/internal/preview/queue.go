@@ -1,0 +1,133 @@
+package preview
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync"
+
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/webhook/inject"
+	"github.com/gpudirect/gpudirect/webhook/kueue"
+)
+
+// Queuing is how a pod fares in its Kueue queue.
+type Queuing struct {
+	// Name is empty if it has none.
+	Name string
+	// Flavors are the GPU flavors under which it is wired.
+	Flavors  []string
+	Findings finding.List
+	// Unseen says why the queue could not be read.
+	Unseen error
+}
+
+// remembering reads each object once, however many templates lead to it.
+func remembering(get kueue.Getter) kueue.Getter {
+	read := map[string]func() (*kueue.Object, error){}
+	return func(ctx context.Context, kind string, key client.ObjectKey) (*kueue.Object, error) {
+		id := kind + " " + key.String()
+		if read[id] == nil {
+			read[id] = sync.OnceValues(func() (*kueue.Object, error) { return get(ctx, kind, key) })
+		}
+		return read[id]()
+	}
+}
+
+// tryFlavors wires the pod under each GPU flavor that its queue could give it, and selects the first that works.
+func (p *Pod) tryFlavors(ctx context.Context, queues kueue.Getter, pod *inject.Pod) {
+	q := &p.Queuing
+	if q.Name = p.Queue(); q.Name == "" || p.GPUs == 0 {
+		return
+	}
+	flavors, err := queues.GPUFlavors(ctx, p.Facts.Namespace, q.Name)
+	if live.IsAbsent(err) {
+		q.Findings.Add(finding.QueueMissing.Cause("queue %s cannot admit it: %v", q.Name, err).Fix("install Kueue and create the queue, or correct the label %s", kueue.QueueLabel))
+		return
+	} else if q.Unseen = err; err != nil {
+		return
+	}
+	var refusing, stacks []string
+	for under := range kueue.Try(pod, flavors, func(placed *inject.Pod) (inject.Result, error) { return inject.Wire(placed, p.table, p.Facts) }) {
+		if under.Refusal != nil {
+			refusing = append(refusing, under.Flavor.Name)
+		} else if q.Flavors, stacks = append(q.Flavors, under.Flavor.Name), append(stacks, under.Result.Stack); len(stacks) == 1 {
+			p.Written.Spec.NodeSelector = under.Pod.Spec.NodeSelector
+		}
+	}
+	const selectIt = "select the machine's labels in the template, as `gpudirect inject` does"
+	switch stacks = list.Unique(stacks); {
+	case p.Unseen != nil:
+	case len(q.Flavors) == 0:
+		q.Findings.Add(finding.NoFlavor.Cause("queue %s has no GPU flavor under which the pod can be wired", q.Name).
+			Fix("add one, which `gpudirect plan --resource-flavor` prints for a GPUPool"))
+	case len(refusing) > 0:
+		q.Findings.Add(finding.FlavorRefused.Cause("queue %s may give it flavor %s, under which it is refused with its quota held", q.Name, text.List(refusing, 3)).Fix(selectIt))
+	case len(stacks) > 1 && slices.Contains(stacks, string(facts.Schedule)):
+		q.Findings.Add(finding.FlavorWithoutStack.Cause("under some flavors of queue %s it gets no GPUDirect (%s give %s)", q.Name, text.List(q.Flavors, 3), text.List(stacks, 3)).
+			Fix("name a stack, and " + selectIt))
+	}
+}
+
+// checkCoverage looks for requests that the ClusterQueue has no quota of, since Kueue never admits a pod with one.
+func (p *Pod) checkCoverage(ctx context.Context, queues kueue.Getter) {
+	q := &p.Queuing
+	if q.Name == "" {
+		return
+	}
+	shared, err := queues.ClusterQueue(ctx, p.Facts.Namespace, q.Name)
+	if err != nil {
+		return // tryFlavors has said so, for the pods that we are here for.
+	}
+	// Kueue sizes a bare pod after we have wired it, and any other from its template.
+	counted := p.Written
+	if p.IsPod() {
+		counted = p.Wired
+	}
+	requests := resourcehelper.PodRequests(WithDefaults(counted, p.Facts.LimitRanges), resourcehelper.PodResourcesOptions{})
+	for _, group := range shared.Spec.ResourceGroups {
+		for _, name := range group.CoveredResources {
+			delete(requests, corev1.ResourceName(name))
+		}
+	}
+	var missing []string
+	for _, name := range list.SortedKeys(requests) {
+		// NoFlavor is for the GPUs, and docs/kueue.md has Kueue ignore the Networks.
+		if amount := requests[name]; !amount.IsZero() && name != facts.GPUResource && !strings.HasPrefix(string(name), networkv1.NetworkResourceKeyPrefix) {
+			missing = append(missing, string(name))
+		}
+	}
+	if len(missing) > 0 {
+		q.Findings.Add(finding.ResourceNotCovered.Cause("the pod requests %s, which queue %s does not cover, so Kueue will not admit it", text.List(missing, 10), q.Name).
+			Fix("add that to the ClusterQueue's coveredResources with a quota, unless Kueue's excludeResourcePrefixes has it"))
+	}
+}
+
+// WithDefaults returns a pod with the requests and limits that the API server would fill in.
+func WithDefaults(pod *corev1.Pod, ranges []inject.LimitRange) *corev1.Pod {
+	var defaults corev1.ResourceRequirements
+	for _, r := range ranges {
+		for _, item := range r.Items {
+			if item.Type == corev1.LimitTypeContainer {
+				defaults.Requests, defaults.Limits = facts.Overlay(defaults.Requests, item.DefaultRequest), facts.Overlay(defaults.Limits, item.Default)
+			}
+		}
+	}
+	pod = pod.DeepCopy()
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			own := &containers[i].Resources
+			own.Requests, own.Limits = facts.Overlay(defaults.Requests, own.Limits, own.Requests), facts.Overlay(defaults.Limits, own.Limits)
+		}
+	}
+	return pod
+}

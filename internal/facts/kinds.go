@@ -1,0 +1,34 @@
+package facts
+
+import (
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+)
+
+// Add adds what an object tells, if it is of a kind that wiring depends on.
+func Add(c *Cluster, object any) {
+	switch o := object.(type) {
+	case *corev1.Node:
+		c.Nodes = append(c.Nodes, NodeOf(o))
+	case *networkv1.Network:
+		c.Networks = append(c.Networks, o.Name)
+	case *networkv1.GKENetworkParamSet:
+		if network, isNIC := DeviceNetworkOf(o); isNIC {
+			c.DeviceNetworks = append(c.DeviceNetworks, network)
+		}
+	case *v1alpha1.GPUPool:
+		c.Pools = append(c.Pools, o)
+	case *appsv1.DaemonSet:
+		c.DaemonSets = append(c.DaemonSets, DaemonSetOf(o))
+	case *corev1.Namespace:
+		c.Namespace, c.NamespaceLabels, c.NamespaceAnnotations = o.Name, o.Labels, o.Annotations
+	case *resourcev1.ResourceClaimTemplate:
+		c.ClaimTemplates = append(c.ClaimTemplates, ClaimTemplateOf(o))
+	case *corev1.LimitRange:
+		c.LimitRanges = append(c.LimitRanges, LimitRangeOf(o))
+	}
+}

@@ -20,7 +20,10 @@ import (
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
 
-type checkResult struct{ Check, Status, Message, Fix string }
+type checkResult struct {
+	Check, Status, Message, Fix, Code string
+	AlsoAt                            []string
+}
 
 type checkReport struct {
 	results []checkResult
@@ -48,14 +51,14 @@ func (r checkReport) statusOf(check string) string {
 	return strings.Join(statuses, ",")
 }
 
-// awaitFinding waits for a result that holds the text, when it is read as "check status: message; fix".
+// awaitFinding waits for a result that holds the text, when it is read as "check status: message; fix [code]".
 func awaitFinding(t *testing.T, s *sandbox.Sandbox, stdin, text string, args ...string) (report checkReport) {
 	t.Helper()
 	check, rest, _ := strings.Cut(text, ": ")
 	await(t, "the finding "+text, func(context.Context) error {
 		report = runCheck(t, s, stdin, args...)
 		if !slices.ContainsFunc(report.results, func(r checkResult) bool {
-			return r.Check+" "+r.Status == check && strings.Contains(r.Message+"; "+r.Fix, rest) && (r.Fix != "" || r.Status == "passed")
+			return r.Check+" "+r.Status == check && strings.Contains(r.Message+"; "+r.Fix+" ["+r.Code+"]", rest) && (r.Fix != "" || r.Status == "passed")
 		}) {
 			return fmt.Errorf("the report is %+v", report.results)
 		}

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/check"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -47,11 +46,10 @@ func newCheckCommand() *cobra.Command {
 				return nil, err
 			}
 		}
-		var snapshot *live.Snapshot
-		if snapshot, opts.Namespace, err = cluster.read(cmd.Context(), opts.Namespace); err != nil {
+		if opts.Cluster, opts.Namespace, err = cluster.read(cmd.Context(), opts.Namespace); err != nil {
 			return nil, err
 		}
-		if report, err = check.Run(cmd.Context(), snapshot, opts); err != nil {
+		if report, err = check.Run(cmd.Context(), opts); err != nil {
 			return nil, err
 		}
 		return report, format.print(cmd.OutOrStdout(), report)

@@ -8,8 +8,7 @@ import (
 	"strings"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
-	"github.com/gpudirect/gpudirect/machineconfig"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 )
 
 // check is one question. Its function adds what is amiss, and returns what to say if nothing is.
@@ -47,14 +46,10 @@ func Names() (names []string) {
 	return names
 }
 
-// Options say what to check.
+// Options say what to check. A nil Table stands for the cluster's.
 type Options struct {
-	// Table is nil to use the cluster's.
-	Table *machineconfig.Table
-	// Namespace is that of objects that give none.
-	Namespace string
-	Documents []*manifest.Document
-	Skip      []string
+	preview.Input
+	Skip []string
 }
 
 // Validate reports a name in Skip that is no check's.
@@ -70,45 +65,41 @@ func (o Options) Validate() error {
 // checker holds what several checks need.
 type checker struct {
 	Options
-	cluster *live.Snapshot
 	// tableErr says why the built-in table stands in for the cluster's.
 	tableErr error
 
-	groups  []*nodeGroup
-	objects []manifest.Object
-	pods    []*workloadPod
-	// workloadFindings are about whole objects.
-	workloadFindings manifest.Findings
-	noRuntime        []*manifest.NoRuntimeError
+	groups    []*nodeGroup
+	workloads []*preview.Workload
+	pods      []*preview.Pod
 
 	// These are read when first needed.
-	probed  *probe
+	probed  *answer
 	running *live.Listing[gpuPod]
 }
 
 // Run changes nothing in the cluster. It fails only on a file that cannot be read.
-func Run(ctx context.Context, cluster *live.Snapshot, opts Options) (Report, error) {
-	c := &checker{Options: opts, cluster: cluster}
+func Run(ctx context.Context, opts Options) (_ Report, err error) {
+	c := &checker{Options: opts}
 	if c.Table == nil {
-		if c.Table, c.tableErr = cluster.Table(ctx); c.tableErr != nil {
-			var err error
-			if c.Table, err = machineconfig.Load(""); err != nil {
-				return nil, err
-			}
+		if c.Table, c.tableErr, err = c.Cluster.TableOrBuiltIn(ctx); err != nil {
+			return nil, err
 		}
 	}
 	c.groupNodes()
-	if err := c.wireWorkloads(ctx); err != nil {
+	if c.workloads, err = preview.Workloads(ctx, c.Input); err != nil {
 		return nil, err
+	}
+	for _, w := range c.workloads {
+		c.pods = append(c.pods, w.Pods...)
 	}
 	report := Report{}
 	for _, check := range checks {
 		if slices.Contains(opts.Skip, check.name) || (check.needsFile && len(opts.Documents) == 0) {
 			continue
 		}
-		f := &findings{check: check.name}
+		f := &findings{check: check.name, index: map[statement]int{}}
 		if passed := check.investigate(c, ctx, f); len(f.results) == 0 {
-			f.add(Passed, passed, "")
+			f.say(Passed, "%s", passed).fix("")
 		}
 		report = append(report, f.results...)
 	}

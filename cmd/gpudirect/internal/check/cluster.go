@@ -14,12 +14,13 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 func (c *checker) prerequisites(ctx context.Context, f *findings) string {
-	f.blind(c.cluster.Nodes.Err, c.cluster.Pools.Err)
+	f.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
 	uses := c.uses()
 	var rdma, other, claims, networks bool
 	for _, u := range uses {
@@ -27,31 +28,35 @@ func (c *checker) prerequisites(ctx context.Context, f *findings) string {
 		rdma, other, claims, networks = rdma || isRDMA, other || !isRDMA, claims || u.dranet, networks || (!u.dranet && !u.onHost)
 		if u.dranet {
 			c.requireDRANET(ctx, f, u.machine)
-		} else if c.cluster.Networks.Absent && !u.onHost {
-			f.fail("the cluster has no Network API, so it lacks the Dataplane V2 or multi-networking that %s needs; those are fixed when a cluster is created, so use another", u.machine.Name)
+		} else if c.Cluster.Networks.Absent && !u.onHost {
+			f.fail("the cluster has no Network API, so it lacks the Dataplane V2 or multi-networking that %s needs", u.machine.Name).
+				fix("those are fixed when a cluster is created, so use another")
 		}
 		if !u.machine.ComputeDomain {
 			continue
 		}
-		if _, err := c.cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: "resource.nvidia.com", Kind: "ComputeDomain"}); meta.IsNoMatchError(err) {
-			f.warn("the cluster has no ComputeDomain API, which %s needs for NVLink between nodes; install NVIDIA's chart nvidia-dra-driver-gpu", u.machine.Name)
+		if _, err := c.Cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: "resource.nvidia.com", Kind: "ComputeDomain"}); meta.IsNoMatchError(err) {
+			f.warn("the cluster has no ComputeDomain API, which %s needs for NVLink between nodes", u.machine.Name).
+				fix("install NVIDIA's chart nvidia-dra-driver-gpu")
 		} else {
-			f.blind(err)
+			f.addUnseen(err)
 		}
 	}
 	if rdma && other {
-		f.warn("the cluster mixes RDMA with TCPX or TCPXO, which Google advises against; give each a cluster of its own")
+		f.warn("the cluster mixes RDMA with TCPX or TCPXO, which Google advises against").fix("give each a cluster of its own")
 	}
 	if claims && networks {
-		f.warn("the cluster mixes DRANET with Networks of type Device, which Google does not support; use one or the other")
+		f.warn("the cluster mixes DRANET with Networks of type Device, which Google does not support").fix("use one or the other")
 	}
 	for _, g := range c.groups {
 		if names := g.namesWhere(func(n *corev1.Node) bool { return !isCOS(n) }); len(names) > 0 {
-			f.fail("GPUDirect needs Container-Optimized OS, which %s (%s) lacks; make the pool again with the image type COS_CONTAINERD", g, some(names))
+			f.fail("GPUDirect needs Container-Optimized OS, which %s (%s) lacks", g, some(names)).fix("make the pool again with the image type COS_CONTAINERD")
 		}
-		if names := g.namesWhere(func(n *corev1.Node) bool { return gpusOf(n.Status.Capacity) > int64(g.machine.GPUs) }); len(names) > 0 {
-			f.fail("%s (%s) offers more than its %d GPUs, so it shares or splits them, and GPUDirect needs whole ones; make the pool again without time-sharing, MPS and MIG",
-				g, some(names), g.machine.GPUs)
+		if names := g.namesWhere(func(n *corev1.Node) bool {
+			return n.Status.Capacity.Name(facts.GPUResource, "").Value() > int64(g.machine.GPUs)
+		}); len(names) > 0 {
+			f.fail("%s (%s) offers more than its %d GPUs, so it shares or splits them, and GPUDirect needs whole ones", g, some(names), g.machine.GPUs).
+				fix("make the pool again without time-sharing, MPS and MIG")
 		}
 	}
 	if len(uses) == 0 {
@@ -66,8 +71,6 @@ func isCOS(node *corev1.Node) bool {
 	return image == "" || strings.Contains(image, "Container-Optimized OS")
 }
 
-func gpusOf(list corev1.ResourceList) int64 { return list.Name(gpuResource, "").Value() }
-
 func machineNames(uses []use) string {
 	var names []string
 	for _, u := range uses {
@@ -78,9 +81,9 @@ func machineNames(uses []use) string {
 }
 
 func (c *checker) requireDRANET(ctx context.Context, f *findings, m *machineconfig.Machine) {
-	err := c.cluster.Get(ctx, client.ObjectKey{Name: inject.RDMADeviceClass}, &resourcev1.DeviceClass{})
+	err := c.Cluster.Get(ctx, client.ObjectKey{Name: inject.RDMADeviceClass}, &resourcev1.DeviceClass{})
 	if !live.IsAbsent(err) {
-		f.blind(err)
+		f.addUnseen(err)
 		return
 	}
 	// GKE may install the class only with the first pool that uses it.
@@ -88,12 +91,12 @@ func (c *checker) requireDRANET(ctx context.Context, f *findings, m *machineconf
 	if slices.ContainsFunc(c.groups, (*nodeGroup).usesDRANET) || meta.IsNoMatchError(err) {
 		status = Failed
 	}
-	f.explain(status, "there is no DeviceClass %s, so pods on %s cannot claim their NICs; GKE's managed DRANET needs Dataplane V2 and version %s",
-		inject.RDMADeviceClass, m.Name, machineconfig.DRANETVersion)
+	f.say(status, "there is no DeviceClass %s, so pods on %s cannot claim their NICs", inject.RDMADeviceClass, m.Name).
+		fix("GKE's managed DRANET needs Dataplane V2 and version %s", machineconfig.DRANETVersion)
 }
 
 func (c *checker) gkeVersion(_ context.Context, f *findings) string {
-	f.blind(c.cluster.Nodes.Err, c.cluster.Pools.Err)
+	f.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
 	var seen []string
 	judge := func(what, version string, u use) {
 		if !strings.Contains(version, "-gke.") {
@@ -105,12 +108,12 @@ func (c *checker) gkeVersion(_ context.Context, f *findings) string {
 			needed = machineconfig.NeededVersion(version, machineconfig.DRANETVersion)
 		}
 		if needed != "" {
-			f.fail("%s has GKE %s, on which %s does not work; upgrade it to %s or later", what, version, u.machine.Name, needed)
+			f.fail("%s has GKE %s, on which %s does not work", what, version, u.machine.Name).fix("upgrade it to %s or later", needed)
 		}
 	}
 	uses := c.uses()
 	for _, u := range uses {
-		judge("the control plane", c.cluster.Version, u)
+		judge("the control plane", c.Cluster.Version, u)
 	}
 	for _, g := range c.groups {
 		for _, node := range g.nodes {
@@ -121,7 +124,8 @@ func (c *checker) gkeVersion(_ context.Context, f *findings) string {
 		return nothingToCheck
 	}
 	if len(seen) == 0 && len(f.results) == 0 {
-		f.warn("neither the API server (%s) nor a GPU node has a version of GKE; GPUDirect's wiring is for GKE only, so check the kubeconfig's context", c.cluster.Version)
+		f.warn("neither the API server (%s) nor a GPU node has a version of GKE", c.Cluster.Version).
+			fix("GPUDirect's wiring is for GKE only, so check the kubeconfig's context")
 	}
 	slices.Sort(seen)
 	return some(slices.Compact(seen)) + " will do for " + machineNames(uses)
@@ -129,18 +133,18 @@ func (c *checker) gkeVersion(_ context.Context, f *findings) string {
 
 // pools passes on what the provisioner has found, which alone can see into Google Cloud.
 func (c *checker) pools(_ context.Context, f *findings) string {
-	f.blind(c.cluster.Pools.Err)
+	f.addUnseen(c.Cluster.Pools.Err)
 	var states []string
-	for _, pool := range c.cluster.Pools.Items {
-		switch ready := meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ReadyCondition); {
-		case ready == nil:
-			f.fail("GPUPool %s has no status; check that the chart has provisioner.enabled, and that its pods run", pool.Name)
-		case slices.Contains([]string{"Ready", "WaitingForPods", "WaitingForNetworks", "CreatingNetworks", "CreatingNodePool", "Resizing", "Deleting"}, ready.Reason):
-			states = append(states, fmt.Sprintf("%s (%s)", pool.Name, ready.Reason))
+	for _, pool := range c.Cluster.Pools.Items {
+		switch state := pool.State(); {
+		case state.Reason == "":
+			f.fail("GPUPool %s has no status", pool.Name).fix("check that the chart has provisioner.enabled, and that its pods run")
+		case v1alpha1.IsRoutineState(state.Reason):
+			states = append(states, fmt.Sprintf("%s (%s)", pool.Name, state.Reason))
 		case pool.IsReady():
-			f.warn("GPUPool %s works, but reports %s: %s", pool.Name, ready.Reason, ready.Message)
+			f.warn("GPUPool %s works, but reports %s: %s", pool.Name, state.Reason, state.Message).fix("`kubectl describe gpupool %s` has its events", pool.Name)
 		default:
-			f.fail("GPUPool %s reports %s: %s", pool.Name, ready.Reason, ready.Message)
+			f.fail("GPUPool %s reports %s: %s", pool.Name, state.Reason, state.Message).fix("`kubectl describe gpupool %s` has its events", pool.Name)
 		}
 	}
 	if len(states) == 0 {

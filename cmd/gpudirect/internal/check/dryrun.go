@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,44 +14,52 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // dryRun sends each workload, and then a pod from each of its templates, since the pods' own admission is where most fail.
 func (c *checker) dryRun(ctx context.Context, f *findings) string {
 	objects := 0
-	for _, o := range c.objects {
-		hasPods := slices.ContainsFunc(c.pods, func(p *workloadPod) bool { return p.Object == o })
-		if !hasPods && len(o.Templates()) == 0 && o.Kind() != "TrainJob" {
+	for _, o := range c.workloads {
+		if len(o.Pods) == 0 && len(o.Templates()) == 0 && o.NoRuntime == nil {
 			continue
 		}
-		object, err := manifest.Decode[unstructured.Unstructured](o)
+		object, err := manifest.Decode[unstructured.Unstructured](o.Object)
 		if err != nil {
-			f.fail("%v; correct the file", err)
+			f.fail("%v", err).fix("correct the file")
 			continue
 		}
 		object.SetNamespace(cmp.Or(o.Namespace(), c.Namespace))
+		// The output of kubectl get has these, and nothing can be created with them.
 		object.SetResourceVersion("")
-		c.try(ctx, f, o.Where(), object)
+		object.SetUID("")
+		object.SetManagedFields(nil)
+		var foreseen []finding.Finding
+		if len(o.Pods) == 1 && o.Pods[0].IsPod() {
+			foreseen = o.Pods[0].Findings
+		}
+		c.try(ctx, f, o.Where(), "it", object, foreseen)
 		objects++
 	}
 	for _, p := range c.pods {
-		pod := p.asCreated()
-		where := p.Where() + ": its pod"
+		pod, subject := asCreated(p), "its pod"
 		if p.IsPod() {
-			where = p.Where()
+			subject = "it"
 		}
-		if c.try(ctx, f, where, pod) && p.isWired() && pod.Annotations[v1alpha1.InjectedAnnotation] == "" {
-			f.fail("%s is admitted unwired; install the webhook, use a namespace that it serves, opt in by label if it has webhook.requireLabel, "+
-				"or submit the output of `gpudirect inject`", where)
+		if c.try(ctx, f, p.Where(), subject, pod, p.Findings) && p.Stack != "" && pod.Annotations[v1alpha1.InjectedAnnotation] == "" {
+			f.addFinding(p.Where(), *finding.AdmittedUnwired.Cause("%s is admitted unwired", subject).
+				Fix("install the webhook, use a namespace that it serves, opt in by label if it has webhook.requireLabel, or submit the output of `gpudirect inject`"), true)
 		}
 	}
-	return "the API server admits " + count(objects, "workload") + ", and a pod from each template"
+	return "the API server admits " + text.Count(objects, "workload") + ", and a pod from each template"
 }
 
 // asCreated returns a pod as a controller would make it from the template.
-func (p *workloadPod) asCreated() *corev1.Pod {
-	pod := p.written.DeepCopy()
-	pod.ObjectMeta = metav1.ObjectMeta{Namespace: p.namespace, GenerateName: "gpudirect-check-", Labels: pod.Labels, Annotations: pod.Annotations}
+func asCreated(p *preview.Pod) *corev1.Pod {
+	pod := p.Written.DeepCopy()
+	pod.ObjectMeta = metav1.ObjectMeta{Namespace: p.Facts.Namespace, GenerateName: "gpudirect-check-", Labels: pod.Labels, Annotations: pod.Annotations}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			// Some operators supply the image, and a StatefulSet supplies volumes.
@@ -72,30 +79,20 @@ func (p *workloadPod) asCreated() *corev1.Pod {
 }
 
 // try reports whether the object was admitted, and then holds the API server's answer.
-func (c *checker) try(ctx context.Context, f *findings, where string, object client.Object) bool {
-	err := c.cluster.Create(ctx, object, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+func (c *checker) try(ctx context.Context, f *findings, where, subject string, object client.Object, foreseen []finding.Finding) bool {
+	a := answer{c.Cluster.Create(ctx, object, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))}
 	switch {
-	case err == nil || apierrors.IsAlreadyExists(err):
-	case isDeniedByRBAC(err):
-		f.blind(err)
-	case meta.IsNoMatchError(err):
-		f.fail("%s: the cluster has no such kind; install its operator, or correct apiVersion", where)
-	case c.awaitsInput(err):
-		f.add(Unseen, where+" depends on something that the input has yet to create: "+err.Error(), "apply that first, and check again")
+	case a.err == nil || apierrors.IsAlreadyExists(a.err):
+	case a.isDeniedByRBAC():
+		f.addUnseen(a.err)
+	case meta.IsNoMatchError(a.err):
+		f.fail("the cluster has no kind %s", object.GetObjectKind().GroupVersionKind().Kind).at(where).fix("install its operator, or correct apiVersion")
+	case slices.ContainsFunc(c.workloads, func(w *preview.Workload) bool { return len(w.Pods) == 0 && a.misses(w.Object) }):
+		f.say(Unseen, "%s depends on something that the input has yet to create: %v", subject, a.err).at(where).fix("apply that first, and check again")
+	case slices.ContainsFunc(foreseen, a.isRefusal):
+		f.fail("the webhook refuses the pod, as foreseen").at(where).fix("mend what the wiring check found")
 	default:
-		f.add(Failed, where+" is rejected: "+err.Error(), "correct what that names")
+		f.fail("%s is rejected: %v", subject, a.err).at(where).fix("correct what that names")
 	}
-	return err == nil
-}
-
-// awaitsInput reports whether an error is about a missing object that the input declares.
-func (c *checker) awaitsInput(err error) bool {
-	message := err.Error()
-	return slices.ContainsFunc(c.objects, func(o manifest.Object) bool {
-		isMissing := strings.Contains(message, "not found") || strings.Contains(message, "does not exist") || strings.Contains(message, "there is no") || strings.Contains(message, "no PriorityClass")
-		isNamed := strings.Contains(message, `"`+o.Name()+`"`) || (o.Kind() == "PriorityClass" && strings.Contains(message, o.Name()))
-		// A pool's Networks carry its name.
-		isPools := o.Kind() == "GPUPool" && strings.Contains(message, "no GPUPool")
-		return isMissing && len(o.Templates()) == 0 && (isNamed || isPools)
-	})
+	return a.err == nil
 }

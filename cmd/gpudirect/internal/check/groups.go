@@ -1,20 +1,15 @@
 package check
 
 import (
-	"encoding/json"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
-)
-
-const (
-	nodePoolLabel = "cloud.google.com/gke-nodepool"
-	gpuResource   = "nvidia.com/gpu"
 )
 
 // nodeGroup is a node pool of a machine that has a GPUDirect stack.
@@ -22,9 +17,8 @@ type nodeGroup struct {
 	pool    string
 	machine *machineconfig.Machine
 	nodes   []*corev1.Node
-	// wired and refusal are what a pod on these nodes would get.
-	wired   inject.Result
-	refusal error
+	// wired is what a pod on these nodes would get.
+	wired inject.Result
 }
 
 func (g *nodeGroup) String() string {
@@ -48,37 +42,37 @@ func (g *nodeGroup) namesWhere(matches func(*corev1.Node) bool) (names []string)
 
 func (c *checker) groupNodes() {
 	// Each check reports the lists that it needs and lacks.
-	facts := c.cluster.Shared
-	facts.Pools = slices.Clone(facts.Pools)
-	for i, pool := range facts.Pools {
-		facts.Pools[i] = pool.DeepCopy()
-		facts.Pools[i].Spec.NamespaceSelector = nil
+	cluster := c.Cluster.Shared
+	cluster.Pools = slices.Clone(cluster.Pools)
+	for i, pool := range cluster.Pools {
+		cluster.Pools[i] = pool.DeepCopy()
+		cluster.Pools[i].Spec.NamespaceSelector = nil
 	}
 	machines := c.Table.SortedMachines()
-	for i, node := range facts.Nodes {
+	for i, node := range cluster.Nodes {
 		m := slices.IndexFunc(machines, func(m *machineconfig.Machine) bool { return m.Stack != "" && node.Is(m) })
 		if m < 0 {
 			continue
 		}
-		at := slices.IndexFunc(c.groups, func(g *nodeGroup) bool { return g.machine == machines[m] && g.pool == node.Labels[nodePoolLabel] })
+		at := slices.IndexFunc(c.groups, func(g *nodeGroup) bool { return g.machine == machines[m] && g.pool == node.Labels[facts.NodePoolLabel] })
 		if at < 0 {
-			g := &nodeGroup{pool: node.Labels[nodePoolLabel], machine: machines[m]}
-			g.wired, g.refusal = wireOn(node.Name, g.machine, c.Table, facts)
+			g := &nodeGroup{pool: node.Labels[facts.NodePoolLabel], machine: machines[m]}
+			g.wired = wireOn(node.Name, g.machine, c.Table, cluster)
 			at, c.groups = len(c.groups), append(c.groups, g)
 		}
-		c.groups[at].nodes = append(c.groups[at].nodes, &c.cluster.Nodes.Items[i])
+		c.groups[at].nodes = append(c.groups[at].nodes, &c.Cluster.Nodes.Items[i])
 	}
 }
 
 // wireOn wires the plainest pod that takes a whole node.
-func wireOn(node string, m *machineconfig.Machine, table *machineconfig.Table, facts inject.Cluster) (inject.Result, error) {
-	var pod inject.Pod
-	err := json.Unmarshal(fmt.Appendf(nil, `{"metadata": {"annotations": {%q: %q}}, "spec": {"nodeName": %q, "containers": [{"resources": {"limits": {%q: %d}}}]}}`,
-		v1alpha1.InjectKey, m.Stack, node, gpuResource, m.GPUs), &pod)
-	if err != nil {
-		return inject.Result{}, err
-	}
-	return inject.Wire(&pod, table, facts)
+func wireOn(node string, m *machineconfig.Machine, table *machineconfig.Table, cluster inject.Cluster) inject.Result {
+	pod := &inject.Pod{Metadata: &facts.Metadata{Annotations: map[string]string{v1alpha1.InjectKey: m.Stack}}}
+	pod.Spec.NodeName = node
+	pod.Spec.Containers = append(pod.Spec.Containers, facts.ContainerSpec{Resources: &facts.Resources{ResourceRequirements: corev1.ResourceRequirements{
+		Limits: corev1.ResourceList{facts.GPUResource: *resource.NewQuantity(int64(m.GPUs), resource.DecimalSI)},
+	}}})
+	result, _ := inject.Wire(pod, table, cluster) // A refusal is among the findings.
+	return result
 }
 
 // use is a machine with a stack that a node, a GPUPool or the workload has.
@@ -100,15 +94,18 @@ func (c *checker) uses() (uses []use) {
 	for _, g := range c.groups {
 		add(g.machine.Name, g.usesDRANET(), false)
 	}
-	for _, pool := range c.cluster.Pools.Items {
+	for _, pool := range c.Cluster.Pools.Items {
 		add(pool.Spec.MachineType, pool.Spec.DRANET, false)
 	}
 	for _, pod := range c.pods {
-		if c.Table.Stacks[pod.result.Stack] != nil {
-			add(pod.result.Machine, len(pod.result.Networks) == 0, pod.wired.Spec.HostNetwork)
+		if c.Table.Stacks[pod.Stack] != nil {
+			add(pod.Machine, len(pod.Networks) == 0, pod.Wired.Spec.HostNetwork)
 		}
 	}
 	return uses
 }
 
 const nothingToCheck = "no node, GPUPool or workload has a GPUDirect machine"
+
+// labelsOf is enough of a node for a selector.
+func labelsOf(node *corev1.Node) facts.Node { return facts.Node{Name: node.Name, Labels: node.Labels} }

@@ -2,17 +2,19 @@ package check
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 func (c *checker) installers(_ context.Context, f *findings) string {
-	if f.blind(c.cluster.DaemonSets.Err, c.cluster.Nodes.Err, c.cluster.Pools.Err) {
+	if f.addUnseen(c.Cluster.DaemonSets.Err, c.Cluster.Nodes.Err, c.Cluster.Pools.Err) {
 		return ""
 	}
 	var healthy []string
@@ -33,34 +35,36 @@ func (c *checker) daemonSet(f *findings, m *machineconfig.Machine, name string) 
 	stack := c.Table.StackOf(m)
 	isInstaller := name == stack.Installer.Name
 	var found []inject.DaemonSet
-	for i := range c.cluster.DaemonSets.Items {
-		object := &c.cluster.DaemonSets.Items[i]
-		ds := inject.DaemonSetOf(object)
+	for i, ds := range c.Cluster.Shared.DaemonSets {
+		// An installer that admission does not follow still installs.
 		tag, installs := ds.PluginTag(c.Table, m)
-		if (!isInstaller || !installs) && (ds.Name != name || !ds.MayRunOn(m)) {
+		if !facts.Provides(ds, name, c.Table, m) && (!isInstaller || !installs) {
 			continue
 		}
+		status := c.Cluster.DaemonSets.Items[i].Status
 		found, described = append(found, ds), append(described, ds.Name)
 		if isInstaller && tag != "" {
 			described[len(described)-1] += " (" + tag + ")"
 		}
-		if status := object.Status; status.NumberReady < status.DesiredNumberScheduled {
-			f.fail("DaemonSet %s has %d of %d pods ready; unless nodes have just come, see `kubectl -n %s describe daemonset %s` and its pods' logs",
-				ds, status.NumberReady, status.DesiredNumberScheduled, ds.Namespace, ds.Name)
+		if status.NumberReady < status.DesiredNumberScheduled {
+			f.fail("DaemonSet %s has %d of %d pods ready", ds, status.NumberReady, status.DesiredNumberScheduled).
+				fix("unless nodes have just come, see `kubectl -n %s describe daemonset %s` and its pods' logs", ds.Namespace, ds.Name)
 		}
 		selected := 0
 		for _, g := range c.groups {
-			selected += len(g.namesWhere(func(n *corev1.Node) bool { return ds.RunsOn(inject.Node{Name: n.Name, Labels: n.Labels}) }))
+			selected += len(g.namesWhere(func(n *corev1.Node) bool { return ds.RunsOn(labelsOf(n)) }))
 		}
-		if wanted := int(object.Status.DesiredNumberScheduled); wanted < selected {
-			f.fail("DaemonSet %s selects %s and wants pods on %d; unless nodes have just come, let it tolerate their taints", ds, count(selected, "GPU node"), wanted)
+		if wanted := int(status.DesiredNumberScheduled); wanted < selected {
+			f.fail("DaemonSet %s selects %s and wants pods on %d", ds, text.Count(selected, "GPU node"), wanted).
+				fix("unless nodes have just come, let it tolerate their taints")
 		}
 		if isInstaller && !slices.Contains(c.Table.InstallerNamespaces, ds.Namespace) {
-			f.warn("DaemonSet %s is outside the namespaces whose installers are followed; add %s to installerNamespaces in the machine table", ds, ds.Namespace)
+			f.warn("DaemonSet %s is outside the namespaces whose installers are followed", ds).
+				fix("add %s to installerNamespaces in the machine table", ds.Namespace)
 		}
 	}
 	if len(found) == 0 {
-		f.add(Failed, fmt.Sprintf("no DaemonSet %s runs on %s nodes", name, m.Name), installCommand(stack, name))
+		f.fail("no DaemonSet %s runs on %s nodes", name, m.Name).fix("%s", installCommand(stack, name))
 		return nil
 	}
 	for _, g := range c.groups {
@@ -68,12 +72,13 @@ func (c *checker) daemonSet(f *findings, m *machineconfig.Machine, name string) 
 			continue
 		}
 		if left := g.namesWhere(func(n *corev1.Node) bool {
-			return !slices.ContainsFunc(found, func(ds inject.DaemonSet) bool { return ds.RunsOn(inject.Node{Name: n.Name, Labels: n.Labels}) })
+			return !slices.ContainsFunc(found, func(ds inject.DaemonSet) bool { return ds.RunsOn(labelsOf(n)) })
 		}); len(left) > 0 {
-			f.fail("DaemonSet %s leaves out %s (%s); widen its node selector or affinity, unless GPUDirect is not meant to run there", found[0], g, some(left))
+			f.fail("DaemonSet %s leaves out %s (%s)", found[0], g, some(left)).
+				fix("widen its node selector or affinity, unless GPUDirect is not meant to run there")
 		} else if isInstaller && slices.Contains(c.Table.InstallerNamespaces, found[0].Namespace) {
-			for _, message := range noticesOn(g.wired, inject.TopicRelease) {
-				f.warn("for a pod on %s: %s", g, message)
+			for _, warning := range findingsOn(g.wired, finding.TopicRelease) {
+				f.addFinding("a pod on "+g.String(), warning, false)
 			}
 		}
 	}
@@ -90,13 +95,4 @@ func installCommand(stack *machineconfig.Stack, name string) string {
 		command += "; it affects every GPU pod on its nodes, so first narrow its affinity to the node pools that need it"
 	}
 	return command
-}
-
-func noticesOn(result inject.Result, topics ...inject.Topic) (messages []string) {
-	for _, notice := range result.Notices {
-		if slices.Contains(topics, notice.Topic) {
-			messages = append(messages, notice.Message)
-		}
-	}
-	return messages
 }

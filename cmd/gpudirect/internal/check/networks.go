@@ -10,21 +10,23 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 func (c *checker) networks(ctx context.Context, f *findings) string {
-	if f.blind(c.cluster.SharedErr) {
+	if f.addUnseen(c.Cluster.SharedErr) {
 		return ""
 	}
 	var seen []string
 	for _, g := range c.groups {
 		switch {
-		case g.refusal != nil:
-			f.fail("a pod on %s is refused: %v", g, g.refusal)
+		case g.wired.Stack == "":
+			f.addFinding("a pod on "+g.String(), g.wired.Findings[0], true)
 		case g.usesDRANET():
 			c.requireDevices(ctx, f, g)
 		default:
@@ -35,27 +37,27 @@ func (c *checker) networks(ctx context.Context, f *findings) string {
 	}
 	for _, pod := range c.pods {
 		// A pool's Networks are not Ready until it is built.
-		if pod.result.Pool != nil || len(pod.result.Networks) == 0 {
+		if pod.Pool != nil || len(pod.Networks) == 0 {
 			continue
 		}
-		c.requireReady(f, pod.result.Networks)
+		c.requireReady(f, pod.Networks)
 		c.requireHost(f, pod)
-		seen = append(seen, pod.result.Networks...)
+		seen = append(seen, pod.Networks...)
 	}
 	slices.Sort(seen)
 	switch seen = slices.Compact(seen); {
 	case len(c.groups) == 0 && len(seen) == 0:
 		return "there is no GPUDirect node to look at"
 	case len(c.groups) == 0:
-		return count(len(seen), "Network") + " are Ready, and there is no node yet to advertise them"
+		return text.Count(len(seen), "Network") + " are Ready, and there is no node yet to advertise them"
 	case len(seen) == 0:
 		return "the nodes offer their NICs to claims"
 	}
-	return count(len(seen), "Network") + " are Ready, and the nodes advertise them"
+	return text.Count(len(seen), "Network") + " are Ready, and the nodes advertise them"
 }
 
 func (c *checker) requireReady(f *findings, names []string) {
-	for _, network := range c.cluster.Networks.Items {
+	for _, network := range c.Cluster.Networks.Items {
 		if !slices.Contains(names, network.Name) || meta.IsStatusConditionTrue(network.Status.Conditions, "Ready") {
 			continue
 		}
@@ -63,7 +65,7 @@ func (c *checker) requireReady(f *findings, names []string) {
 		if ready := meta.FindStatusCondition(network.Status.Conditions, "Ready"); ready != nil {
 			why = ready.Reason
 		}
-		f.fail("Network %s is not Ready (%s); see `kubectl describe network %[1]s`, and its GKENetworkParamSet", network.Name, why)
+		f.fail("Network %s is not Ready (%s)", network.Name, why).fix("see `kubectl describe network %s`, and its GKENetworkParamSet", network.Name)
 	}
 }
 
@@ -100,25 +102,25 @@ func requireAdvertised(f *findings, g *nodeGroup, networks []string, pod *corev1
 	if !slices.ContainsFunc(missing, func(name string) bool { return strings.HasSuffix(name, ".IP") }) {
 		fix = "only the .IP resources are there, so upgrade the nodes, or give the pod a limit of 0 for each of the others"
 	}
-	f.add(Failed, fmt.Sprintf("%s (%s) does not advertise %s, so pods stay Pending", g, some(nodes), some(missing)), fix)
+	f.fail("%s (%s) does not advertise %s, so pods stay Pending", g, some(nodes), some(missing)).fix("%s", fix)
 }
 
 // requireHost looks for one node pool that has the Networks of a pod, which may have named its own.
-func (c *checker) requireHost(f *findings, pod *workloadPod) {
-	placement := nodeaffinity.GetRequiredNodeAffinity(pod.wired)
+func (c *checker) requireHost(f *findings, pod *preview.Pod) {
+	placement := facts.PlacementOf(pod.WiredFacts)
 	groups := slices.DeleteFunc(slices.Clone(c.groups), func(g *nodeGroup) bool {
-		return g.machine.Name != pod.result.Machine || !slices.ContainsFunc(g.nodes, func(n *corev1.Node) bool { allowed, _ := placement.Match(n); return allowed })
+		return g.machine.Name != pod.Machine || !slices.ContainsFunc(g.nodes, func(n *corev1.Node) bool { return placement.AllowsNode(labelsOf(n)) })
 	})
-	fits := func(n *corev1.Node) bool { return unadvertised(n, pod.result.Networks, pod.wired) == nil }
+	fits := func(n *corev1.Node) bool { return unadvertised(n, pod.Networks, pod.Wired) == nil }
 	if len(groups) > 0 && !slices.ContainsFunc(groups, func(g *nodeGroup) bool { return slices.ContainsFunc(g.nodes, fits) }) {
-		requireAdvertised(f, groups[0], pod.result.Networks, pod.wired)
+		requireAdvertised(f, groups[0], pod.Networks, pod.Wired)
 	}
 }
 
 func (c *checker) requireDevices(ctx context.Context, f *findings, g *nodeGroup) {
 	// DRANET's driver. Which of its devices are RDMA NICs is for the DeviceClass to say.
-	published := live.List(ctx, c.cluster, &resourcev1.ResourceSliceList{}, func(s *resourcev1.ResourceSlice) bool { return s.Spec.Driver == "dra.net" })
-	if f.blind(published.Err) {
+	published := live.List(ctx, c.Cluster, &resourcev1.ResourceSliceList{}, func(s *resourcev1.ResourceSlice) bool { return s.Spec.Driver == "dra.net" })
+	if f.addUnseen(published.Err) {
 		return
 	}
 	devices := map[string]int{}
@@ -128,14 +130,14 @@ func (c *checker) requireDevices(ctx context.Context, f *findings, g *nodeGroup)
 		}
 	}
 	if short := g.namesWhere(func(n *corev1.Node) bool { return devices[n.Name] < g.machine.NICs }); len(short) > 0 {
-		f.fail("%s (%s) offers fewer than %d NICs to claims, so pods stay Pending; see `kubectl get resourceslices`, and the pods of GKE's networking-dra-driver",
-			g, some(short), g.machine.NICs)
+		f.fail("%s (%s) offers fewer than %d NICs to claims, so pods stay Pending", g, some(short), g.machine.NICs).
+			fix("see `kubectl get resourceslices`, and the pods of GKE's networking-dra-driver")
 	}
 }
 
 // nics counts each node's additional NICs. One too many takes a GPU NIC's place, and the daemon then finds a GPU without one.
 func (c *checker) nics(_ context.Context, f *findings) string {
-	f.blind(c.cluster.Nodes.Err)
+	f.addUnseen(c.Cluster.Nodes.Err)
 	var counted []string
 	for _, g := range c.groups {
 		if g.usesDRANET() {
@@ -153,7 +155,8 @@ func (c *checker) nics(_ context.Context, f *findings) string {
 			}
 			return nics < least || nics > most
 		}); len(wrong) > 0 {
-			f.fail("%s (%s) has %d additional NICs, and %s needs exactly %d; make the pool again, since its networks cannot change", g, some(wrong), have, g.machine.Name, most)
+			f.fail("%s (%s) has %d additional NICs, and %s needs exactly %d", g, some(wrong), have, g.machine.Name, most).
+				fix("make the pool again, since its networks cannot change")
 		}
 		counted = append(counted, fmt.Sprintf("%s has %d", g, additionalNICs(g.nodes[0])))
 	}

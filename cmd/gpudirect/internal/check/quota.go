@@ -13,29 +13,32 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 )
 
 func (c *checker) quota(ctx context.Context, f *findings) string {
 	passed := "no ResourceQuota applies"
-	for _, o := range c.objects {
-		pods := slices.DeleteFunc(slices.Clone(c.pods), func(p *workloadPod) bool { return p.Object != o })
-		if len(pods) == 0 {
+	byNamespace := map[string]*live.Listing[corev1.ResourceQuota]{}
+	for _, w := range c.workloads {
+		if len(w.Pods) == 0 {
 			continue
 		}
-		namespace := client.InNamespace(pods[0].namespace)
-		// One with a scope is left to the dry run.
-		quotas := live.List(ctx, c.cluster, &corev1.ResourceQuotaList{}, func(q *corev1.ResourceQuota) bool {
-			return len(q.Spec.Scopes) == 0 && q.Spec.ScopeSelector == nil
-		}, namespace)
-		ranges := live.List[corev1.LimitRange](ctx, c.cluster, &corev1.LimitRangeList{}, nil, namespace)
-		if f.blind(quotas.Err, ranges.Err) {
+		namespace := w.Pods[0].Facts.Namespace
+		if byNamespace[namespace] == nil {
+			// One with a scope is left to the dry run.
+			byNamespace[namespace] = new(live.List(ctx, c.Cluster, &corev1.ResourceQuotaList{}, func(q *corev1.ResourceQuota) bool {
+				return len(q.Spec.Scopes) == 0 && q.Spec.ScopeSelector == nil
+			}, client.InNamespace(namespace)))
+		}
+		quotas := byNamespace[namespace]
+		if f.addUnseen(quotas.Err, w.Pods[0].Unseen) {
 			continue
 		}
 		for _, quota := range quotas.Items {
 			passed = "the wired pods fit every ResourceQuota"
 			total := corev1.ResourceList{}
-			for _, p := range pods {
-				pod := withDefaults(p.wired, ranges.Items)
+			for _, p := range w.Pods {
+				pod := preview.WithDefaults(p.Wired, p.Facts.LimitRanges)
 				requireStated(f, p, pod, quota)
 				for name, amount := range usage(pod) {
 					sum := total[name]
@@ -44,34 +47,10 @@ func (c *checker) quota(ctx context.Context, f *findings) string {
 					total[name] = sum
 				}
 			}
-			requireRoom(f, o.Where(), total, quota)
+			requireRoom(f, w.Where(), total, quota)
 		}
 	}
 	return passed
-}
-
-// withDefaults fills in what the API server would.
-func withDefaults(pod *corev1.Pod, ranges []corev1.LimitRange) *corev1.Pod {
-	pod = pod.DeepCopy()
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			own := &containers[i].Resources
-			requests, limits := corev1.ResourceList{}, corev1.ResourceList{}
-			for _, r := range ranges {
-				for _, item := range r.Spec.Limits {
-					if item.Type == corev1.LimitTypeContainer {
-						maps.Copy(requests, item.DefaultRequest)
-						maps.Copy(limits, item.Default)
-					}
-				}
-			}
-			maps.Copy(requests, own.Limits)
-			maps.Copy(requests, own.Requests)
-			maps.Copy(limits, own.Limits)
-			own.Requests, own.Limits = requests, limits
-		}
-	}
-	return pod
 }
 
 // usage returns what a pod takes, under each name that a quota can give it.
@@ -92,11 +71,11 @@ func usage(pod *corev1.Pod) corev1.ResourceList {
 }
 
 // requireStated holds each container to a quota's rule that it state the CPU and memory that the quota counts.
-func requireStated(f *findings, p *workloadPod, pod *corev1.Pod, quota corev1.ResourceQuota) {
+func requireStated(f *findings, p *preview.Pod, pod *corev1.Pod, quota corev1.ResourceQuota) {
 	if pod.Spec.Resources != nil {
 		return
 	}
-	written := slices.Concat(p.written.Spec.InitContainers, p.written.Spec.Containers)
+	written := slices.Concat(p.Written.Spec.InitContainers, p.Written.Spec.Containers)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		var unstated []string
 		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
@@ -114,7 +93,7 @@ func requireStated(f *findings, p *workloadPod, pod *corev1.Pod, quota corev1.Re
 			fix = "size the sidecar with the annotation " + v1alpha1.SidecarLimitsAnnotation + ": cpu=1,memory=2Gi, or in the machine table"
 		}
 		if len(unstated) > 0 {
-			f.fail("%s: ResourceQuota %s needs %s of every container, and %s has none; %s", p.Where(), quota.Name, strings.Join(unstated, " and "), container.Name, fix)
+			f.fail("ResourceQuota %s needs %s of every container, and %s has none", quota.Name, strings.Join(unstated, " and "), container.Name).at(p.Where()).fix("%s", fix)
 		}
 	}
 }
@@ -125,9 +104,9 @@ func requireRoom(f *findings, where string, total corev1.ResourceList, quota cor
 		free := hard.DeepCopy()
 		free.Sub(quota.Status.Used[name])
 		if need.Cmp(hard) > 0 {
-			f.fail("%s needs %s of %s, and ResourceQuota %s allows %s; ask an admin to raise it, or request less", where, &need, name, quota.Name, &hard)
+			f.fail("it needs %s of %s, and ResourceQuota %s allows %s", &need, name, quota.Name, &hard).at(where).fix("ask an admin to raise it, or request less")
 		} else if !need.IsZero() && need.Cmp(free) > 0 {
-			f.warn("%s needs %s of %s, and ResourceQuota %s has %s free; some pods will wait for others to end", where, &need, name, quota.Name, &free)
+			f.warn("it needs %s of %s, and ResourceQuota %s has %s free", &need, name, quota.Name, &free).at(where).fix("some pods will wait for others to end")
 		}
 	}
 }

@@ -3,31 +3,27 @@ package check
 import (
 	"context"
 	"maps"
-	"path"
 	"slices"
-	"strings"
 
-	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcehelper "k8s.io/component-helpers/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 // gpuPod is a pod that runs on GPUs of a GPUDirect machine.
 type gpuPod struct {
 	*corev1.Pod
+	facts *facts.Pod
 	group *nodeGroup
 }
 
 func (p gpuPod) String() string { return p.Namespace + "/" + p.Name }
-
-func podGPUs(pod *corev1.Pod) int64 {
-	return gpusOf(resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}))
-}
 
 func (c *checker) runningPods(ctx context.Context, f *findings) []gpuPod {
 	if c.running == nil {
@@ -39,15 +35,18 @@ func (c *checker) runningPods(ctx context.Context, f *findings) []gpuPod {
 			}
 		}
 		if len(groups) > 0 {
-			pods := live.List(ctx, c.cluster, &corev1.PodList{}, func(pod *corev1.Pod) bool { return groups[pod.Spec.NodeName] != nil && podGPUs(pod) > 0 },
-				client.MatchingFields{"status.phase": string(corev1.PodRunning)})
-			for i, pod := range pods.Items {
-				c.running.Items = append(c.running.Items, gpuPod{&pods.Items[i], groups[pod.Spec.NodeName]})
-			}
+			pods := live.List(ctx, c.Cluster, &corev1.PodList{}, func(whole *corev1.Pod) bool {
+				if group := groups[whole.Spec.NodeName]; group != nil {
+					if pod, err := facts.PodOf(whole); err == nil && facts.GPUs(pod) > 0 {
+						c.running.Items = append(c.running.Items, gpuPod{new(*whole), pod, group})
+					}
+				}
+				return false
+			}, client.MatchingFields{"status.phase": string(corev1.PodRunning)})
 			c.running.Err = pods.Err
 		}
 	}
-	f.blind(c.cluster.Nodes.Err, c.running.Err)
+	f.addUnseen(c.Cluster.Nodes.Err, c.running.Err)
 	return c.running.Items
 }
 
@@ -58,68 +57,57 @@ func (c *checker) unwired(ctx context.Context, f *findings) string {
 	whole := 0
 	for _, pod := range c.runningPods(ctx, f) {
 		lack := c.lack(pod)
-		if podGPUs(pod.Pod) == int64(pod.group.machine.GPUs) && !declines(pod.Pod) {
+		if facts.GPUs(pod.facts) == int64(pod.group.machine.GPUs) && !declines(pod) {
 			if whole++; lack != "" {
 				lacking[lack] = append(lacking[lack], pod.String())
 			}
-		} else if lack != "" && podGPUs(pod.Pod) > 1 && c.hasGIB(pod.group) && !setsAny(pod.Pod, "NCCL_TUNER_CONFIG_PATH", "NCCL_TUNER_PLUGIN") {
+		} else if lack != "" && facts.GPUs(pod.facts) > 1 && c.hasGIB(pod.group) && !setsAny(pod.Pod, "NCCL_TUNER_CONFIG_PATH", "NCCL_TUNER_PLUGIN") {
 			untuned = append(untuned, pod.String())
 		}
 	}
 	for _, lack := range slices.Sorted(maps.Keys(lacking)) {
-		f.warn("%s on whole nodes with %s, so any traffic between nodes is plain TCP: %s; annotate the pod template with %s: auto, or with schedule if one node is all that it needs",
-			count(len(lacking[lack]), "pod"), lack, some(lacking[lack]), v1alpha1.InjectKey)
+		f.warn("%s on whole nodes with %s, so any traffic between nodes is plain TCP: %s", text.Count(len(lacking[lack]), "pod"), lack, some(lacking[lack])).
+			fix("annotate the pod template with %s: auto, or with schedule if one node is all that it needs", v1alpha1.InjectKey)
 	}
 	if len(untuned) > 0 {
-		f.warn("%s without RDMA on nodes that have gIB, whose tuner NCCL loads unasked and can fail on: %s; limit the installer to the node pools that need it",
-			count(len(untuned), "multi-GPU pod"), some(untuned))
+		f.warn("%s without RDMA on nodes that have gIB, whose tuner NCCL loads unasked and can fail on: %s", text.Count(len(untuned), "multi-GPU pod"), some(untuned)).
+			fix("limit the installer to the node pools that need it")
 	}
 	if whole == 0 {
 		return "no pod runs on a whole GPUDirect node"
 	}
-	return count(whole, "pod") + " on whole GPUDirect nodes, and none is unwired"
+	return text.Count(whole, "pod") + " on whole GPUDirect nodes, and none is unwired"
 }
 
 // declines reports whether a pod has said that it wants no stack.
-func declines(pod *corev1.Pod) bool {
-	return strings.Contains(pod.Annotations[v1alpha1.InjectedAnnotation], "stack=schedule") || slices.ContainsFunc([]string{pod.Annotations[v1alpha1.InjectKey], pod.Labels[v1alpha1.InjectKey], pod.Labels[v1alpha1.LegacyInjectLabel]}, func(mode string) bool {
-		return slices.Contains([]string{"off", "false", "schedule"}, strings.ToLower(strings.TrimSpace(mode)))
-	})
+func declines(pod gpuPod) bool {
+	mode, _, _ := facts.OwnMode(pod.facts)
+	return mode == facts.Off || mode == facts.Schedule || facts.Recorded(pod.Annotations, "stack") == string(facts.Schedule)
 }
 
 // lack returns the first essential that a pod is without, however it was wired, or "".
 func (c *checker) lack(pod gpuPod) string {
 	m := pod.group.machine
-	stack := c.Table.StackOf(m)
-	interfaces, _ := networkv1.ParseInterfaceAnnotation(pod.Annotations[networkv1.InterfaceAnnotationKey]) // One that does not parse gives no NICs.
+	interfaces, _ := facts.Interfaces(pod.facts) // An annotation that does not parse gives no NICs.
 	if !pod.Spec.HostNetwork && len(interfaces) <= m.NICs && (!pod.group.usesDRANET() || len(pod.Spec.ResourceClaims) == 0) {
 		return "no GPU NICs"
 	}
-	if stack.Daemon == nil {
-		return ""
-	}
-	containers := slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers)
-	i := slices.IndexFunc(containers, func(c corev1.Container) bool {
-		return c.Name == stack.Daemon.Name || strings.Contains(c.Image, path.Base(stack.Daemon.Image))
-	})
-	if i < 0 {
-		return "no " + stack.Daemon.Name
-	}
-	security := containers[i].SecurityContext
-	if _, hasDevices := pod.Annotations["devices.gke.io/container."+containers[i].Name]; !hasDevices && (security == nil || security.Privileged == nil || !*security.Privileged) {
+	needed, daemons := c.Table.StackOf(m).Daemon, facts.Daemons(pod.facts, c.Table)
+	switch {
+	case needed == nil:
+	case len(daemons) == 0:
+		return "no " + needed.Name
+	case !daemons[0].IsPrivileged() && !metav1.HasAnnotation(pod.ObjectMeta, facts.DevicesAnnotationPrefix+daemons[0].Name):
 		return "no devices.gke.io annotation in the daemon's exact name"
 	}
 	return ""
 }
 
 func (c *checker) hasGIB(g *nodeGroup) bool {
-	for i := range c.cluster.DaemonSets.Items {
-		ds := inject.DaemonSetOf(&c.cluster.DaemonSets.Items[i])
-		if _, installs := ds.PluginTag(c.Table, g.machine); installs && c.Table.StackOf(g.machine).RoCE && ds.RunsOn(inject.NodeOf(g.nodes[0])) {
-			return true
-		}
-	}
-	return false
+	return c.Table.StackOf(g.machine).RoCE && slices.ContainsFunc(c.Cluster.Shared.DaemonSets, func(ds facts.DaemonSet) bool {
+		_, installs := ds.PluginTag(c.Table, g.machine)
+		return installs && ds.RunsOn(labelsOf(g.nodes[0]))
+	})
 }
 
 func setsAny(pod *corev1.Pod, variables ...string) bool {
@@ -130,7 +118,7 @@ func setsAny(pod *corev1.Pod, variables ...string) bool {
 
 // releases finds pods from before a change of plugin.
 func (c *checker) releases(ctx context.Context, f *findings) string {
-	if f.blind(c.cluster.DaemonSets.Err) {
+	if f.addUnseen(c.Cluster.DaemonSets.Err) {
 		return ""
 	}
 	type change struct{ from, to string }
@@ -150,12 +138,13 @@ func (c *checker) releases(ctx context.Context, f *findings) string {
 		if first, ok := firstOfJob[job]; !ok && job[1] != "" {
 			firstOfJob[job] = pod
 		} else if ok && first.group.machine == pod.group.machine && first.Labels[v1alpha1.WiredForLabel] != release {
-			f.warn("the job of pod %s has pods wired for %s and for %s; restart the whole job, so that its ranks agree", first, first.Labels[v1alpha1.WiredForLabel], release)
+			f.warn("the job of pod %s has pods wired for %s and for %s", first, first.Labels[v1alpha1.WiredForLabel], release).
+				fix("restart the whole job, so that its ranks agree")
 		}
 	}
 	for _, change := range changes {
-		f.warn("%s wired for plugin %s, where new pods get %s: %s; restart them when you can, unless they pin that release on purpose",
-			count(len(stale[change]), "running pod"), change.from, change.to, some(stale[change]))
+		f.warn("%s wired for plugin %s, where new pods get %s: %s", text.Count(len(stale[change]), "running pod"), change.from, change.to, some(stale[change])).
+			fix("restart them when you can, unless they pin that release on purpose")
 	}
 	return "no running pod was wired for another plugin than new pods get"
 }

@@ -128,7 +128,7 @@ func (r *Report) writeFindings(w io.Writer) {
 	hasSeveralPlaces := len(r.Workloads) != 1 || slices.ContainsFunc(r.Workloads[0].Wirings, func(w *Wiring) bool { return len(w.Templates) > 0 })
 	for _, f := range r.Findings {
 		mark, earlier := "! ", ""
-		if f.isFatal() {
+		if f.Fatal {
 			mark = "✗ "
 		} else if f.FromEvent {
 			earlier = ", when a pod was created"

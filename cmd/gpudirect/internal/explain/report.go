@@ -8,7 +8,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -77,6 +76,8 @@ type Choice struct {
 // Finding is one with all its places.
 type Finding struct {
 	finding.Finding
+	// Fatal is set if it keeps pods from running, or from getting their wiring.
+	Fatal  bool     `json:"fatal"`
 	Places []string `json:"places,omitempty"`
 	// FromEvent is set for one that the webhook reported earlier. Its cause is then the event's whole text.
 	FromEvent bool `json:"fromEvent,omitempty"`
@@ -117,15 +118,13 @@ type Detail struct {
 
 // Failed reports whether pods are refused, or go without the wiring that they need.
 func (r *Report) Failed() bool {
-	return slices.ContainsFunc(r.Findings, (*Finding).isFatal) || slices.ContainsFunc(r.Workloads, func(w *Workload) bool {
+	return slices.ContainsFunc(r.Findings, func(f *Finding) bool { return f.Fatal }) || slices.ContainsFunc(r.Workloads, func(w *Workload) bool {
 		return slices.ContainsFunc(w.Waits, func(wait *Wait) bool { return wait.For == ForAdmission })
 	})
 }
 
 // IsPartial reports whether something could not be read.
 func (r *Report) IsPartial() bool { return len(r.Forbidden)+len(r.Unseen) > 0 }
-
-func (f *Finding) isFatal() bool { return !f.FromEvent && preview.IsFatal(f.Finding) }
 
 func (r *Report) addFinding(f finding.Finding, place string) *Finding {
 	known := r.byFinding[f]

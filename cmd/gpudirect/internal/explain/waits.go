@@ -150,18 +150,10 @@ func (e *explainer) waitsOf(pod *corev1.Pod, events []corev1.Event, isQueued boo
 	if event, found := newest(events, func(event corev1.Event) bool { return slices.Contains(autoscalerReasons, event.Reason) }); found {
 		w.Details = append(w.Details, Detail{"autoscaler", event.Message})
 	}
-	if ready := e.readiness(pool); ready != nil && ready.Reason != v1alpha1.ReadyCondition {
-		w.Details = append(w.Details, Detail{ready.Reason, ready.Message})
+	if p, found := e.pool(pool); found && !v1alpha1.IsRoutineState(p.State().Reason) {
+		w.Details = append(w.Details, Detail{p.State().Reason, p.State().Message})
 	}
 	return []Wait{w}
-}
-
-// readiness returns a GPUPool's Ready condition, which speaks for the first thing that is wrong with it, or nil.
-func (e *explainer) readiness(name string) *metav1.Condition {
-	if pool, found := e.pool(name); found {
-		return meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ReadyCondition)
-	}
-	return nil
 }
 
 func (e *explainer) pool(name string) (*v1alpha1.GPUPool, bool) {
@@ -170,23 +162,25 @@ func (e *explainer) pool(name string) (*v1alpha1.GPUPool, bool) {
 
 func (e *explainer) waitForPool(name string, events []corev1.Event) Wait {
 	const noProvisioner = "if this lasts, see with `gpudirect check` whether the provisioner runs. If it has been removed, run `gpudirect cleanup`"
-	_, exists := e.pool(name)
+	pool, exists := e.pool(name)
 	stuck := func(why string) Wait {
 		return Wait{For: ForGate, Name: v1alpha1.ProvisioningGate, Pods: 1, Details: []Detail{{"GPUPool " + name, why}}, Fix: noProvisioner}
 	}
 	w := Wait{For: ForPool, Name: name, Pods: 1}
-	switch ready := e.readiness(name); {
+	switch {
 	case e.Options.Cluster.Pools.Err != nil:
-		event, _ := newest(events, func(event corev1.Event) bool { return strings.Contains(event.ReportingController, "gpudirect") })
-		w.Details, w.Fix = []Detail{{event.Reason, event.Message}}, fmt.Sprintf("ask an admin for `kubectl describe gpupool %s`", name)
+		event, _ := newest(events, func(event corev1.Event) bool {
+			return event.Reason == "WaitingForPool" || event.Reason == "PoolNotAllowed"
+		})
+		w.Details, w.Fix = []Detail{{"provisioner", event.Message}}, fmt.Sprintf("ask an admin for `kubectl describe gpupool %s`", name)
 	case !exists:
 		return stuck("it does not exist")
-	case ready == nil:
+	case pool.State().Reason == "":
 		return stuck("it has no status")
-	case ready.Status == metav1.ConditionTrue:
+	case pool.IsReady():
 		return stuck("it is ready, and the gate has yet to be lifted")
 	default:
-		w.Details = []Detail{{ready.Reason, ready.Message}}
+		w.Details = []Detail{{pool.State().Reason, pool.State().Message}}
 	}
 	return w
 }

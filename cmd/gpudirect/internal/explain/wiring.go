@@ -24,7 +24,7 @@ var guesses = []finding.Code{
 // explainPods describes the pods that exist, and for a template that has none, those that it would give.
 func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoice) error {
 	for _, f := range e.source.Findings {
-		e.addFinding(f.Finding, "", f.Place.String())
+		e.addFinding(f.Finding, "", f.Place.String()).Fatal = preview.IsFatal(f.Finding)
 	}
 	groups, err := e.group(pods)
 	if err != nil {
@@ -49,15 +49,11 @@ func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoi
 			e.add(t, e.predicted(t, next))
 		}
 		for _, g := range own {
-			if err := e.explainGroup(g, next); err != nil {
-				return err
-			}
+			e.explainGroup(g, next)
 		}
 	}
 	for _, g := range list.Filter(groups, func(g *podGroup) bool { return g.template == nil }) {
-		if err := e.explainGroup(g, preview.Outcome{}); err != nil {
-			return err
-		}
+		e.explainGroup(g, preview.Outcome{})
 	}
 	return nil
 }
@@ -87,17 +83,18 @@ func (e *explainer) addFindingsOf(t *preview.Pod, next preview.Outcome) {
 	for _, f := range slices.Concat(next.Findings, t.Queuing.Findings) {
 		isMoot := e.isOver && (f.Severity == finding.Refusal || f.Code.Topic() == finding.TopicQueue)
 		if !isMoot && (t.Unseen == nil || !slices.Contains(guesses, f.Code)) {
-			e.addFinding(f, e.roleOf(t), t.Where())
+			found := e.addFinding(f, e.roleOf(t), t.Where())
+			found.Fatal = found.Fatal || next.IsFatal(f)
 		}
 	}
 }
 
 // addFinding places it by its line if it comes from a file, and else by its template's role.
-func (e *explainer) addFinding(f finding.Finding, role, inFile string) {
+func (e *explainer) addFinding(f finding.Finding, role, inFile string) *Finding {
 	if e.Place == "" {
 		inFile = strings.TrimSuffix(e.title+", "+role, ", ")
 	}
-	e.report.addFinding(f, inFile)
+	return e.report.addFinding(f, inFile)
 }
 
 func (e *explainer) roleOf(t *preview.Pod) string {
@@ -152,16 +149,15 @@ func whyLeftAlone(gpus int64, silent bool) string {
 	return "the mode is off"
 }
 
-func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) error {
+func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) {
 	t, w := g.template, Wiring{State: Wired, Exist: true, Pods: g.count}
 	if facts.Recorded(facts.Meta(g.pod).Annotations, "stack") != "" {
-		var err error
-		w.Choices, err = e.recordedChoices(g, next)
+		w.Choices = e.recordedChoices(g, next)
 		if next.Refused && !e.isOver && t.Unseen == nil {
 			w.Note = "a new one would be refused"
 		}
 		e.add(t, w)
-		return err
+		return
 	}
 	mode, _, _ := facts.OwnMode(g.pod)
 	w.State, w.Note = LeftAlone, whyLeftAlone(facts.GPUs(g.pod), g.pod.DefersToNamespace())
@@ -171,26 +167,24 @@ func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) error {
 	if mode == facts.Env || (facts.GPUs(g.pod) > 0 && !slices.Contains([]facts.Mode{"", facts.Off, facts.Audit}, mode)) {
 		w.Note = "the webhook did not see the opt-in"
 		e.addFinding(*finding.AdmittedUnwired.Cause("pods that opt in have no wiring, so they were created before the opt-in or the webhook did not get them").
-			Fix("run `gpudirect check` in their namespace, and then create them again"), e.roleOf(t), "")
+			Fix("run `gpudirect check` in their namespace, and then create them again"), e.roleOf(t), "").Fatal = true
 	}
 	e.add(t, w)
 	if next.IsHandled() {
 		e.add(t, e.predicted(t, next))
 	}
-	return nil
 }
 
 // recordedChoices takes the values from the pods. A record holds no reasons, so a value has that for which it would be
 // chosen today, if it would be.
-func (e *explainer) recordedChoices(g *podGroup, next preview.Outcome) (choices []Choice, _ error) {
+func (e *explainer) recordedChoices(g *podGroup, next preview.Outcome) (choices []Choice) {
 	was := valuesOn(g.pod, e.Options.Table)
 	var fresh preview.Outcome
 	t := g.template
 	if t != nil {
 		fresh = t.Outcome
 	}
-	forNewJob, errJob := e.valuesOf(fresh)
-	forNewPod, errPod := e.valuesOf(next)
+	forNewJob, forNewPod := e.valuesOf(fresh), e.valuesOf(next)
 	// A pod that stands for itself would give our own additions as its reasons.
 	isOwnTemplate := t != nil && t.IsLiveAndWired()
 	canCompare := t != nil && t.Unseen == nil && !isOwnTemplate
@@ -226,14 +220,13 @@ func (e *explainer) recordedChoices(g *podGroup, next preview.Outcome) (choices 
 			return Choice{Choice: c}
 		})
 	}
-	return choices, cmp.Or(errJob, errPod)
+	return choices
 }
 
 // valuesOf returns nil for a pod that is refused.
-func (e *explainer) valuesOf(o preview.Outcome) (map[string]string, error) {
+func (e *explainer) valuesOf(o preview.Outcome) map[string]string {
 	if o.Wired == nil || o.Refused {
-		return nil, nil
+		return nil
 	}
-	pod, err := facts.PodOf(o.Wired)
-	return valuesOn(pod, e.Options.Table), err
+	return valuesOn(o.WiredFacts, e.Options.Table)
 }

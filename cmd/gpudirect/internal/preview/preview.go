@@ -69,7 +69,9 @@ type Outcome struct {
 	inject.Result
 	Choices []inject.Choice
 	Refused bool
-	Wired   *corev1.Pod
+	// Wired is the pod with its patch, and WiredFacts is what wiring reads of that.
+	Wired      *corev1.Pod
+	WiredFacts *facts.Pod
 }
 
 // Workloads returns one for each object of the input. It fails only on a file that cannot be read.
@@ -123,6 +125,11 @@ func (w *Workload) findSilentPods() {
 // IsHandled reports whether the webhook would wire, refuse or audit the pod.
 func (o Outcome) IsHandled() bool { return o.Stack != "" || o.Refused || o.Audit != nil }
 
+// IsFatal is the function of that name, but the wiring that an audit only tries stops nothing.
+func (o Outcome) IsFatal(f finding.Finding) bool {
+	return IsFatal(f) && (o.Audit == nil || !slices.Contains(o.Findings, f))
+}
+
 // IsFatal reports whether a finding keeps a workload from running, or from getting the wiring that it needs.
 func IsFatal(f finding.Finding) bool {
 	return f.Severity == finding.Refusal || slices.Contains([]finding.Code{
@@ -172,5 +179,5 @@ func (p *Pod) Under(cluster inject.Cluster) (o Outcome, _ error) {
 	if err != nil {
 		return o, err
 	}
-	return o, json.Unmarshal(wired, &o.Wired)
+	return o, errors.Join(json.Unmarshal(wired, &o.Wired), json.Unmarshal(wired, &o.WiredFacts))
 }

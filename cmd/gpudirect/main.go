@@ -38,7 +38,7 @@ func newRootCommand() *cobra.Command {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, cmd.CommandPath())
 	})
-	root.AddCommand(newBandwidthCommand(), newCheckCommand(), newCleanupCommand(), newExplainCommand(), newInjectCommand(), newMachinesCommand(), newPlanCommand(), newServeCommand(), newTopCommand(), &cobra.Command{
+	root.AddCommand(newBandwidthCommand(), newCheckCommand(), newCleanupCommand(), newExplainCommand(), newInjectCommand(), newMachinesCommand(), newPlanCommand(), newServeCommand(), newTopCommand(), newUninjectCommand(), &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,

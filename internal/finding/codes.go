@@ -126,6 +126,12 @@ var (
 	NoFlavor        = warning("NoFlavor", "")
 )
 
+// Warnings of `gpudirect uninject`.
+var (
+	WiringKept     = warning("WiringKept", "")
+	StillHandWired = warning("StillHandWired", "")
+)
+
 // Failures that the log of a job or of a bandwidth test shows.
 var (
 	LibraryNotLoaded  = failure("LibraryNotLoaded")

@@ -33,7 +33,7 @@ func (t Template) Annotate(key, value string) error {
 }
 
 func setMetadata(section, key, value string) inject.Operation {
-	return inject.Operation{Op: "add", Path: "/metadata/" + section + "/" + pointerEscaper.Replace(key), Value: value}
+	return inject.Operation{Op: "add", Path: Pointer("/metadata/"+section, key), Value: value}
 }
 
 // apply copies each node on its way down, since pods share the nodes that were added to them.

@@ -31,15 +31,10 @@ func (e encoder) pieces(source, tree *yaml.Node) (pieces []piece, _ error) {
 	// Write the node with holes for its collections, then each of those in its hole.
 	source, tree = clone(source), clone(tree)
 	source.Style, tree.Style = source.Style&^yaml.FlowStyle, tree.Style&^yaml.FlowStyle
-	type position struct{ line, column int }
-	written := map[position]int{}
-	for i, child := range source.Content {
-		written[position{child.Line, child.Column}] = i
-	}
+	written := positions(source)
 	var cuts [][2]cut
 	for i, child := range tree.Content {
-		// An edit keeps a node's position, and a new node has none.
-		if j, ok := written[position{child.Line, child.Column}]; ok && len(child.Content) > 0 && source.Content[j].Kind != yaml.ScalarNode {
+		if j, ok := written[positionOf(child)]; ok && len(child.Content) > 0 && source.Content[j].Kind != yaml.ScalarNode {
 			large := isLarge(child)
 			cuts = append(cuts, [2]cut{cutOut(source, j, large), cutOut(tree, i, large)})
 		}
@@ -62,10 +57,11 @@ func (e encoder) pieces(source, tree *yaml.Node) (pieces []piece, _ error) {
 	return append(pieces, rest), nil
 }
 
-func isLarge(node *yaml.Node) bool {
-	size := 0
+func isLarge(node *yaml.Node) bool { return sizeOf(node) > pieceSize }
+
+func sizeOf(node *yaml.Node) (size int) {
 	walk(node, func(*yaml.Node) { size++ })
-	return size > pieceSize
+	return size
 }
 
 // cut is a node that was taken out of its parent, and the text that stands for it there.

@@ -123,6 +123,12 @@ func (w wiring) isRefused() bool {
 	return slices.ContainsFunc(w.Findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal })
 }
 
+// Wire returns what a template would get, and edits nothing. A refusal is the first of its findings.
+func (s *Surroundings) Wire(ctx context.Context, t Template) (inject.Result, error) {
+	w, err := s.wire(ctx, t)
+	return w.Result, err
+}
+
 // wire edits nothing. It reads a template only if that or its namespace speaks to us.
 func (s *Surroundings) wire(ctx context.Context, t Template) (wiring, error) {
 	facts, err := s.Of(t.Object)

@@ -55,17 +55,25 @@ func optInKey(metadata *yaml.Node) *yaml.Node {
 // QuoteOurValues mends a bare true or off, which kubectl would take for a boolean and reject.
 func (t Template) QuoteOurValues() (changed bool) {
 	for _, section := range sections {
-		entries := field(t.node, "metadata", section)
-		for key, value := range pairs(entries) {
+		for key, value := range pairs(field(t.node, "metadata", section)) {
 			if isOurs(key) && isBareNonString(value) {
 				quoted := clone(value)
 				quoted.Tag, quoted.Style = yaml.NodeTagString, yaml.DoubleQuotedStyle
+				// A draft shares its nodes with the template.
+				entries := ownField(ownField(t.node, "metadata"), section)
 				entries.Content[slices.Index(entries.Content, value)] = quoted
 				t.Object.document.edited, changed = true, true
 			}
 		}
 	}
 	return changed
+}
+
+// ownField replaces the value of a key that is there with a copy, and returns that.
+func ownField(mapping *yaml.Node, key string) *yaml.Node {
+	i, _ := indexOf(mapping, key)
+	mapping.Content[i] = clone(mapping.Content[i])
+	return mapping.Content[i]
 }
 
 func isBareNonString(node *yaml.Node) bool {

@@ -70,9 +70,9 @@ func wiredAsJSON(t *testing.T, table *machineconfig.Table, input string) string 
 }
 
 func cutIntoPiecesOf(t *testing.T, size int) {
-	usual := pieceSize
-	pieceSize = size
-	t.Cleanup(func() { pieceSize = usual })
+	usual, usualSpliced := pieceSize, maxSpliced
+	pieceSize, maxSpliced = size, size
+	t.Cleanup(func() { pieceSize, maxSpliced = usual, usualSpliced })
 }
 
 func TestTheWiringAsideInputAndOutputDecodeAlike(t *testing.T) {
@@ -81,7 +81,12 @@ func TestTheWiringAsideInputAndOutputDecodeAlike(t *testing.T) {
 		cutIntoPiecesOf(t, []int{2000, 2000, 100, 4}[seed%4])
 		input := (&author{Rand: rand.New(rand.NewPCG(seed, 0))}).document()
 		want := wiredAsJSON(t, table, input)
-		rendered, err := injectText(t, table, input)
+		documents, err := Read([]string{"-"}, strings.NewReader(input))
+		require.NoError(t, err, "seed %d:\n%s", seed, input)
+		if seed%4 == 1 {
+			KeepAnchors(documents)
+		}
+		rendered, err := Inject(t.Context(), documents, &Surroundings{Table: table}, func(string) {})
 		require.NoError(t, err, "seed %d:\n%s", seed, input)
 		got, err := kubeyaml.YAMLToJSON([]byte(rendered.YAML()))
 		require.NoError(t, err, "seed %d:\n%s", seed, rendered.YAML())
@@ -163,6 +168,38 @@ func TestTheDiffAppliesToAFileWithBlankLinesAndItsOwnSpacing(t *testing.T) {
 	again, err := injectText(t, builtInTable(t), result)
 	require.NoError(t, err)
 	assert.Empty(t, again.Diff("wired"))
+}
+
+func TestLinesThatNeedNoChangeStayAsTheyWereWritten(t *testing.T) {
+	const input = `# A job.
+kind: Pod
+
+metadata:
+    annotations:
+        gpudirect.dev/inject:   tcpxo   # Fast.
+        note: a text that
+            goes on
+
+spec:
+    containers:
+        -   name: main
+            args: [a,
+                   b]
+            # Ours.
+            env:
+            - name: A
+              value: >
+                folded
+                text
+
+            resources: {limits: {nvidia.com/gpu: 8}}
+#   hostNetwork: true
+`
+	rendered, err := injectText(t, builtInTable(t), input)
+	require.NoError(t, err)
+	assert.NotRegexp(t, `\n-`, rendered.Diff("wired"))
+	assert.Equal(t, rendered.YAML(), patched(t, input, rendered))
+	assert.Contains(t, rendered.YAML(), "\n        gpudirect.dev/injected: ")
 }
 
 func patched(t *testing.T, input string, rendered Rendered) string {

@@ -28,8 +28,11 @@ type Document struct {
 	// source is the document as it was written. tree is as kubectl reads it, and takes the edits.
 	source, tree *yaml.Node
 	// edited is set once the text no longer stands for the tree.
-	edited  bool
-	objects []Object
+	edited bool
+	// dropped leaves it out of the output.
+	dropped      bool
+	keepsAnchors bool
+	objects      []Object
 	// optIn is the value that OptIn gave, for pods that have no template here.
 	optIn string
 	// nodes is shared by all the documents of the input.

@@ -27,6 +27,8 @@ type Template struct {
 	parents []*yaml.Node
 	// count is set if an operator assembles the pods, and the node is our own making.
 	count *int64
+	// launcher is set on that of an MPIJob.
+	launcher bool
 }
 
 // Templates finds the object's pods by their shape, so that it takes any kind of workload.
@@ -38,7 +40,8 @@ func (o Object) templatesIn(node *yaml.Node, parents []*yaml.Node) (templates []
 		if node == o.node && !o.Is("", "Pod") {
 			return nil
 		}
-		return []Template{{Object: o, node: node, parents: parents}}
+		launcher := o.Is("kubeflow.org", "MPIJob") && field(o.node, "spec", "mpiReplicaSpecs", "Launcher", "template") == node
+		return []Template{{Object: o, node: node, parents: parents, launcher: launcher}}
 	}
 	parents = append(slices.Clip(parents), node)
 	for _, child := range node.Content {
@@ -94,7 +97,7 @@ func (t Template) Count() int64 {
 // DecodeTemplate is Decode for a template. An MPIJob's launcher has the label that its operator will add.
 func DecodeTemplate[T any](t Template) (*T, error) {
 	value, err := decodeIn[T](t.Object, t.node)
-	if err != nil || !t.Object.Is("kubeflow.org", "MPIJob") || field(t.Object.node, "spec", "mpiReplicaSpecs", "Launcher", "template") != t.node {
+	if err != nil || !t.launcher {
 		return value, err
 	}
 	labelled := clone(t.node)

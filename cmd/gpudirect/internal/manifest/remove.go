@@ -1,0 +1,77 @@
+package manifest
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+)
+
+// Pointer returns the JSON pointer to a key or an index below another pointer.
+func Pointer[T ~string](parent string, step T) string {
+	return parent + "/" + pointerEscaper.Replace(string(step))
+}
+
+// Draft returns a copy of the template on which edits can be tried. They reach no output.
+func (t Template) Draft() Template {
+	t.node, t.Object.document = clone(t.node), new(*t.Object.document)
+	return t
+}
+
+// Remove takes out what the JSON pointers lead to, and each list or mapping that this leaves empty. All of them
+// are read against the template as it is before the call.
+func (t Template) Remove(pointers ...string) {
+	ends := map[string]bool{}
+	for _, pointer := range pointers {
+		for ends[pointer] = true; pointer != ""; {
+			pointer = pointer[:strings.LastIndexByte(pointer, '/')]
+			if _, known := ends[pointer]; !known {
+				ends[pointer] = false
+			}
+		}
+	}
+	if len(ends) > 0 {
+		t.node.Content, t.Object.document.edited = contentWithout(t.node, "", ends), true
+	}
+}
+
+// contentWithout copies the nodes that it changes. Ends has each pointer as true, and the way to it as false.
+func contentWithout(node *yaml.Node, at string, ends map[string]bool) (kept []*yaml.Node) {
+	width := entryWidth(node)
+	for i := 0; i < len(node.Content); i += width {
+		step, value := strconv.Itoa(i), node.Content[i+width-1]
+		if node.Kind == yaml.MappingNode {
+			step = node.Content[i].Value
+		}
+		pointer := Pointer(at, step)
+		if isEnd, leadsOn := ends[pointer]; isEnd {
+			continue
+		} else if leadsOn && len(value.Content) > 0 {
+			value = clone(value)
+			if value.Content = contentWithout(value, pointer, ends); value.Content == nil {
+				continue
+			}
+		}
+		kept = append(append(kept, node.Content[i:i+width-1]...), value)
+	}
+	return kept
+}
+
+// Drop leaves the object out of the output. An item of a List stays.
+func (o Object) Drop() {
+	if o.node == o.document.root() {
+		o.document.dropped = true
+	}
+}
+
+// Values returns the texts that the object has under a key, at any depth.
+func (o Object) Values(key string) (values []string) {
+	o.walkWhatWasWritten(func(node *yaml.Node) {
+		if value := scalar(node, key); value != "" {
+			values = append(values, value)
+		}
+	})
+	slices.Sort(values)
+	return slices.Compact(values)
+}

@@ -1,0 +1,174 @@
+package uninject
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/webhook/inject"
+)
+
+// maxTrials bounds how often one template is wired. A real one takes a few dozen. After that, what is left stays.
+const maxTrials = 200
+
+// unwiring is the work on one template.
+type unwiring struct {
+	*manifest.Surroundings
+	template manifest.Template
+	written  *corev1.PodTemplateSpec
+	// daemon is the name of its own, if it has one.
+	daemon string
+	// namedContainers are those that its object refers to, as a podFailurePolicy does.
+	namedContainers []string
+
+	// goal is the outcome with nothing removed, and edits are those found so far that keep its effects.
+	goal   outcome
+	edits  edits
+	trials int
+	// kept describes the parts that stay although the webhook has its own.
+	kept map[key]string
+}
+
+// outcome is a template's wiring. It has no effects if the template is refused.
+type outcome struct {
+	inject.Result
+	effects effects
+}
+
+func (o outcome) refusal() *finding.Finding {
+	if f, refused := list.Find(o.Findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal }); refused {
+		return &f
+	}
+	return nil
+}
+
+func (o outcome) warnsOf(code finding.Code) bool {
+	return slices.ContainsFunc(o.Findings, func(f finding.Finding) bool { return f.Code == code })
+}
+
+// try wires a draft with the edits.
+func (u *unwiring) try(ctx context.Context, e edits) (o outcome, err error) {
+	if u.trials++; u.trials > maxTrials {
+		return o, nil
+	}
+	draft := u.template.Draft()
+	e.removed = append(u.volumesFreedBy(e.removed), e.removed...)
+	if err := e.applyTo(draft); err != nil {
+		return o, err
+	}
+	if o.Result, err = u.Wire(ctx, draft); err != nil || o.refusal() != nil {
+		return o, err
+	}
+	if err := draft.Apply(o.Patch...); err != nil {
+		return o, err
+	}
+	wired, err := manifest.DecodeTemplate[corev1.PodTemplateSpec](draft)
+	if err == nil {
+		o.effects = effectsOf(wired, o.Networks, u.Table)
+	}
+	return o, err
+}
+
+// effectsWith returns nil for edits that cannot be wired, whatever the cause: the template itself could be.
+func (u *unwiring) effectsWith(ctx context.Context, e edits) effects {
+	o, _ := u.try(ctx, e)
+	return o.effects
+}
+
+// accept takes the edits if they reach the goal.
+func (u *unwiring) accept(ctx context.Context, e edits) bool {
+	got := u.effectsWith(ctx, e)
+	same := got != nil && len(u.goal.effects.differences(got)) == 0
+	if same {
+		u.edits = e
+	}
+	return same
+}
+
+// strip finds the edits. One removal can allow another, so it goes on until there is none.
+func (u *unwiring) strip(ctx context.Context) {
+	parts := u.parts()
+	for before := -1; before < len(u.edits.removed); {
+		before, u.kept = len(u.edits.removed), map[key]string{}
+		// A volume that the daemon shares goes with it only once the workload has let go.
+		u.remove(ctx, parts.mounts)
+		u.withSettings(ctx, func() {
+			u.remove(ctx, parts.daemon)
+			u.remove(ctx, parts.annotations)
+			u.shortenInterfaces(ctx)
+		})
+		u.remove(ctx, parts.others)
+		// These come last, since a selector tells the machine as well as an annotation would.
+		u.remove(ctx, parts.placement)
+	}
+	if _, wiredByUs := u.written.Annotations[v1alpha1.InjectedAnnotation]; wiredByUs {
+		u.shortenLibraryPaths(ctx)
+	} else if o, _ := u.try(ctx, u.edits); o.warnsOf(finding.LibraryPathHidden) && !u.goal.warnsOf(finding.LibraryPathHidden) {
+		// The template's own value hid the image's too, so its jobs need no warning of that.
+		u.accept(ctx, u.edits.annotated(v1alpha1.ExtraLibraryPathAnnotation, ""))
+	}
+	u.edits.removed = append(u.volumesFreedBy(u.edits.removed), u.edits.removed...)
+}
+
+// remove takes out those of the parts that come back the same.
+func (u *unwiring) remove(ctx context.Context, parts []part) {
+	gone := setOf(u.edits.removed)
+	if parts = list.Filter(parts, func(p part) bool { return !gone[p.pointers[0]] }); len(parts) == 0 {
+		return
+	}
+	// With all of them out, wiring shows which it has anything to do with.
+	if ours := u.effectsWith(ctx, u.edits.without(parts...)); ours != nil {
+		parts = list.Filter(parts, func(p part) bool {
+			_, comesBack := ours[p.key]
+			difference := u.goal.effects.describeDifference(ours, p.key)
+			if comesBack && difference != "" {
+				u.kept[p.key] = difference
+			}
+			return comesBack && difference == ""
+		})
+	}
+	u.removeByHalves(ctx, parts)
+}
+
+// removeByHalves needs one trial if all can go, and a few more for each that cannot.
+func (u *unwiring) removeByHalves(ctx context.Context, parts []part) {
+	if len(parts) == 0 || u.trials > maxTrials || u.accept(ctx, u.edits.without(parts...)) || len(parts) == 1 {
+		return
+	}
+	u.removeByHalves(ctx, parts[:len(parts)/2])
+	u.removeByHalves(ctx, parts[len(parts)/2:])
+}
+
+// describeKept names no container, so that templates of one shape share the message.
+func (u *unwiring) describeKept() *finding.Finding {
+	byKind := map[kind][]string{}
+	for k, description := range u.kept {
+		byKind[k.kind] = append(byKind[k.kind], description)
+	}
+	groups := list.Map(list.SortedKeys(byKind), func(k kind) string {
+		names := slices.Compact(slices.Sorted(slices.Values(byKind[k])))
+		if len(names) > 1 {
+			k += "s"
+		}
+		return string(k) + " " + text.List(names, 8)
+	})
+	if len(groups) == 0 {
+		return nil
+	}
+	return finding.WiringKept.Cause("kept what differs from gpudirect's: %s", strings.Join(groups, "; ")).Fix("remove any that you do not need, and the webhook adds its own")
+}
+
+func setOf(items []string) map[string]bool {
+	set := make(map[string]bool, len(items))
+	for _, item := range items {
+		set[item] = true
+	}
+	return set
+}

@@ -1,0 +1,167 @@
+// Package uninject takes out of hand-wired pod templates what the webhook would put back.
+//
+// It has no list of what wiring is. It wires a template as it stands, and notes the effects: what each container
+// then sees. A part of the template goes only if the template without it is wired to the same effects.
+package uninject
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// Report is what Run did.
+type Report struct {
+	// Changed counts templates.
+	Changed  int
+	Findings manifest.Findings
+}
+
+// Run edits the documents. The machine type may be empty, and is for templates that leave theirs open.
+func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Surroundings, machineType string) (Report, error) {
+	report := Report{Findings: manifest.ReadingFindings(documents)}
+	if machineType != "" {
+		if _, err := s.Table.Machine(machineType); err != nil {
+			return report, fmt.Errorf("--machine-type: %w", err)
+		}
+	}
+	if err := s.Declare(documents); err != nil {
+		return report, err
+	}
+	objects := manifest.Objects(documents)
+	claimed := claimedTemplates(objects)
+	var errs []error
+	for _, o := range objects {
+		templates := o.Templates()
+		if len(templates) == 0 {
+			continue
+		}
+		named := o.Values("containerName")
+		for _, t := range templates {
+			u := &unwiring{Surroundings: s, template: t, namedContainers: named}
+			changed, warning, err := u.run(ctx, machineType)
+			if errs = append(errs, err); changed {
+				report.Changed++
+			}
+			if warning != nil {
+				report.Findings.Add(t.Place(), *warning)
+			}
+		}
+	}
+	// A claim went only if the webhook makes the same, and it then makes the claim's template too.
+	stillClaimed := claimedTemplates(objects)
+	for _, o := range objects {
+		if o.Is("resource.k8s.io", "ResourceClaimTemplate") && claimed[o.Name()] && !stillClaimed[o.Name()] && strings.HasPrefix(o.Name(), "gpudirect-") {
+			o.Drop()
+		}
+	}
+	return report, errors.Join(errs...)
+}
+
+func claimedTemplates(objects []manifest.Object) map[string]bool {
+	names := map[string]bool{}
+	for _, o := range objects {
+		for _, name := range o.Values("resourceClaimTemplateName") {
+			names[name] = true
+		}
+	}
+	return names
+}
+
+// run edits the template, if it is wired.
+func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _ *finding.Finding, _ error) {
+	draft := u.template.Draft()
+	draft.QuoteOurValues()
+	pod, err := draft.Pod()
+	if err != nil {
+		return false, nil, err
+	}
+	mode, _, _ := facts.OwnMode(pod)
+	if mode == facts.Off || u.template.IsLiveAndWired() || !isWired(pod, u.Table) {
+		return false, nil, nil
+	}
+	if u.written, err = manifest.DecodeTemplate[corev1.PodTemplateSpec](draft); err != nil {
+		return false, nil, err
+	}
+	if daemons := facts.Daemons(pod, u.Table); len(daemons) > 0 {
+		u.daemon = daemons[0].Name
+	}
+	if obstacle, err := u.optIn(ctx, mode, machineType); obstacle != nil || err != nil {
+		return false, obstacle, err
+	}
+	u.strip(ctx)
+	if changed = !u.edits.isEmpty(); changed {
+		err = u.edits.applyTo(u.template)
+	}
+	return changed, u.describeKept(), err
+}
+
+// optIn finds the effects of the template as it stands, or else what keeps the webhook from wiring it.
+func (u *unwiring) optIn(ctx context.Context, mode facts.Mode, machineType string) (obstacle *finding.Finding, err error) {
+	if mode == "" {
+		u.edits = u.edits.annotated(v1alpha1.InjectKey, string(facts.Auto))
+	}
+	if u.goal, err = u.try(ctx, u.edits); err != nil {
+		return nil, err
+	}
+	if r := u.goal.refusal(); r != nil && r.Code == finding.AmbiguousMachine {
+		if machineType == "" {
+			return finding.StillHandWired.Cause("it is left as it is, since %s", r.Cause).Fix("name one with --machine-type"), nil
+		}
+		u.edits = u.edits.annotated(v1alpha1.MachineTypeAnnotation, machineType)
+		if u.goal, err = u.try(ctx, u.edits); err != nil {
+			return nil, err
+		}
+	}
+	switch r := u.goal.refusal(); {
+	case r != nil:
+		return finding.StillHandWired.Cause("it is left as it is, since the webhook would refuse it (%s): %s", r.Code, r.Cause).Fix("%s", r.Fix), nil
+	case mode != "":
+	case !facts.Mode(u.goal.Stack).IsStack():
+		return finding.StillHandWired.Cause("it is left as it is, since gpudirect wires only pods with all the GPUs of a GPUDirect machine").
+			Fix("keep its own wiring, or request a whole node"), nil
+	default:
+		// With the wiring gone, this says what the pod is for. Unlike auto, it cannot fall back to scheduling only.
+		u.accept(ctx, u.edits.annotated(v1alpha1.InjectKey, u.goal.Stack))
+	}
+	return nil, nil
+}
+
+// isWired looks for what only a pod that is meant for GPUDirect has. Any GPU pod may have a toleration or the driver.
+func isWired(pod *facts.Pod, table *machineconfig.Table) bool {
+	if _, recorded := facts.Meta(pod).Annotations[v1alpha1.InjectedAnnotation]; recorded {
+		return true
+	}
+	interfaces, _ := facts.Interfaces(pod)
+	claimsNICs := func(c corev1.PodResourceClaim) bool { return strings.Contains(c.Name+facts.TemplateName(c), "rdma") }
+	signs := len(interfaces) > 2 || len(facts.Daemons(pod, table)) > 0 || slices.ContainsFunc(pod.Spec.ResourceClaims, claimsNICs)
+	for _, stack := range table.Stacks {
+		signs = signs || hasPluginOf(stack, pod)
+	}
+	return signs && facts.GPUs(pod) > 0
+}
+
+// hasPluginOf reports whether the pod has the image of a stack's plugin, or a directory of the node that only the stack uses.
+func hasPluginOf(stack *machineconfig.Stack, pod *facts.Pod) bool {
+	for _, c := range facts.Containers(pod) {
+		repository, _ := facts.SplitImage(c.Image)
+		if slices.ContainsFunc(stack.Installer.Images, func(end string) bool { return strings.HasSuffix(repository, end) }) {
+			return true
+		}
+	}
+	own := list.Filter(stack.Mounts, func(m machineconfig.Mount) bool { return !facts.IsWithin(m.MountPath, "/usr/local/nvidia") })
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v facts.Volume) bool {
+		return v.HostPath != nil && slices.ContainsFunc(own, func(m machineconfig.Mount) bool { return facts.IsWithin(v.HostPath.Path, m.HostPath) })
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -50,7 +51,12 @@ func (e edits) without(parts ...part) edits {
 
 func (e edits) applyTo(t manifest.Template) error {
 	t.QuoteOurValues()
-	err := t.Apply(list.Map(list.SortedKeys(e.values), func(pointer string) inject.Operation {
+	pointers := list.SortedKeys(e.values)
+	// The opt-in reads best ahead of the settings.
+	if i := slices.Index(pointers, manifest.Pointer(annotations, v1alpha1.InjectKey)); i > 0 {
+		pointers = slices.Concat(pointers[i:i+1], pointers[:i], pointers[i+1:])
+	}
+	err := t.Apply(list.Map(pointers, func(pointer string) inject.Operation {
 		return inject.Operation{Op: "add", Path: pointer, Value: e.values[pointer]}
 	})...)
 	t.Remove(e.removed...)

@@ -31,15 +31,16 @@ func (u *unwiring) shortenInterfaces(ctx context.Context) {
 // shortenLibraryPaths takes out the directories that wiring has merged into a container's own path.
 func (u *unwiring) shortenLibraryPaths(ctx context.Context) {
 	for _, c := range containersOf(u.written) {
-		for i, variable := range c.Env {
+		for i, v := range c.Env {
 			pointer := item(c.pointer+"/env", i)
-			if variable.Name != facts.LibraryPathVariable || c.Name == u.daemon || slices.Contains(u.edits.removed, pointer) {
+			if v.Name != facts.LibraryPathVariable || c.Name == u.daemon || slices.Contains(u.edits.removed, pointer) {
 				continue
 			}
-			dirs := strings.Split(variable.Value, ":")
+			dirs := strings.Split(v.Value, ":")
 			for at := len(dirs) - 1; at >= 0 && len(dirs) > 1 && u.trials <= maxTrials; at-- {
 				if fewer := slices.Concat(dirs[:at], dirs[at+1:]); u.accept(ctx, u.edits.set(pointer+"/value", strings.Join(fewer, ":"))) {
 					dirs = fewer
+					delete(u.kept, key{c.Name, variable, v.Name})
 				}
 			}
 		}

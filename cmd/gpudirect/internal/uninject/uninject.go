@@ -87,9 +87,12 @@ func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _
 	if err != nil {
 		return false, nil, err
 	}
-	mode, _, _ := facts.OwnMode(pod)
+	mode, _, misspelt := facts.OwnMode(pod)
 	if mode == facts.Off || u.template.IsLiveAndWired() || !isWired(pod, u.Table) {
 		return false, nil, nil
+	}
+	if misspelt != nil {
+		return false, wouldBeRefused(misspelt), nil
 	}
 	if u.written, err = manifest.DecodeTemplate[corev1.PodTemplateSpec](draft); err != nil {
 		return false, nil, err
@@ -126,7 +129,7 @@ func (u *unwiring) optIn(ctx context.Context, mode facts.Mode, machineType strin
 	}
 	switch r := u.goal.refusal(); {
 	case r != nil:
-		return finding.StillHandWired.Cause("it is left as it is, since the webhook would refuse it (%s): %s", r.Code, r.Cause).Fix("%s", r.Fix), nil
+		return wouldBeRefused(r), nil
 	case mode != "":
 	case !facts.Mode(u.goal.Stack).IsStack():
 		return finding.StillHandWired.Cause("it is left as it is, since gpudirect wires only pods with all the GPUs of a GPUDirect machine").
@@ -136,6 +139,10 @@ func (u *unwiring) optIn(ctx context.Context, mode facts.Mode, machineType strin
 		u.accept(ctx, u.edits.annotated(v1alpha1.InjectKey, u.goal.Stack))
 	}
 	return nil, nil
+}
+
+func wouldBeRefused(r *finding.Finding) *finding.Finding {
+	return finding.StillHandWired.Cause("it is left as it is, since the webhook would refuse it (%s): %s", r.Code, r.Cause).Fix("%s", r.Fix)
 }
 
 // isWired looks for what only a pod that is meant for GPUDirect has. Any GPU pod may have a toleration or the driver.

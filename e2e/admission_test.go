@@ -162,6 +162,20 @@ func TestWithRequireLabelAnAnnotationCountsOnlyInANamespaceThatOptsIn(t *testing
 	}
 	awaitFinding(t, s, example(t, "job.yaml"), "dry-run failed: opt in by label", "-f", "-", "-n", plain)
 
+	// An audit is no opt-in, so an annotation is only reported there. A label is the pod's own word.
+	audited := newNamespace(t, s, "audit")
+	await(t, "the audit of an annotated pod", func(ctx context.Context) error {
+		pod := newPod(audited, 8, v1alpha1.InjectKey, "tcpxo")
+		require.NoError(t, s.Client.Create(ctx, pod, client.DryRunAll))
+		require.NotContains(t, pod.Annotations, v1alpha1.InjectedAnnotation)
+		if metric(t, s.Server, admissions+`{outcome="would_wire"`) == 0 {
+			return os.ErrNotExist
+		}
+		return nil
+	})
+	wiredPod(t, s, labelled(newPod(audited, 8), v1alpha1.InjectKey, "tcpxo"))
+	assert.NoError(t, s.Client.Create(t.Context(), damagedCopy(audited), client.DryRunAll))
+
 	delete(wired.Labels, v1alpha1.InjectKey)
 	wired.Spec.InitContainers = nil
 	assert.ErrorContains(t, s.Client.Create(t.Context(), wired, client.DryRunAll), "lacks the sidecar")

@@ -97,6 +97,7 @@ func TestWiringFollowsTheCluster(t *testing.T) {
 		setPlugin(t, s.Sandbox, "v1.0.8-1")
 		awaitWiring(t, s.Sandbox, pod, "tcpgpudmarxd-dev:v1.0.14", `"NCCL_PROTO","value":"Simple"`)
 		require.NoError(t, s.Client.Patch(t.Context(), job, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"parallelism": 2}}`))))
+		s.awaitEvent(t, job, "MixedReleases: other pods of this job")
 		s.awaitEvent(t, job, "PluginRelease: other pods of this job were wired for plugin v1.0.15, and this one for v1.0.8-1")
 	})
 

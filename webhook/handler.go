@@ -1,9 +1,7 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -12,30 +10,26 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	admissionv1 "k8s.io/api/admission/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
+	"github.com/gpudirect/gpudirect/webhook/internal/events"
+	"github.com/gpudirect/gpudirect/webhook/internal/jobwiring"
 )
 
 type handler struct {
-	reader  *reader
-	table   func() *machineconfig.Table
-	facts   func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error)
-	effects func(context.Context, *request, inject.Result) error
+	reader *reader
+	table  func() *machineconfig.Table
+	facts  func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error)
+	// agree calls wire with the choices of the pod's job, and records a new one.
+	agree   func(context.Context, jobwiring.Request, jobwiring.WireFunc) (inject.Result, error)
+	effects func(context.Context, inject.Result) error
+	report  func(events.Report)
 	metrics metrics
 	log     logr.Logger
-}
-
-// verdict is an answer, together with what may be said of it in logs and metrics.
-type verdict struct {
-	response admissionv1.AdmissionResponse
-	outcome  outcome
-	stack    string
-	machine  string
-	reason   string
+	// auditOnly is set on the handler that never changes or refuses a pod.
+	auditOnly bool
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -58,6 +52,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, start time.Time) {
 	patch := getBuffer()
 	defer putBuffer(patch)
+	in.Request.auditOnly = h.auditOnly
 	v := h.admit(ctx, in.Request, patch)
 	v.response.UID = in.Request.UID
 	h.metrics.observe(v.stack, v.outcome, time.Since(start))
@@ -93,60 +88,3 @@ func (h *handler) logVerdict(ctx context.Context, req *request, v *verdict) {
 
 // shorten cuts a name, which nothing has validated yet, to the longest that is valid.
 func shorten(name string) string { return name[:min(len(name), validation.DNS1123SubdomainMaxLength)] }
-
-// admit returns a verdict whose patch is in the buffer.
-func (h *handler) admit(ctx context.Context, req *request, patch *bytes.Buffer) verdict {
-	// A pod's containers and volumes are final once it exists.
-	if req.Operation != admissionv1.Create || req.SubResource != "" {
-		return verdict{response: admissionv1.AdmissionResponse{Allowed: true}, outcome: outcomeUnchanged}
-	}
-	result, err := h.wire(ctx, req)
-	v := verdict{outcome: outcomeUnchanged, stack: result.Stack, machine: result.Machine}
-	for _, warning := range result.Warnings {
-		v.response.Warnings = append(v.response.Warnings, "gpudirect: "+warning)
-	}
-	if refusal, ok := errors.AsType[*inject.Refusal](err); ok {
-		v.outcome, v.stack, v.reason = outcomeRefused, refusal.Stack, refusal.Reason
-		v.response.Result = &metav1.Status{Code: http.StatusForbidden, Reason: metav1.StatusReasonForbidden, Message: refusal.Message}
-		return v
-	}
-	if err == nil && len(result.Patch) > 0 {
-		v.outcome, v.response.PatchType = outcomeWired, new(admissionv1.PatchTypeJSONPatch)
-		err = encodePatch(patch, result.Patch)
-		v.response.Patch = patch.Bytes()
-	}
-	if err == nil && !req.DryRun {
-		err = h.effects(ctx, req, result)
-	}
-	if err != nil {
-		return h.fail(err)
-	}
-	v.response.Allowed = true
-	return v
-}
-
-// wire gives the cache a moment to catch up before it refuses a pod for a missing Network.
-func (h *handler) wire(ctx context.Context, req *request) (inject.Result, error) {
-	table := h.table()
-	for start := time.Now(); ; time.Sleep(10 * gracePeriod) {
-		cluster, err := h.facts(ctx, req, table)
-		if err != nil {
-			return inject.Result{}, err
-		}
-		result, err := inject.Wire(&req.Object, table, cluster)
-		refusal, refused := errors.AsType[*inject.Refusal](err)
-		if !refused || refusal.Reason != inject.ReasonNetworkMissing || time.Since(start) >= cacheGrace {
-			return result, err
-		}
-	}
-}
-
-// fail refuses the pod: one that asked to be wired must never run without it.
-func (h *handler) fail(err error) verdict {
-	h.log.Error(err, "Could not judge a pod")
-	return verdict{outcome: outcomeError, response: admissionv1.AdmissionResponse{Result: &metav1.Status{
-		Code:    http.StatusServiceUnavailable,
-		Reason:  metav1.StatusReasonServiceUnavailable,
-		Message: fmt.Sprintf("%v; try again, and if it lasts, ask an admin to read gpudirect's log", err),
-	}}}
-}

@@ -20,11 +20,14 @@ import (
 
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
+	"github.com/gpudirect/gpudirect/webhook/internal/events"
+	"github.com/gpudirect/gpudirect/webhook/internal/jobwiring"
 )
 
 type fixture struct {
 	*handler
-	logs strings.Builder
+	logs    strings.Builder
+	reports []events.Report
 }
 
 func newFixture(t testing.TB) *fixture {
@@ -34,7 +37,11 @@ func newFixture(t testing.TB) *fixture {
 	f.handler = &handler{
 		reader:  newReader(),
 		table:   func() *machineconfig.Table { return table },
-		effects: func(context.Context, *request, inject.Result) error { return nil },
+		effects: func(context.Context, inject.Result) error { return nil },
+		report:  func(r events.Report) { f.reports = append(f.reports, r) },
+		agree: func(_ context.Context, _ jobwiring.Request, wire jobwiring.WireFunc) (inject.Result, error) {
+			return wire(nil)
+		},
 		facts: func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error) {
 			return inject.Cluster{}, nil
 		},
@@ -109,4 +116,29 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 	f.facts = working
 	assert.True(t, f.answer(t, body).Allowed)
 	assert.Equal(t, 5, f.count(noStack, outcomeError))
+}
+
+func TestAnAuditChangesAndRefusesNothing(t *testing.T) {
+	f := newFixture(t)
+	f.auditOnly = true
+	f.effects = func(context.Context, inject.Result) error { panic("an audit has no effects") }
+	for mode, warning := range map[string]string{"tcpxo": "(audit) the pod would be wired for tcpxo", "tcpxoo": "(audit) the pod would be refused: "} {
+		response := f.answer(t, reviewOf(mode))
+		assert.True(t, response.Allowed)
+		assert.Empty(t, response.Patch)
+		assert.Contains(t, strings.Join(response.Warnings, "\n"), warning)
+	}
+	assert.Equal(t, []int{1, 1}, []int{f.count("tcpxo", outcomeWouldWire), f.count(noStack, outcomeWouldRefuse)})
+	assert.Len(t, f.reports, 2)
+
+	f.facts = func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error) {
+		return inject.Cluster{}, errors.New("no answer")
+	}
+	assert.True(t, f.answer(t, reviewOf("tcpxo")).Allowed, "failurePolicy: Ignore does not cover a denial")
+}
+
+func TestADryRunIsNotReported(t *testing.T) {
+	f := newFixture(t)
+	assert.False(t, f.answer(t, strings.Replace(reviewOf("tcpxoo"), `"uid"`, `"dryRun": true, "uid"`, 1)).Allowed)
+	assert.Empty(t, f.reports)
 }

@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/gpudirect/gpudirect/internal/finding"
 )
 
 type outcome string
@@ -14,6 +16,9 @@ const (
 	outcomeWired     outcome = "wired"
 	outcomeUnchanged outcome = "unchanged"
 	outcomeRefused   outcome = "refused"
+	// These two are for a pod in a namespace that is audited.
+	outcomeWouldWire   outcome = "would_wire"
+	outcomeWouldRefuse outcome = "would_refuse"
 	// outcomeError is our failure or the caller's, never the pod's.
 	outcomeError outcome = "error"
 
@@ -22,6 +27,7 @@ const (
 
 type metrics struct {
 	admissions *prometheus.CounterVec
+	findings   *prometheus.CounterVec
 	duration   prometheus.Histogram
 }
 
@@ -32,6 +38,10 @@ func newMetrics(registry prometheus.Registerer) metrics {
 			Name: "gpudirect_admissions_total",
 			Help: "Admission calls, by stack and outcome. The API server may call twice for one pod, and the second is then unchanged.",
 		}, []string{"stack", "outcome"}),
+		findings: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "gpudirect_findings_total",
+			Help: "Warnings and refusals in admission calls, by code. Those of audited pods count too.",
+		}, []string{"code", "severity"}),
 		duration: factory.NewHistogram(prometheus.HistogramOpts{
 			Name:    "gpudirect_admission_duration_seconds",
 			Help:    "Time from reading an admission review to having its answer.",
@@ -40,15 +50,24 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	}
 	// A series that starts at zero lets rate() see its first event.
 	for _, stack := range []string{"tcpx", "tcpxo", "rdma", "schedule", "env", noStack} {
-		for _, o := range []outcome{outcomeWired, outcomeUnchanged, outcomeRefused} {
+		for _, o := range []outcome{outcomeWired, outcomeUnchanged, outcomeRefused, outcomeWouldWire, outcomeWouldRefuse} {
 			m.admissions.WithLabelValues(stack, string(o))
 		}
 	}
 	m.admissions.WithLabelValues(noStack, string(outcomeError))
+	for code, severity := range finding.Codes() {
+		m.findings.WithLabelValues(string(code), string(severity))
+	}
 	return m
 }
 
 func (m metrics) observe(stack string, o outcome, took time.Duration) {
 	m.admissions.WithLabelValues(cmp.Or(stack, noStack), string(o)).Inc()
 	m.duration.Observe(took.Seconds())
+}
+
+func (m metrics) count(findings []finding.Finding) {
+	for _, f := range findings {
+		m.findings.WithLabelValues(string(f.Code), string(f.Severity)).Inc()
+	}
 }

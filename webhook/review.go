@@ -53,6 +53,9 @@ type request struct {
 	Namespace   string                  `json:"namespace"`
 	DryRun      bool                    `json:"dryRun"`
 	Object      inject.Pod              `json:"object"`
+
+	// auditOnly is set if the request came by the path that never changes or refuses a pod.
+	auditOnly bool
 }
 
 // badRequest is an HTTP status with its cause.

@@ -16,6 +16,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/machineconfig"
+	"github.com/gpudirect/gpudirect/webhook/internal/events"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
 
@@ -26,7 +27,7 @@ type Options struct {
 	CurrentTable func() *machineconfig.Table
 }
 
-// Setup serves /mutate on the manager's webhook server, and makes readiness wait for the caches behind it.
+// Setup serves /mutate and /audit on the manager's webhook server, and makes readiness wait for the caches behind them.
 func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	if err := errors.Join(v1alpha1.AddToScheme(mgr.GetScheme()), networkv1.Install(mgr.GetScheme())); err != nil {
 		return err
@@ -43,21 +44,28 @@ func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	if table == nil {
 		table = func() *machineconfig.Table { return opts.Table }
 	}
-	cluster, demand := newCluster(live), &demand{client: live}
-	mgr.GetWebhookServer().Register("/mutate", &handler{
+	caches, demand, reporter := newCaches(live), &demand{client: live}, events.New(live, ctrlmetrics.Registry)
+	mutate := handler{
 		reader:  newReader(),
 		table:   table,
-		facts:   cluster.factsFor,
-		effects: (&effects{client: live, demand: demand, events: mgr.GetEventRecorder("gpudirect"), log: logger}).apply,
+		facts:   caches.factsFor,
+		agree:   caches.jobs.Agree,
+		effects: (&effects{client: live, demand: demand, log: logger}).apply,
+		report:  reporter.Report,
 		metrics: newMetrics(ctrlmetrics.Registry),
 		log:     logger,
-	})
+	}
+	audit := mutate
+	audit.auditOnly = true
+	mgr.GetWebhookServer().Register("/mutate", &mutate)
+	mgr.GetWebhookServer().Register("/audit", &audit)
+	start := func(run func(context.Context)) error {
+		return mgr.Add(onEveryReplica(func(ctx context.Context) { run(log.IntoContext(ctx, logger)) }))
+	}
 	return errors.Join(
-		mgr.Add(onEveryReplica(func(ctx context.Context) { cluster.run(log.IntoContext(ctx, logger)) })),
-		mgr.Add(onEveryReplica(func(ctx context.Context) {
-			(&queues{table: table, cluster: cluster, demand: demand, get: briefly(kueue.From(live))}).run(log.IntoContext(ctx, logger))
-		})),
-		mgr.AddReadyzCheck("caches", cluster.ready),
+		start(caches.run), start(caches.jobs.Sweep), start(reporter.Run),
+		start((&queues{table: table, caches: caches, demand: demand, get: cachedGetter(kueue.From(live))}).run),
+		mgr.AddReadyzCheck("caches", caches.ready),
 		mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
 	)
 }

@@ -69,10 +69,10 @@ func (w *workload) flavorsOf(podSet string) (flavors []string) {
 // queues marks a lazy pool as demanded when a pending Workload's pods would go to it. Those pods do not exist
 // yet, and Kueue may be waiting for the pool's nodes before it lets them.
 type queues struct {
-	table   func() *machineconfig.Table
-	cluster *cluster
-	demand  *demand
-	get     kueue.Getter
+	table  func() *machineconfig.Table
+	caches *caches
+	demand *demand
+	get    kueue.Getter
 	// failed asks for another look at every Workload.
 	failed atomic.Bool
 }
@@ -95,23 +95,23 @@ func (q *queues) run(ctx context.Context) {
 		q.failed.Store(false)
 		if watched, since = idle, time.Now(); idle != "" {
 			ctx, stop = context.WithCancel(ctx)
-			m := &mirror.Mirror{Name: "Workloads", NewList: q.newList, Optional: true, Store: judge(func(o *unstructured.Unstructured) {
+			m := &mirror.Mirror{Name: "Workloads", NewList: q.newList, Optional: true, Store: callbackStore(func(o *unstructured.Unstructured) {
 				if err := q.consider(ctx, o); err != nil && ctx.Err() == nil {
 					log.FromContext(ctx).Error(err, "Could not tell whether a Workload needs a GPUPool", "namespace", o.GetNamespace(), "workload", o.GetName())
 					q.failed.Store(true)
 				}
 			})}
-			watching.Go(func() { m.Run(ctx, q.cluster.client) })
+			watching.Go(func() { m.Run(ctx, q.caches.client) })
 		}
 	}, period)
 }
 
 // idlePools sums up the pools that wait for demand.
 func (q *queues) idlePools() (summary string) {
-	if q.cluster.ready(nil) != nil {
+	if q.caches.ready(nil) != nil {
 		return ""
 	}
-	for _, pool := range q.cluster.pools.List(everything) {
+	for _, pool := range q.caches.pools.List(everything) {
 		if !pool.IsDemanded() && pool.Status.Wiring != nil {
 			summary += fmt.Sprintln(pool.UID, pool.Generation)
 		}
@@ -120,7 +120,7 @@ func (q *queues) idlePools() (summary string) {
 }
 
 func (q *queues) newList() (client.ObjectList, error) {
-	mapping, err := q.cluster.client.RESTMapper().RESTMapping(workloadKind)
+	mapping, err := q.caches.client.RESTMapper().RESTMapping(workloadKind)
 	if err != nil {
 		return nil, err
 	}
@@ -141,7 +141,7 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 	if err := errors.Join(err, json.Unmarshal(data, &w)); err != nil || !w.isPending() {
 		return nil // A template that cannot be read makes no pods either.
 	}
-	facts, hasNamespace := q.cluster.cached(object.GetNamespace())
+	facts, hasNamespace := q.caches.cached(object.GetNamespace())
 	if !hasNamespace {
 		return errors.New("its namespace is not known yet")
 	}
@@ -188,7 +188,7 @@ func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet 
 func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, facts inject.Cluster) (pool *v1alpha1.GPUPool) {
 	table := q.table()
 	wire := func(placed *inject.Pod) (inject.Result, error) {
-		return inject.Wire(placed, table, q.cluster.withNodes(facts, placed, table))
+		return inject.Wire(placed, table, q.caches.withNodes(facts, placed, table))
 	}
 	for under := range kueue.Try(pod, choices, wire) {
 		switch {
@@ -202,8 +202,8 @@ func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, facts inject.
 	return pool
 }
 
-// briefly remembers answers for a moment, since a thousand Workloads can share one queue.
-func briefly(get kueue.Getter) kueue.Getter {
+// cachedGetter remembers answers for a moment, since a thousand Workloads can share one queue.
+func cachedGetter(get kueue.Getter) kueue.Getter {
 	type answer struct {
 		object *kueue.Object
 		err    error
@@ -221,9 +221,9 @@ func briefly(get kueue.Getter) kueue.Getter {
 	}
 }
 
-// judge is a mirror.Store that keeps nothing.
-type judge func(*unstructured.Unstructured)
+// callbackStore is a mirror.Store that keeps nothing.
+type callbackStore func(*unstructured.Unstructured)
 
-func (j judge) Put(_ string, o metav1.Object) { j(o.(*unstructured.Unstructured)) }
-func (judge) Remove(string)                   {}
-func (judge) Keys() []string                  { return nil }
+func (put callbackStore) Put(_ string, o metav1.Object) { put(o.(*unstructured.Unstructured)) }
+func (callbackStore) Remove(string)                     {}
+func (callbackStore) Keys() []string                    { return nil }

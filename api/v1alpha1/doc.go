@@ -1,4 +1,4 @@
-// Package v1alpha1 holds the GPUPool type, and names the labels and annotations that gpudirect reads and writes.
+// Package v1alpha1 holds the GPUPool and JobWiring types, and names the labels and annotations that gpudirect reads and writes.
 //
 // +groupName=gpudirect.dev
 // +kubebuilder:object:generate=true
@@ -10,12 +10,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
-// GroupVersion is that of GPUPool.
+// GroupVersion is that of both types.
 var GroupVersion = schema.GroupVersion{Group: "gpudirect.dev", Version: "v1alpha1"}
 
-// AddToScheme registers GPUPool.
+// AddToScheme registers them.
 func AddToScheme(scheme *runtime.Scheme) error {
-	scheme.AddKnownTypes(GroupVersion, &GPUPool{}, &GPUPoolList{})
+	scheme.AddKnownTypes(GroupVersion, &GPUPool{}, &GPUPoolList{}, &JobWiring{}, &JobWiringList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 	return nil
 }

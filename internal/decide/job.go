@@ -113,7 +113,7 @@ func (c *candidates) isOfJob(m machine) bool {
 
 // newJobChoice returns what the pod's job must remember of a plan, or nil if it has that already.
 func newJobChoice(r *request, plan *Plan) *v1alpha1.JobChoice {
-	if facts.JobOf(r.pod.ObjectMeta()) == "" {
+	if facts.JobOf(r.pod.ObjectMeta()).Key == "" {
 		return nil
 	}
 	nics := plan.NICs.Value

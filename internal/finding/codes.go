@@ -98,6 +98,11 @@ var (
 	HostnameTooLong      = warning("HostnameTooLong", TopicHostname)
 )
 
+// Warnings of the webhook about itself.
+var (
+	JobNotRecorded = warning("JobNotRecorded", "")
+)
+
 // Warnings about a whole workload, which only a manifest shows.
 var (
 	MisplacedOptIn   = warning("MisplacedOptIn", "")
@@ -178,6 +183,15 @@ func refusal(c Code) Code { entries[c] = entry{len(entries), Refusal, ""}; retur
 func failure(c Code) Code { entries[c] = entry{len(entries), Failure, ""}; return c }
 
 func warning(c Code, topic Topic) Code { entries[c] = entry{len(entries), Warning, topic}; return c }
+
+// IsInformative reports whether the code only says what was done, at no cost in speed or correctness. It causes no event.
+func (c Code) IsInformative() bool {
+	switch c {
+	case SidecarSized, SidecarSizeKept, MadePrivileged, Unconfirmed, NetworksIgnored, ComputeDomainIgnored:
+		return true
+	}
+	return false
+}
 
 // Topic returns "" for most codes.
 func (c Code) Topic() Topic { return entries[c].topic }

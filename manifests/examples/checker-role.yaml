@@ -12,7 +12,7 @@ rules:
     resources: [daemonsets]
     verbs: [list]
   - apiGroups: [networking.gke.io, gpudirect.dev, resource.k8s.io, kueue.x-k8s.io]
-    resources: [networks, gkenetworkparamsets, gpupools, deviceclasses, resourceslices, resourceclaimtemplates,
+    resources: [networks, gkenetworkparamsets, gpupools, jobwirings, deviceclasses, resourceslices, resourceclaimtemplates,
       localqueues, clusterqueues, resourceflavors]
     verbs: [get, list]
   - apiGroups: [trainer.kubeflow.org]

@@ -56,7 +56,7 @@ func ClaimTemplateOf(template *resourcev1.ResourceClaimTemplate) ClaimTemplate {
 func LimitRangeOf(r *corev1.LimitRange) LimitRange { return facts.LimitRangeOf(r) }
 
 // JobOf returns a key that, within a namespace, the pods that work together share. It is empty for a pod that works alone.
-func JobOf(pod metav1.Object) string { return facts.JobOf(pod) }
+func JobOf(pod metav1.Object) string { return facts.JobOf(pod).Key }
 
 // NodeLabelsRead returns every key of a node's labels that wiring the pod could read, so that a caller can pass
 // only one of the nodes that agree on these and on their Networks. "metadata.name" stands for the node's name.

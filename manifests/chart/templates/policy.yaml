@@ -22,6 +22,15 @@ spec:
         object.?metadata.?annotations[?'gpudirect.dev/injected'].orValue('').matches('(^|,)stack=(tcpx|tcpxo|rdma)(,|$)') &&
         {{- include "gpudirect.cel.requestsGPU" . | nindent 8 }}
   variables:
+    # An audit blocks no pod, not even a damaged copy of a wired one.
+    - name: audited
+      expression: |-
+        namespaceObject.?metadata.?labels[?'gpudirect.dev/inject'].orValue('').lowerAscii() == 'audit' &&
+        {{- if .Values.webhook.requireLabel }}
+        !object.?metadata.?labels[?'gpudirect.dev/inject'].hasValue()
+        {{- else }}
+        {{- include "gpudirect.cel.saysNothing" . | nindent 8 }}
+        {{- end }}
     - name: stack
       expression: object.metadata.annotations['gpudirect.dev/injected'].find('stack=[a-z]+').substring(6)
     - name: containers
@@ -46,26 +55,26 @@ spec:
         'If the pod is a copy that should not be wired, remove its annotation gpudirect.dev/injected'
   validations:
     - expression: |-
-        variables.daemon == '' || object.spec.containers.exists(c, c.name == variables.daemon) ||
+        variables.audited || variables.daemon == '' || object.spec.containers.exists(c, c.name == variables.daemon) ||
         object.spec.?initContainers.orValue([]).exists(c, c.name == variables.daemon && c.?restartPolicy.orValue('') == 'Always')
       messageExpression: >-
         'the pod is recorded as wired for ' + variables.stack + ', but lacks the sidecar ' + variables.daemon +
         ' with restartPolicy: Always' + variables.fix
     - expression: |-
-        variables.daemon == '' || object.spec.?hostNetwork.orValue(false) ||
+        variables.audited || variables.daemon == '' || object.spec.?hostNetwork.orValue(false) ||
         'devices.gke.io/container.' + variables.daemon in object.metadata.annotations
       messageExpression: >-
         'the pod is recorded as wired for ' + variables.stack + ', but lacks the annotation devices.gke.io/container.' +
         variables.daemon + variables.fix
     # Each entry of the list opens with a brace, and the first is the default network's.
     - expression: |-
-        variables.nics == 0 ||
+        variables.audited || variables.nics == 0 ||
         size(object.metadata.annotations[?'networking.gke.io/interfaces'].orValue('').split('{')) > variables.nics + 1
       messageExpression: >-
         'the pod is recorded as wired for ' + variables.stack + ', but lacks the annotation networking.gke.io/interfaces with its ' +
         string(variables.nics) + ' NICs' + variables.fix
     - expression: |-
-        variables.claim == '' || variables.containers.exists(c, c.?resources.?claims.orValue([]).exists(claim, claim.name == variables.claim))
+        variables.audited || variables.claim == '' || variables.containers.exists(c, c.?resources.?claims.orValue([]).exists(claim, claim.name == variables.claim))
       messageExpression: >-
         'the pod is recorded as wired for rdma, but lacks the resource claim ' + variables.claim + ' for its NICs' + variables.fix
 ---

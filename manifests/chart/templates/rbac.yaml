@@ -31,6 +31,14 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # What would size the sidecar.
+  - apiGroups: [""]
+    resources: [limitranges]
+    verbs: [list, watch]
+  # So that a job's pods are wired alike.
+  - apiGroups: [gpudirect.dev]
+    resources: [jobwirings]
+    verbs: [get, list, watch, create, update, delete]
   # What a pod's claims ask for, and the template from which it claims RDMA NICs.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
@@ -45,6 +53,19 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  # To put an event on what made a pod's controller, such as a Deployment.
+  - apiGroups: [apps]
+    resources: [replicasets, statefulsets]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [get]
+  - apiGroups: [ray.io]
+    resources: [rayclusters]
+    verbs: [get]
   # To wire pods to a pool, and to mark it as demanded.
   - apiGroups: [gpudirect.dev]
     resources: [gpupools]

@@ -6,18 +6,24 @@ clientConfig:
     namespace: {{ .Release.Namespace | quote }}
     name: gpudirect
     port: {{ .Values.webhook.port }}
-    path: /mutate
+    path: {{ if .audit }}/audit{{ else }}/mutate{{ end }}
 rules:
   - apiGroups: [""]
     apiVersions: [v1]
     resources: [pods]
     operations: [CREATE]
     scope: Namespaced
+{{- if .audit }}
+failurePolicy: Ignore
+reinvocationPolicy: Never
+timeoutSeconds: 1
+{{- else }}
 failurePolicy: Fail
 reinvocationPolicy: IfNeeded
-# A pod can mark a lazy GPUPool as demanded, get a ResourceClaimTemplate made, or cause an event.
-sideEffects: NoneOnDryRun
 timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
+{{- end }}
+# A pod can mark a lazy GPUPool as demanded, get a JobWiring or a ResourceClaimTemplate made, or cause an event.
+sideEffects: NoneOnDryRun
 namespaceSelector:
   matchExpressions:
     - key: kubernetes.io/metadata.name
@@ -25,9 +31,41 @@ namespaceSelector:
       values: {{ concat (list "kube-system" .Release.Namespace) .Values.webhook.excludeNamespaces | uniq | toJson }}
 {{- end -}}
 
+{{/* Which pods of a labelled namespace are sent. */}}
+{{- define "gpudirect.webhook.namespacePods" -}}
+{{- if .Values.webhook.requireLabel -}}
+objectSelector:
+  matchExpressions: [{key: gpudirect.dev/inject, operator: DoesNotExist}]
+matchConditions:
+  - name: opts-in-or-says-nothing
+    expression: |-
+      ({{ include "gpudirect.cel.optsIn" . | indent 6 | trim }}) ||
+      ({{ include "gpudirect.cel.requestsGPU" . | indent 6 | trim }} &&
+      {{ include "gpudirect.cel.saysNothing" . | indent 6 | trim }})
+{{- else -}}
+matchConditions:
+  - name: requests-gpu
+    expression: |-
+      {{- include "gpudirect.cel.requestsGPU" . | nindent 6 }}
+  - name: says-nothing
+    expression: |-
+      {{- include "gpudirect.cel.saysNothing" . | nindent 6 }}
+{{- end }}
+{{- end -}}
+
+{{/* A selector cannot ignore case, so this is "audit" in all of its 32 spellings. */}}
+{{- $audit := list "" }}
+{{- range $letter := splitList "" "audit" }}
+{{- $longer := list }}
+{{- range $audit }}
+{{- $longer = concat $longer (list (print . $letter) (print . (upper $letter))) }}
+{{- end }}
+{{- $audit = $longer }}
+{{- end }}
+
 {{- if .Values.webhook.enabled }}
 # Configurations run in name order. This one must come before Kueue's, and before GKE's warden-, which
-# turns the interfaces annotation into resource requests. No pod matches both entries.
+# turns the interfaces annotation into resource requests. No pod matches two entries.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -52,26 +90,16 @@ webhooks:
     {{- include "gpudirect.webhook" . | nindent 4 }}
         - key: gpudirect.dev/inject
           operator: Exists
-        # A selector cannot ignore case. Any other spelling reaches the webhook, which does.
+        # Any other spelling of off reaches the webhook, which ignores case.
         - key: gpudirect.dev/inject
           operator: NotIn
-          values: ["off", "Off", "OFF", "false", "False", "FALSE"]
-    {{- if .Values.webhook.requireLabel }}
-    objectSelector:
-      matchExpressions: [{key: gpudirect.dev/inject, operator: DoesNotExist}]
-    matchConditions:
-      - name: opts-in-or-says-nothing
-        expression: |-
-          ({{ include "gpudirect.cel.optsIn" . | indent 10 | trim }}) ||
-          ({{ include "gpudirect.cel.requestsGPU" . | indent 10 | trim }} &&
-          {{ include "gpudirect.cel.saysNothing" . | indent 10 | trim }})
-    {{- else }}
-    matchConditions:
-      - name: requests-gpu
-        expression: |-
-          {{- include "gpudirect.cel.requestsGPU" . | nindent 10 }}
-      - name: says-nothing
-        expression: |-
-          {{- include "gpudirect.cel.saysNothing" . | nindent 10 }}
-    {{- end }}
+          values: {{ concat (list "off" "Off" "OFF" "false" "False" "FALSE") $audit | toJson }}
+    {{- include "gpudirect.webhook.namespacePods" . | nindent 4 }}
+
+  - name: audit.gpudirect.dev
+    {{- include "gpudirect.webhook" (dict "audit" true "Release" .Release "Values" .Values) | nindent 4 }}
+        - key: gpudirect.dev/inject
+          operator: In
+          values: {{ toJson $audit }}
+    {{- include "gpudirect.webhook.namespacePods" . | nindent 4 }}
 {{- end }}

@@ -10,13 +10,17 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
+	"github.com/gpudirect/gpudirect/webhook/internal/jobwiring"
 	"github.com/gpudirect/gpudirect/webhook/internal/mirror"
 )
 
@@ -27,11 +31,14 @@ var (
 	networkKind   = schema.GroupVersion(networkv1.GroupVersion).WithKind("Network")
 )
 
+// limitRangerAnnotation is on a pod to which the API server has given a LimitRange's defaults.
+const limitRangerAnnotation = "kubernetes.io/limit-ranger"
+
 // everything is the one group of a view that has no others.
 const everything = ""
 
-// cluster keeps what wiring needs to know of the cluster's objects.
-type cluster struct {
+// caches keep what wiring needs to know of the cluster's objects.
+type caches struct {
 	client  client.WithWatch
 	mirrors []*mirror.Mirror
 
@@ -40,10 +47,12 @@ type cluster struct {
 	devices    *mirror.View[inject.DeviceNetwork]
 	pools      *mirror.View[*v1alpha1.GPUPool]
 	daemonSets *mirror.View[inject.DaemonSet]
-	// These are grouped by namespace, and releases by job.
+	// These are grouped by namespace, and the last two by job.
 	namespaces *mirror.View[namespace]
 	templates  *mirror.View[inject.ClaimTemplate]
+	limits     *mirror.View[inject.LimitRange]
 	releases   *mirror.Tally
+	jobs       *jobwiring.Store
 }
 
 type namespace struct{ labels, annotations map[string]string }
@@ -54,8 +63,8 @@ func namespaceOf(o metav1.Object) namespace {
 	return namespace{o.GetLabels(), annotations}
 }
 
-func newCluster(live client.WithWatch) *cluster {
-	c := &cluster{
+func newCaches(live client.WithWatch) *caches {
+	c := &caches{
 		client:   live,
 		nodes:    newNodeIndex(),
 		networks: mirror.NewView(func(o metav1.Object) (string, string, bool) { return everything, o.GetName(), true }),
@@ -74,6 +83,10 @@ func newCluster(live client.WithWatch) *cluster {
 		templates: mirror.NewView(func(t *resourcev1.ResourceClaimTemplate) (string, inject.ClaimTemplate, bool) {
 			return t.Namespace, inject.ClaimTemplateOf(t), true
 		}),
+		limits: mirror.NewView(func(r *corev1.LimitRange) (string, inject.LimitRange, bool) {
+			return r.Namespace, inject.LimitRangeOf(r), true
+		}),
+		jobs: jobwiring.New(live),
 		releases: mirror.NewTally(func(pod metav1.Object) (job, release string) {
 			if pod.GetDeletionTimestamp() != nil {
 				return "", ""
@@ -90,6 +103,8 @@ func newCluster(live client.WithWatch) *cluster {
 		{Name: "GKENetworkParamSets", NewList: mirror.Whole(&networkv1.GKENetworkParamSetList{}), Store: c.devices, Optional: true},
 		{Name: "DaemonSets", NewList: mirror.Whole(&appsv1.DaemonSetList{}), Store: c.daemonSets, Optional: true},
 		{Name: "ResourceClaimTemplates", NewList: mirror.Whole(&resourcev1.ResourceClaimTemplateList{}), Store: c.templates, Optional: true},
+		{Name: "LimitRanges", NewList: mirror.Whole(&corev1.LimitRangeList{}), Store: c.limits, Optional: true},
+		c.jobs.Mirror(),
 		{Name: "wired pods", NewList: mirror.Metadata(podKind), Store: c.releases, Optional: true,
 			Labels: v1alpha1.WiredForLabel, Fields: "status.phase!=Succeeded,status.phase!=Failed"},
 	}
@@ -103,7 +118,7 @@ func jobKey(namespace string, pod metav1.Object) string {
 	return ""
 }
 
-func (c *cluster) run(ctx context.Context) {
+func (c *caches) run(ctx context.Context) {
 	var running sync.WaitGroup
 	for _, m := range c.mirrors {
 		running.Go(func() { m.Run(ctx, c.client) })
@@ -111,7 +126,7 @@ func (c *cluster) run(ctx context.Context) {
 	running.Wait()
 }
 
-func (c *cluster) ready(*http.Request) error {
+func (c *caches) ready(*http.Request) error {
 	for _, m := range c.mirrors {
 		if !m.Synced() {
 			return fmt.Errorf("the cluster's %s have not been read yet", m.Name)
@@ -121,39 +136,57 @@ func (c *cluster) ready(*http.Request) error {
 }
 
 // cached returns what is known for a pod in a namespace, but for the nodes, and whether that includes the namespace itself.
-func (c *cluster) cached(name string) (_ inject.Cluster, hasNamespace bool) {
-	facts := inject.Cluster{
-		Complete: true, Namespace: name, ClaimTemplates: c.templates.List(name),
+func (c *caches) cached(name string) (_ inject.Cluster, hasNamespace bool) {
+	cluster := inject.Cluster{
+		Complete: true, Namespace: name, ClaimTemplates: c.templates.List(name), LimitRanges: c.limits.List(name),
 		Networks: c.networks.List(everything), DeviceNetworks: c.devices.List(everything),
 		Pools: c.pools.List(everything), DaemonSets: c.daemonSets.List(everything),
 	}
 	for _, ns := range c.namespaces.List(name) {
-		facts.NamespaceLabels, facts.NamespaceAnnotations, hasNamespace = ns.labels, ns.annotations, true
+		cluster.NamespaceLabels, cluster.NamespaceAnnotations, hasNamespace = ns.labels, ns.annotations, true
 	}
-	return facts, hasNamespace
+	return cluster, hasNamespace
 }
 
 // withNodes adds those that can make a difference to the pod.
-func (c *cluster) withNodes(facts inject.Cluster, pod *inject.Pod, table *machineconfig.Table) inject.Cluster {
-	facts.Nodes = c.nodes.sample(inject.NodeLabelsRead(pod, table, facts))
-	return facts
+func (c *caches) withNodes(cluster inject.Cluster, pod *inject.Pod, table *machineconfig.Table) inject.Cluster {
+	cluster.Nodes = c.nodes.sample(inject.NodeLabelsRead(pod, table, cluster))
+	return cluster
 }
 
-func (c *cluster) factsFor(ctx context.Context, req *request, table *machineconfig.Table) (inject.Cluster, error) {
+func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfig.Table) (inject.Cluster, error) {
 	if err := c.ready(nil); err != nil {
 		return inject.Cluster{}, err
 	}
-	awaitPools(ctx, c.pools, req.Object.Pool())
-	facts, hasNamespace := c.cached(req.Namespace)
-	facts.Admitting, facts.JobReleases = true, c.releases.Values(jobKey(req.Namespace, req.Object.ObjectMeta()))
-	// A pod that defers was sent because of a label on its namespace. A cache that shows no such label is behind.
-	if !hasNamespace || (req.Object.DefersToNamespace() && !inject.OptsIn(facts.NamespaceLabels[v1alpha1.InjectKey])) {
+	if !req.auditOnly {
+		awaitPools(ctx, c.pools, req.Object.Pool())
+	}
+	cluster, hasNamespace := c.cached(req.Namespace)
+	cluster.Admitting, cluster.JobReleases = true, c.releases.Values(jobKey(req.Namespace, req.Object.ObjectMeta()))
+	if !hasNamespace || isBehind(cluster.NamespaceLabels, req) {
 		live := &metav1.PartialObjectMetadata{}
 		live.SetGroupVersionKind(namespaceKind)
 		if err := c.client.Get(ctx, client.ObjectKey{Name: req.Namespace}, live); client.IgnoreNotFound(err) != nil {
-			return facts, fmt.Errorf("reading namespace %q: %w", req.Namespace, err)
+			return cluster, fmt.Errorf("reading namespace %q: %w", req.Namespace, err)
 		}
-		facts.NamespaceLabels, facts.NamespaceAnnotations = live.Labels, live.Annotations
+		cluster.NamespaceLabels, cluster.NamespaceAnnotations = live.Labels, live.Annotations
 	}
-	return c.withNodes(facts, &req.Object, table), nil
+	// The API server has seen a LimitRange that the cache has not, as when one file holds both it and the pod.
+	if len(cluster.LimitRanges) == 0 && facts.Meta(&req.Object).Annotations[limitRangerAnnotation] != "" {
+		var live corev1.LimitRangeList
+		if err := c.client.List(ctx, &live, client.InNamespace(req.Namespace)); err != nil && !apierrors.IsForbidden(err) {
+			return cluster, fmt.Errorf("reading the LimitRanges of namespace %q: %w", req.Namespace, err)
+		}
+		cluster.LimitRanges = list.Map(live.Items, func(r corev1.LimitRange) inject.LimitRange { return inject.LimitRangeOf(&r) })
+	}
+	return c.withNodes(cluster, &req.Object, table), nil
+}
+
+// isBehind reports whether a pod was sent because of a label on its namespace that the cached labels do not show.
+func isBehind(cached map[string]string, req *request) bool {
+	if !req.Object.DefersToNamespace() {
+		return false
+	}
+	mode, invalid := facts.NamespaceMode(cached)
+	return invalid != nil || mode == facts.Off || (mode == facts.Audit) != req.auditOnly
 }

@@ -1,0 +1,83 @@
+package jobwiring
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+)
+
+const sweepPeriod = 5 * time.Minute
+
+var unfinished = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
+
+// Sweep deletes, until ctx is done, the records that the garbage collector never would, once their pods are gone.
+// Those are of a group of bare pods, of a job that was deleted with its dependents orphaned, or of a kind that is not served.
+func (s *Store) Sweep(ctx context.Context) {
+	wait.JitterUntilWithContext(ctx, s.sweepOnce, sweepPeriod, 0.2, true)
+}
+
+func (s *Store) sweepOnce(ctx context.Context) {
+	for _, key := range s.cache.Keys() {
+		for _, record := range s.cache.List(key) {
+			if err := s.deleteIfLeft(ctx, record); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
+				log.FromContext(ctx).Error(err, "Could not clear away a JobWiring, and will try again", "jobWiring", key)
+			}
+		}
+	}
+}
+
+func (s *Store) deleteIfLeft(ctx context.Context, record *v1alpha1.JobWiring) error {
+	isRecent := func(c v1alpha1.RecordedChoice) bool { return time.Since(c.Time.Time) < sweepPeriod }
+	if slices.ContainsFunc(record.Spec.Choices, isRecent) || s.isCollectable(record) {
+		return nil
+	}
+	found, err := s.hasLivePod(ctx, record.Namespace, record.Spec.PodSelector, func(job facts.Job) bool { return job.ObjectName() == record.Name })
+	if found || err != nil {
+		return err
+	}
+	return s.client.Delete(ctx, record.DeepCopy(), client.Preconditions{ResourceVersion: &record.ResourceVersion})
+}
+
+// isCollectable reports whether the garbage collector can follow the record's owners. It gives up on any that it cannot.
+func (s *Store) isCollectable(record *v1alpha1.JobWiring) bool {
+	return len(record.OwnerReferences) > 0 && !slices.ContainsFunc(record.OwnerReferences, func(owner metav1.OwnerReference) bool {
+		kind := schema.FromAPIVersionAndKind(owner.APIVersion, owner.Kind)
+		_, err := s.client.RESTMapper().RESTMapping(kind.GroupKind(), kind.Version)
+		return meta.IsNoMatchError(err)
+	})
+}
+
+// hasLivePod asks the API server whether a job has a wired pod that has not ended and is not being deleted.
+func (s *Store) hasLivePod(ctx context.Context, namespace, selector string, isJob func(facts.Job) bool) (bool, error) {
+	matching, err := labels.Parse(selector)
+	if err != nil {
+		return false, nil //nolint:nilerr // The API server stores no pod with such labels.
+	}
+	for options := (&client.ListOptions{Namespace: namespace, LabelSelector: matching, FieldSelector: unfinished, Limit: 100}); ; {
+		page := &metav1.PartialObjectMetadataList{}
+		page.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+		if err := s.client.List(ctx, page, options); err != nil {
+			return false, err
+		}
+		found := slices.ContainsFunc(page.Items, func(pod metav1.PartialObjectMetadata) bool {
+			return pod.DeletionTimestamp == nil && pod.Annotations[v1alpha1.InjectedAnnotation] != "" && isJob(facts.JobOf(&pod))
+		})
+		if options.Continue = page.Continue; found || page.Continue == "" {
+			return found, nil
+		}
+	}
+}

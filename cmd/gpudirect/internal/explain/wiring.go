@@ -63,7 +63,7 @@ func jobFacts(pods []corev1.Pod, choices []v1alpha1.JobChoice) (job inject.Clust
 	jobs, releases := map[string]bool{}, map[string]bool{}
 	for i, pod := range pods {
 		if release := pod.Labels[v1alpha1.WiredForLabel]; release != "" && isActive(&pod) {
-			jobs[facts.JobOf(&pods[i])], releases[release] = true, true
+			jobs[facts.JobOf(&pods[i]).Key], releases[release] = true, true
 		}
 	}
 	if job.JobChoices = choices; len(jobs) == 1 && !jobs[""] {

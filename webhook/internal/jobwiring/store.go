@@ -35,17 +35,11 @@ var errFull = fmt.Errorf("the job has %d different wirings already", v1alpha1.Ma
 // Store reads JobWirings from a cache, and writes them to the API server.
 type Store struct {
 	client client.Client
-	// cache is grouped by namespace/name.
-	cache *mirror.View[*v1alpha1.JobWiring]
+	cache  cache
 }
 
-// New returns a store whose cache is empty until its Mirror runs.
-func New(live client.Client) *Store {
-	return &Store{live, mirror.NewView(func(w *v1alpha1.JobWiring) (string, *v1alpha1.JobWiring, bool) {
-		w.ManagedFields = nil
-		return client.ObjectKeyFromObject(w).String(), w, true
-	})}
-}
+// New returns a store whose cache is kept current by its Mirror.
+func New(live client.Client) *Store { return &Store{live, newCache()} }
 
 // Mirror returns what fills the cache.
 func (s *Store) Mirror() *mirror.Mirror {
@@ -69,10 +63,7 @@ func (s *Store) Agree(ctx context.Context, req Request, wire WireFunc) (inject.R
 		return wire(nil)
 	}
 	key := client.ObjectKey{Namespace: req.Namespace, Name: req.Job.ObjectName()}
-	record := absent(key)
-	if cached := s.cache.List(key.String()); len(cached) > 0 {
-		record = cached[0]
-	}
+	record := s.cache.get(key)
 	for range maxRaces {
 		result, err := wire(record.ChoicesOf(req.Job.Attempt))
 		if refusal, refused := errors.AsType[*inject.Refusal](err); refused {
@@ -115,15 +106,15 @@ func isLasting(err error) bool {
 		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || errors.Is(err, errFull)
 }
 
-func absent(key client.ObjectKey) *v1alpha1.JobWiring {
-	return &v1alpha1.JobWiring{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
-}
-
 func isStored(record *v1alpha1.JobWiring) bool { return record.ResourceVersion != "" }
 
 func (s *Store) read(ctx context.Context, key client.ObjectKey) (*v1alpha1.JobWiring, error) {
 	record := absent(key)
-	return record, client.IgnoreNotFound(s.client.Get(ctx, key, record))
+	err := s.client.Get(ctx, key, record)
+	if err == nil {
+		s.cache.Put(key.String(), record)
+	}
+	return record, client.IgnoreNotFound(err)
 }
 
 // write adds what the record lacks of the choice, which may be nil, and of the job's owner. It fails if the record has changed.

@@ -84,7 +84,14 @@ func (s *server) Delete(context.Context, client.Object, ...client.DeleteOption) 
 }
 
 func (s *server) List(_ context.Context, into client.ObjectList, _ ...client.ListOption) error {
-	return s.call(func() error { into.(*metav1.PartialObjectMetadataList).Items = s.pods; return nil })
+	return s.call(func() error {
+		if records, ok := into.(*v1alpha1.JobWiringList); ok {
+			records.Items = []v1alpha1.JobWiring{*s.record}
+		} else {
+			into.(*metav1.PartialObjectMetadataList).Items = s.pods
+		}
+		return nil
+	})
 }
 
 func (s *server) RESTMapper() meta.RESTMapper {
@@ -173,6 +180,21 @@ func TestReplicasThatSeeDifferentPoolsAgree(t *testing.T) {
 	assert.Equal(t, before, s.calls.Load(), "a later pod costs no call")
 }
 
+func TestARecordThatLeftTheCacheIsReadAgainOnce(t *testing.T) {
+	s := &server{}
+	require.Equal(t, "a", poolOf(t, s.replica(), ofJob, wiring("m", "a")))
+	store := s.replica()
+	for i := range 2 * maxCached {
+		store.cache.Put(fmt.Sprint("team/", i), &v1alpha1.JobWiring{})
+	}
+	assert.Len(t, store.cache.Keys(), maxCached)
+	s.calls.Store(0)
+	for range 5 {
+		assert.Equal(t, "a", poolOf(t, store, ofJob, wiring("m", "b", "a")))
+	}
+	assert.EqualValues(t, 2, s.calls.Load(), "one creation that fails, and one read")
+}
+
 func TestOnlyAnAdmittedPodOfAJobIsRecorded(t *testing.T) {
 	s, dryRun := &server{}, ofJob
 	dryRun.ReadOnly = true
@@ -251,16 +273,16 @@ func TestTheSweepTakesWhatTheGarbageCollectorCannot(t *testing.T) {
 	} {
 		s := &server{}
 		require.Equal(t, "a", poolOf(t, s.replica(), requestOf(c.pod), wiring("m", "a")))
-		s.replica().sweepOnce(t.Context())
+		require.NoError(t, New(s).sweepOnce(t.Context()))
 		require.NotNil(t, s.record, "%s, while it is new", name)
 
 		s.age(sweepPeriod)
 		s.pods = append(s.pods, c.pod)
-		s.replica().sweepOnce(t.Context())
+		require.NoError(t, New(s).sweepOnce(t.Context()))
 		require.NotNil(t, s.record, "%s, while it has a pod", name)
 
 		s.pods = nil
-		s.replica().sweepOnce(t.Context())
+		require.NoError(t, New(s).sweepOnce(t.Context()))
 		assert.Equal(t, c.swept, s.record == nil, name)
 	}
 }

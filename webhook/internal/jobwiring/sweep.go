@@ -27,15 +27,27 @@ var unfinished = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase
 // Sweep deletes, until ctx is done, the records that the garbage collector never would, once their pods are gone.
 // Those are of a group of bare pods, of a job that was deleted with its dependents orphaned, or of a kind that is not served.
 func (s *Store) Sweep(ctx context.Context) {
-	wait.JitterUntilWithContext(ctx, s.sweepOnce, sweepPeriod, 0.2, true)
+	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		if err := s.sweepOnce(ctx); err != nil && !isLasting(err) && ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "Could not clear away JobWirings, and will try again")
+		}
+	}, sweepPeriod, 0.2, true)
 }
 
-func (s *Store) sweepOnce(ctx context.Context) {
-	for _, key := range s.cache.Keys() {
-		for _, record := range s.cache.List(key) {
-			if err := s.deleteIfLeft(ctx, record); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) && ctx.Err() == nil {
-				log.FromContext(ctx).Error(err, "Could not clear away a JobWiring, and will try again", "jobWiring", key)
+// sweepOnce returns the last error, and goes on after one where it can.
+func (s *Store) sweepOnce(ctx context.Context) (failure error) {
+	for next := ""; ; {
+		var page v1alpha1.JobWiringList
+		if err := s.client.List(ctx, &page, client.Limit(500), client.Continue(next)); err != nil {
+			return err
+		}
+		for i := range page.Items {
+			if err := s.deleteIfLeft(ctx, &page.Items[i]); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+				failure = err
 			}
+		}
+		if next = page.Continue; next == "" {
+			return failure
 		}
 	}
 }
@@ -49,7 +61,7 @@ func (s *Store) deleteIfLeft(ctx context.Context, record *v1alpha1.JobWiring) er
 	if found || err != nil {
 		return err
 	}
-	return s.client.Delete(ctx, record.DeepCopy(), client.Preconditions{ResourceVersion: &record.ResourceVersion})
+	return s.client.Delete(ctx, record, client.Preconditions{ResourceVersion: &record.ResourceVersion})
 }
 
 // isCollectable reports whether the garbage collector can follow the record's owners. It gives up on any that it cannot.

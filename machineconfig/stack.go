@@ -51,6 +51,7 @@ type Stack struct {
 
 	Bandwidth BandwidthTest `json:"bandwidth,omitzero"`
 
+	Plugin      Plugin              `json:"plugin,omitzero"`
 	HostNetwork HostNetwork         `json:"hostNetwork"`
 	Daemon      *Daemon             `json:"daemon,omitempty"`
 	Releases    map[string]*Release `json:"releases"`
@@ -62,6 +63,15 @@ type Installer struct {
 	Name string `json:"name"`
 	// Images are the ends of that image's name, which a mirror leaves as they are.
 	Images []string `json:"images,omitempty"`
+}
+
+// Plugin says where a stack's NCCL plugin is found. Its libraries are in lib64 below each directory.
+type Plugin struct {
+	// NodeDirectory is where a container sees the node's copy, and PodDirectory is the usual place for a pod's own.
+	NodeDirectory string `json:"nodeDirectory"`
+	PodDirectory  string `json:"podDirectory"`
+	// NeedsInstaller is set where the installer also prepares the node, so that a pod's own copy does not replace it.
+	NeedsInstaller bool `json:"needsInstaller,omitempty"`
 }
 
 // Env holds variables by name. A nil value removes a variable that a lower layer sets.

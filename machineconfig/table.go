@@ -20,6 +20,8 @@ type Table struct {
 	DefaultMachine string `json:"defaultMachine,omitempty"`
 	// RegistryMirrors maps a registry, or a path in one, to the place to pull from instead.
 	RegistryMirrors map[string]string `json:"registryMirrors,omitempty"`
+	// ImagePullSecrets name the Secrets, in the pod's namespace, for the images that wiring adds.
+	ImagePullSecrets []string `json:"imagePullSecrets,omitempty"`
 	// RequestNetworkResources adds the extended resources that GKE's own webhook normally adds.
 	RequestNetworkResources bool `json:"requestNetworkResources,omitempty"`
 	// InstallerNamespaces are where a DaemonSet may be taken for a plugin's installer. Whoever can write one

@@ -43,6 +43,9 @@ func validate(t *Table, file *overlay.File) error {
 		v.repository(overlay.Path{"registryMirrors", from}, from)
 		v.repository(overlay.Path{"registryMirrors", from}, t.RegistryMirrors[from])
 	}
+	for _, secret := range t.ImagePullSecrets {
+		v.syntax(overlay.Path{"imagePullSecrets"}, secret, validation.IsDNS1123Subdomain)
+	}
 	for _, namespace := range t.InstallerNamespaces {
 		v.syntax(overlay.Path{"installerNamespaces"}, namespace, validation.IsDNS1123Label)
 	}
@@ -196,6 +199,8 @@ func (v *validator) stack(at overlay.Path, s *Stack) {
 	for _, dir := range s.LibraryPath {
 		v.absolute(at.Child("libraryPath"), dir)
 	}
+	v.absolute(at.Child("plugin", "nodeDirectory"), s.Plugin.NodeDirectory)
+	v.absolute(at.Child("plugin", "podDirectory"), s.Plugin.PodDirectory)
 	v.mounts(at.Child("mounts"), s.Mounts)
 	v.capabilities(at.Child("capabilities"), s.Capabilities)
 	v.env(at.Child("env"), s.Env)

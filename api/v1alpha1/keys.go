@@ -28,6 +28,8 @@ const (
 	ComputeDomainChannelAnnotation = Prefix + "compute-domain-channel"
 	// ReleaseAnnotation pins the plugin release that the pod is wired for.
 	ReleaseAnnotation = Prefix + "release"
+	// PluginAnnotation says where the NCCL plugin comes from: node or pod.
+	PluginAnnotation = Prefix + "plugin"
 	// PinTransportAnnotation says whether NCCL_NET is set, so that NCCL fails where it would fall back to TCP.
 	PinTransportAnnotation = Prefix + "pin-transport"
 	// SkipEnvAnnotation lists variables to leave alone, separated by commas.
@@ -76,6 +78,7 @@ func PodAnnotations() []string {
 		ExtraLibraryPathAnnotation, AllowEnvMismatchAnnotation, PrivilegedAnnotation,
 		SidecarRequestsAnnotation, SidecarLimitsAnnotation, InjectedAnnotation, NeedsAnnotation,
 		DRANETAnnotation, ComputeDomainChannelAnnotation, ReleaseAnnotation, PinTransportAnnotation,
+		PluginAnnotation,
 	}
 }
 

@@ -1,8 +1,10 @@
 package decide
 
 import (
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -31,9 +33,30 @@ func planDaemon(t *target, own *facts.Container, release *machineconfig.Release)
 		return nil
 	}
 	return &Daemon{
-		Own:       own,
-		Image:     t.table.Mirror(t.stack.Daemon.Image) + ":" + release.Daemon,
-		Mounts:    neededMounts(t, t.stack.Daemon.Mounts),
-		Uncounted: own == nil && t.cluster.Admitting && facts.Meta(t.pod).Labels[facts.PodSetLabel] != "",
+		Own:        own,
+		Image:      t.table.Mirror(t.stack.Daemon.Image) + ":" + release.Daemon,
+		Mounts:     neededMounts(t.stack.Daemon.Mounts, t.stack, t.pod.Spec.HostNetwork),
+		Privileged: t.pod.Spec.HostNetwork && t.stack.HostNetwork.PrivilegedDaemon && (isTrue(t.Privileged) || !isEquipped(t, own)),
+		Bounds:     daemonBounds(t),
+		Uncounted:  own == nil && t.cluster.Admitting && facts.Meta(t.pod).Labels[facts.PodSetLabel] != "",
 	}
+}
+
+// isEquipped reports whether the pod's own daemon has the devices and mounts with which it needs no privilege.
+func isEquipped(t *target, own *facts.Container) bool {
+	return own != nil && facts.Meta(t.pod).Annotations[facts.DevicesAnnotationPrefix+own.Name] != "" &&
+		list.All(t.stack.Daemon.Mounts, func(want machineconfig.Mount) bool {
+			m := own.MountCovering(want.MountPath)
+			return !want.MustWrite || (m != nil && facts.HostPathAt(t.pod, m, want.MountPath) == want.HostPath)
+		})
+}
+
+// pullSecrets returns the admin's Secrets, for a pod that gets an image of ours.
+func pullSecrets(t *target) []string {
+	// The API server has given a pod that is being admitted its service account's already.
+	if len(t.table.ImagePullSecrets) > 0 && len(t.pod.Spec.ImagePullSecrets) == 0 && !t.cluster.Admitting {
+		t.warn(finding.PullSecretsHidden.Cause("the pod now lists imagePullSecrets, and so no longer gets those of its service account").
+			Fix("list any that it needs in the template, or let the webhook act on %s", v1alpha1.InjectKey))
+	}
+	return t.table.ImagePullSecrets
 }

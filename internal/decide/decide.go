@@ -83,11 +83,12 @@ func planStack(plan *Plan, t *target) (refusal *finding.Finding) {
 			return refusal
 		}
 	}
-	release, refusal := chooseRelease(t, daemon, plan.Placement.Value.Selector)
+	plan.Plugin = choosePlugin(t)
+	release, refusal := chooseRelease(t, plan.Plugin.Value, daemon, installersFor(t, plan.Placement.Value.Selector))
 	if refusal != nil {
 		return refusal
 	}
-	plan.Release, plan.Workloads = release.releaseChoice, workloads(t, release)
+	plan.Release, plan.Workloads = release.releaseChoice, workloads(t, release, plan.Plugin.Value)
 	if t.asked == facts.Env {
 		return nil
 	}
@@ -95,6 +96,9 @@ func planStack(plan *Plan, t *target) (refusal *finding.Finding) {
 		return refusal
 	}
 	plan.Daemon, plan.Channel = planDaemon(t, daemon, release.Value), chooseChannel(t)
+	if plan.Daemon != nil && daemon == nil {
+		plan.PullSecrets = pullSecrets(t)
+	}
 	warnOfHazards(t)
 	return nil
 }

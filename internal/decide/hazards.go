@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 )
@@ -13,6 +16,26 @@ func warnOfHazards(t *target) {
 	warnOfPodSecurity(t)
 	warnOfMesh(t)
 	warnOfLongHostname(t)
+	warnOfUsers(t)
+}
+
+// warnOfUsers speaks up where a container lacks the rights of the node's root, and the stack counts on them.
+func warnOfUsers(t *target) {
+	if isFalse(t.pod.Spec.HostUsers) {
+		t.warn(finding.UserNamespace.Cause("with hostUsers: false, the pod's root is not the node's, so it cannot set up the NICs or lock memory as %s needs", t.stack.Name).
+			Fix("remove hostUsers"))
+	}
+	inherited := t.pod.Spec.SecurityContext
+	for _, c := range t.workloadContainers() {
+		own := cmp.Or(c.SecurityContext, &corev1.SecurityContext{})
+		isRoot := ptr.Deref(own.RunAsUser, inherited.RunAsUser) == 0 && !ptr.Deref(own.RunAsNonRoot, inherited.RunAsNonRoot)
+		for _, capability := range t.stack.Capabilities {
+			if !isRoot {
+				t.warn(finding.CapabilityIneffective.Cause("%s does not run as root, so the capability %s, which %s needs, has no effect in it", c, capability, t.stack.Name).
+					Fix("run it as root, or give its program that capability in the image with setcap"))
+			}
+		}
+	}
 }
 
 // warnOfPodSecurity does not refuse, since the API server may exempt the pod in ways that cannot be seen.

@@ -158,7 +158,10 @@ func (c *candidates) isWiredFor() func(machine) bool {
 	if daemons := facts.Daemons(c.pod, c.table); len(daemons) > 0 {
 		return func(m machine) bool { return m.Stack == daemons[0].Stack }
 	}
-	// With no daemon, only RDMA shows: by a claim, or by its Networks' names.
+	if plugins := facts.OwnPlugins(c.pod, c.table, c.workloadContainers()); len(plugins) > 0 {
+		return func(m machine) bool { return m.Stack == plugins[0].Stack }
+	}
+	// With neither, only RDMA shows: by a claim, or by its Networks' names.
 	_, claimed := claims{c.request}.forNICs()
 	interfaces := facts.Meta(c.pod).Annotations[facts.InterfacesAnnotation]
 	return func(m machine) bool {

@@ -25,7 +25,10 @@ type Plan struct {
 	// The rest is for a pod that gets more than scheduling.
 	Stack   *machineconfig.Stack
 	NICs    Choice[NICs]
+	Plugin  Choice[Plugin]
 	Release Choice[*machineconfig.Release]
+	// PullSecrets are for the images that wiring adds.
+	PullSecrets []string
 	// Daemon is nil where the pod gets none.
 	Daemon    *Daemon
 	Workloads []Workload
@@ -96,6 +99,9 @@ type Daemon struct {
 	Own    *facts.Container
 	Image  string
 	Mounts []machineconfig.Mount
+	// Privileged is set where the daemon reaches the devices in no other way.
+	Privileged bool
+	Bounds     map[corev1.ResourceName]*Bounds
 	// Uncounted is set where a queue has sized the pod without it.
 	Uncounted bool
 }
@@ -107,6 +113,12 @@ type Workload struct {
 	LibraryPath []string
 	// Mounts are the node's directories that it needs.
 	Mounts []machineconfig.Mount
+	// PluginPath is the directory of the pod's own copy of the plugin, which must come before those of NodePluginPath.
+	PluginPath     string
+	NodePluginPath []string
+	// PluginMount is set if the container lacks the volume with that copy.
+	PluginMount *corev1.VolumeMount
 	// LaunchesRanks is set for one that runs mpirun, and so needs the flags that forward its variables.
 	LaunchesRanks bool
+	onlyLaunches  bool
 }

@@ -1,11 +1,7 @@
 package decide
 
 import (
-	"maps"
-	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -31,14 +27,13 @@ func (r release) String() string {
 		chosen += " (daemon " + r.Value.Daemon + ")"
 	}
 	if r.unpinned {
-		chosen += ", with no " + transportVariable + " to keep NCCL from falling back to TCP"
+		chosen += ", with no " + TransportVariable + " to keep NCCL from falling back to TCP"
 	}
 	return chosen
 }
 
-// chooseRelease takes the first of these that there is: the release of the pod's own daemon, the pod's pin, the
-// admin's, the installer's, and the table's default.
-func chooseRelease(t *target, daemon *facts.Container, selector map[string]string) (r release, _ *finding.Finding) {
+// chooseRelease settles which release the daemon and the variables must match.
+func chooseRelease(t *target, plugin Plugin, daemon *facts.Container, installers []installer) (r release, _ *finding.Finding) {
 	pinned := releaseChoice{t.stack.PinnedReleaseOn(t.machine), Reason{FromTable, "the admin pins it", "pinnedRelease"}}
 	if t.releaseName != "" {
 		named, known := t.stack.ReleaseFor(t.releaseName)
@@ -47,22 +42,18 @@ func chooseRelease(t *target, daemon *facts.Container, selector map[string]strin
 				Fix("see `gpudirect machines %s`, or ask an admin to add it to the machine table", t.machine.Name)
 		}
 	}
-	installers := installersFor(t, selector)
-	installed, known := newestOf(t.stack, installers)
-	usual := releaseChoice{t.stack.DefaultReleaseOn(t.machine), Reason{FromTable, "it is the default, and no installer tells another", "defaultRelease"}}
-	r.releaseChoice, _ = list.Find([]releaseChoice{pinned, installed, usual}, func(c releaseChoice) bool { return c.Value != nil })
-	if expected := r.Value; daemon != nil && daemon.Image != "" && !facts.RunsDaemonOf(daemon.Image, expected) {
-		if own := facts.ReleaseOfDaemon(t.stack, daemon.Image); own != nil {
-			r.releaseChoice = releaseChoice{own, Reason{FromPod, "the pod has its daemon", daemon.Name}}
-			t.warn(finding.DaemonMismatch.Cause("%s is the daemon of plugin %s, and the pod was completed for that release", daemon, own.Name).
-				Fix("the nodes are taken to have %s, so remove the container unless they do not", expected.Name))
-		} else {
-			t.warn(finding.DaemonMismatch.Cause("%s has a tag that is not in the machine table, so the pod was completed for plugin %s, whose daemon is %s", daemon, expected.Name, expected.Daemon).
-				Fix("use that tag, unless yours is known to work with the plugin"))
+	if daemon != nil && daemon.Image == "" {
+		daemon = nil
+	}
+	if plugin.Source == PluginOnNode {
+		r = releaseOfNodes(t, pinned, daemon, installers)
+	} else {
+		r = releaseOfPod(t, pinned, daemon, plugin.own)
+		if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" && t.stack.Plugin.NeedsInstaller {
+			t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to prepare the pod's %s nodes for %s, which a plugin in the pod needs too", t.machine.Name, t.stack.Name).
+				Fix("`gpudirect check` says how to install %s", t.stack.Installer.Name))
 		}
 	}
-	r.unpinned = pinned.Value == nil && len(installers) > 0 && !known && t.pinTransport == nil && r.Value.Env[transportVariable] != nil
-	warnOfInstallers(t, r, installers, pinned.Value)
 	for _, other := range t.cluster.JobReleases {
 		// A release of another stack belongs to a part of the job that runs on other machines.
 		if other != r.Value.Name && t.stack.Releases[other] != nil {
@@ -74,80 +65,81 @@ func chooseRelease(t *target, daemon *facts.Container, selector map[string]strin
 	return r, nil
 }
 
+func usualRelease(t *target) releaseChoice {
+	return releaseChoice{t.stack.DefaultReleaseOn(t.machine), Reason{FromTable, "it is the default, and nothing tells another", "defaultRelease"}}
+}
+
+func firstOf(choices ...releaseChoice) releaseChoice {
+	first, _ := list.Find(choices, func(c releaseChoice) bool { return c.Value != nil })
+	return first
+}
+
+// mayRenameTransport reports whether a plugin that is not in the table could fail with a release's NCCL_NET.
+func mayRenameTransport(t *target, r *machineconfig.Release) bool {
+	return t.pinTransport == nil && r.Env[TransportVariable] != nil
+}
+
+// releaseOfNodes takes the first of these that there is: the release of the pod's own daemon, the pod's pin, the
+// admin's, the installer's, and the table's default.
+func releaseOfNodes(t *target, pinned releaseChoice, daemon *facts.Container, installers []installer) (r release) {
+	installed, known := newestOf(t.stack, installers)
+	r.releaseChoice = firstOf(pinned, installed, usualRelease(t))
+	if expected := r.Value; daemon != nil && !facts.RunsDaemonOf(daemon.Image, expected) {
+		if own := facts.ReleaseOfDaemon(t.stack, daemon.Image); own != nil {
+			r.releaseChoice = releaseChoice{own, Reason{FromPod, "the pod has its daemon", daemon.Name}}
+			t.warn(finding.DaemonMismatch.Cause("%s is the daemon of plugin %s, and the pod was completed for that release", daemon, own.Name).
+				Fix("the nodes are taken to have %s, so remove the container unless they do not", expected.Name))
+		} else {
+			t.warn(finding.DaemonMismatch.Cause("%s has a tag that is not in the machine table, so the pod was completed for plugin %s, whose daemon is %s", daemon, expected.Name, expected.Daemon).
+				Fix("use that tag, unless yours is known to work with the plugin"))
+		}
+	}
+	r.unpinned = pinned.Value == nil && len(installers) > 0 && !known && mayRenameTransport(t, r.Value)
+	warnOfInstallers(t, r, installers, pinned.Value)
+	return r
+}
+
+// releaseOfPod is for a plugin that the pod brings, of which the nodes tell nothing. It takes the pod's pin, the
+// plugin's tag, the pod's own daemon, or else the default.
+func releaseOfPod(t *target, pinned releaseChoice, daemon *facts.Container, own *facts.OwnPlugin) (r release) {
+	var ofTag, nearest, ofDaemon releaseChoice
+	if pinned.Source != FromPod {
+		pinned = releaseChoice{}
+	}
+	if own != nil {
+		if tagged, known := t.stack.ReleaseFor(own.Tag); known {
+			ofTag = releaseChoice{tagged, Reason{FromPod, "the pod's plugin has that tag", own.Name}}
+		} else {
+			nearest = releaseChoice{tagged, Reason{FromPod, "it is the nearest to the tag of the pod's plugin", own.Name}}
+		}
+	}
+	// The daemon that we would add tells nothing: it may be ours, from an earlier pass.
+	guess := firstOf(nearest, usualRelease(t))
+	if daemon != nil && !facts.RunsDaemonOf(daemon.Image, guess.Value) {
+		ofDaemon = releaseChoice{facts.ReleaseOfDaemon(t.stack, daemon.Image), Reason{FromPod, "the pod has its daemon", daemon.Name}}
+	}
+	sure := firstOf(pinned, ofTag, ofDaemon)
+	r.releaseChoice = firstOf(sure, guess)
+	r.unpinned = sure.Value == nil && mayRenameTransport(t, r.Value)
+	switch {
+	case ofTag.Value != nil && ofTag.Value != r.Value:
+		t.warn(finding.InstallerMismatch.Cause("%s is pinned, but %s brings plugin %s", r.Value.Name, own.Container, ofTag.Value.Name).Fix("remove the pin unless the two work together"))
+	case sure.Value != nil && daemon != nil && !facts.RunsDaemonOf(daemon.Image, r.Value):
+		t.warn(finding.DaemonMismatch.Cause("%s is not the daemon of the pod's plugin %s", daemon, r.Value.Name).Fix("give it the tag %s, or remove it to get that one", r.Value.Daemon))
+	case sure.Value != nil || t.stack.Daemon == nil:
+		// With no daemon to match, an unknown release is wired as any other.
+	case own != nil:
+		t.warn(finding.UnknownRelease.Cause("%s brings plugin %s, which is not in the machine table, so %s", own.Container, text.Quote(own.Tag), r).
+			Fix("use a release from `gpudirect machines %s`, or name one that it works as in the annotation %s", t.machine.Name, v1alpha1.ReleaseAnnotation))
+	default:
+		t.warn(finding.UnknownRelease.Cause("nothing tells the release of the plugin in the pod's image, so %s", r).Fix("name it in the annotation %s", v1alpha1.ReleaseAnnotation))
+	}
+	return r
+}
+
 func warnOfUnconfirmed(t *target, what string, p machineconfig.Provenance) {
 	if len(p.Unconfirmed) > 0 {
 		t.warn(finding.Unconfirmed.Cause("%s has unconfirmed values (%s)", what, strings.Join(list.SortedKeys(p.Unconfirmed), ", ")).
 			Fix("run an NCCL test before a long job, and see `gpudirect machines %s`", t.machine.Name))
-	}
-}
-
-// installer is a DaemonSet with the tag of the plugin that it installs.
-type installer struct {
-	facts.DaemonSet
-	tag string
-}
-
-// installersFor returns those that run where the pod can. It judges by the labels that the pod's nodes are sure to
-// have, since there may be none yet.
-func installersFor(t *target, selector map[string]string) (found []installer) {
-	labels := map[string]string{}
-	if t.gpus > 0 {
-		maps.Copy(labels, selector)
-		maps.Copy(labels, t.pod.Spec.NodeSelector)
-	}
-	if t.pool != nil {
-		maps.Copy(labels, t.pool.selector)
-	}
-	for _, ds := range t.cluster.DaemonSets {
-		if tag, installs := facts.Installs(ds, t.table, t.machine); installs && facts.MayRunWith(ds, labels) {
-			found = append(found, installer{ds, tag})
-		}
-	}
-	if len(found) > 1 {
-		if onNodes := list.Filter(found, func(i installer) bool { return slices.ContainsFunc(t.nodes, i.RunsOn) }); len(onNodes) > 0 {
-			return onNodes
-		}
-	}
-	return found
-}
-
-// newestOf returns the release for the newest plugin, since that is what an upgrade ends on.
-func newestOf(stack *machineconfig.Stack, installers []installer) (newest releaseChoice, known bool) {
-	for _, i := range installers {
-		r, exact := stack.ReleaseFor(i.tag)
-		if r != nil && (newest.Value == nil || version.MustParseGeneric(r.Name).GreaterThan(version.MustParseGeneric(newest.Value.Name))) {
-			newest, known = releaseChoice{r, Reason{FromInstaller, "the nodes' installer has it", i.String()}}, exact
-		}
-	}
-	return newest, known
-}
-
-// warnOfInstallers speaks up wherever the pod's nodes may have another plugin than it was wired for.
-func warnOfInstallers(t *target, chosen release, installers []installer, pinned *machineconfig.Release) {
-	if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" {
-		t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to install the %s plugin on the pod's %s nodes, and %s", t.stack.Name, t.machine.Name, chosen).
-			Fix("`gpudirect check` says how to install it"))
-	}
-	for _, i := range installers {
-		switch r, known := t.stack.ReleaseFor(i.tag); {
-		case !known && pinned != nil:
-		case r == nil:
-			t.warn(finding.UnknownRelease.Cause("the tag of the plugin in DaemonSet %s tells no release, so %s", i, chosen).
-				Fix("give the image a version as its tag, or set pinnedRelease in the machine table"))
-		case !known:
-			t.warn(finding.UnknownRelease.Cause("DaemonSet %s installs plugin %s, which is not in the machine table, so %s", i, text.Quote(i.tag), chosen).
-				Fix("upgrade gpudirect, or add the release to the table"))
-		case r != pinned && pinned != nil:
-			t.warn(finding.InstallerMismatch.Cause("%s is pinned, but DaemonSet %s installs %s", pinned.Name, i, r.Name).Fix("remove the pin unless the two work together"))
-		case r != chosen.Value && len(installers) > 1:
-			t.warn(finding.InstallerMismatch.Cause("DaemonSet %s installs %s on some of the pod's nodes, and %s", i, r.Name, chosen).Fix("select nodes that have one plugin"))
-		}
-		if len(t.nodes) > 0 && !slices.ContainsFunc(t.nodes, i.RunsOn) {
-			t.warn(finding.InstallerMissing.Cause("DaemonSet %s selects none of the pod's nodes, so they may have no plugin, and %s", i, chosen).Fix("widen its selector"))
-		}
-		if facts.IsRollingOut(i.DaemonSet) {
-			t.warn(finding.InstallerRollingOut.Cause("DaemonSet %s is rolling out, so some nodes may have another plugin, and %s", i, chosen).
-				Fix("before a long job, wait for `kubectl -n %s rollout status daemonset/%s`", i.Namespace, i.Name))
-		}
 	}
 }

@@ -26,6 +26,7 @@ type Settings struct {
 	machineWord                    string
 	poolName, releaseName, channel string
 	networks, extraLibraryPath     []string
+	pluginSource                   PluginSource
 	dranet, pinTransport           *bool
 
 	SkipEnv          []string
@@ -73,6 +74,11 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 	case v1alpha1.ReleaseAnnotation:
 		if s.releaseName = word; word == "" {
 			return invalid("is empty").Fix("give a plugin's tag, such as v1.0.15, or remove it")
+		}
+	case v1alpha1.PluginAnnotation:
+		known := []string{string(PluginOnNode), string(PluginInPod)}
+		if s.pluginSource = PluginSource(word); !slices.Contains(known, word) {
+			return invalid("%s is not where a plugin comes from", text.Quote(value)).Fix("%s The values are %s", text.Suggest(word, known), strings.Join(known, ", "))
 		}
 	case v1alpha1.ComputeDomainChannelAnnotation:
 		if s.channel = text.Normalize(value); len(validation.IsDNS1123Subdomain(s.channel)) > 0 {

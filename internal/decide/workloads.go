@@ -2,6 +2,7 @@ package decide
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
@@ -13,34 +14,49 @@ const (
 	// VisibleDevicesVariable lists the GPUs that CUDA may use.
 	VisibleDevicesVariable = "CUDA_VISIBLE_DEVICES"
 	// MPIArgsVariable holds mpirun's flags to forward the others: ranks started over SSH inherit none.
-	MPIArgsVariable   = "GPUDIRECT_MPI_ARGS"
-	transportVariable = "NCCL_NET"
+	MPIArgsVariable = "GPUDIRECT_MPI_ARGS"
 )
 
-// workloads returns the containers that get variables: those with GPUs, or else all of a launcher's.
-func workloads(t *target, r release) []Workload {
-	containers := facts.GPUContainers(t.pod)
-	if len(containers) == 0 {
-		containers = facts.Containers(t.pod)[len(t.pod.Spec.InitContainers):]
+// workloadContainers returns those that get variables: the ones with GPUs, or else all of a launcher's.
+func (r *request) workloadContainers() []facts.Container {
+	if containers := facts.GPUContainers(r.pod); len(containers) > 0 {
+		return containers
 	}
-	return list.Map(containers, func(c facts.Container) Workload {
+	return facts.Containers(r.pod)[len(r.pod.Spec.InitContainers):]
+}
+
+func workloads(t *target, r release, plugin Plugin) []Workload {
+	return list.Map(t.workloadContainers(), func(c facts.Container) Workload {
 		w := Workload{Container: c, Variables: variablesFor(t, c, r), LibraryPath: list.Unique(slices.Concat(t.extraLibraryPath, t.stack.LibraryPath))}
-		if w.LaunchesRanks = t.asked == facts.Env; w.LaunchesRanks {
-			return w
+		w.onlyLaunches = t.asked == facts.Env
+		if w.LaunchesRanks = w.onlyLaunches || alsoLaunches(t.pod, c); !w.onlyLaunches {
+			w.Mounts = neededMounts(t.stack.Mounts, t.stack, t.pod.Spec.HostNetwork)
+			warnOfSplitGPUs(t, c)
 		}
-		if !c.RunsToCompletionFirst() && c.GPUs() < int64(t.machine.GPUs) {
-			t.warn(finding.SplitGPUs.Cause("%s has %d of the node's %d GPUs, and GPUDirect is known to work only with all of them in one container", c, c.GPUs(), t.machine.GPUs).
-				Fix("request them all in one"))
-		}
-		w.Mounts = neededMounts(t, t.stack.Mounts)
+		usePlugin(t, &w, plugin)
+		respectTransport(t, &w)
 		return w
 	})
 }
 
-// neededMounts leaves out those that a hostNetwork pod's privilege makes needless.
-func neededMounts(t *target, mounts []machineconfig.Mount) []machineconfig.Mount {
+// alsoLaunches tells a container that runs mpirun beside ranks of its own.
+func alsoLaunches(pod *facts.Pod, c facts.Container) bool {
+	mentions := func(text string) bool { return strings.Contains(text, MPIArgsVariable) }
+	return facts.Meta(pod).Labels["training.kubeflow.org/job-role"] == "launcher" || slices.ContainsFunc(c.Command, mentions) ||
+		slices.ContainsFunc(c.Args, mentions) || slices.ContainsFunc(c.Env, func(e facts.EnvVar) bool { return mentions(e.Value) })
+}
+
+func warnOfSplitGPUs(t *target, c facts.Container) {
+	if !c.RunsToCompletionFirst() && c.GPUs() < int64(t.machine.GPUs) {
+		t.warn(finding.SplitGPUs.Cause("%s has %d of the node's %d GPUs, and GPUDirect is known to work only with all of them in one container", c, c.GPUs(), t.machine.GPUs).
+			Fix("request them all in one"))
+	}
+}
+
+// neededMounts leaves out those that privilege on the node's network makes needless.
+func neededMounts(mounts []machineconfig.Mount, stack *machineconfig.Stack, onHost bool) []machineconfig.Mount {
 	return list.Filter(mounts, func(m machineconfig.Mount) bool {
-		return !t.pod.Spec.HostNetwork || !slices.Contains(t.stack.HostNetwork.OmitMounts, m.Name)
+		return !onHost || !slices.Contains(stack.HostNetwork.OmitMounts, m.Name)
 	})
 }
 
@@ -55,11 +71,11 @@ func variablesFor(t *target, c facts.Container, r release) Variables {
 			variables.remove(name)
 		}
 	}
-	switch transport, _ := variables.Get(transportVariable); {
+	switch transport, _ := variables.Get(TransportVariable); {
 	case isTrue(t.pinTransport) && transport == "" && t.stack.Transport != "":
-		variables.set(transportVariable, t.stack.Transport)
+		variables.set(TransportVariable, t.stack.Transport)
 	case isFalse(t.pinTransport), r.unpinned:
-		variables.remove(transportVariable)
+		variables.remove(TransportVariable)
 	}
 	if gpus := c.GPUs(); gpus > 0 && gpus < int64(t.machine.GPUs) {
 		// It would list devices that the container does not have.

@@ -11,6 +11,16 @@ import (
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
+// Paths in a container.
+const (
+	// DriverDirectory is where GKE's device plugin mounts the driver. Anything else there hides it.
+	DriverDirectory = "/usr/local/nvidia"
+	SharedMemory    = "/dev/shm"
+	// PluginLibraries is the directory of a plugin that holds PluginFile, which NCCL loads.
+	PluginLibraries = "lib64"
+	PluginFile      = "libnccl-net.so"
+)
+
 // Container is a container with its place in the pod.
 type Container struct {
 	*ContainerSpec
@@ -94,6 +104,16 @@ func (c Container) MountCovering(dir string) (cover *corev1.VolumeMount) {
 		}
 	}
 	return cover
+}
+
+// MountOf returns the container's mount of a volume, or nil. Of several, it takes one that shows the whole volume.
+func (c Container) MountOf(volume string) (mount *corev1.VolumeMount) {
+	for i := range c.VolumeMounts {
+		if m := &c.VolumeMounts[i]; m.Name == volume && (mount == nil || (mount.SubPath != "" && m.SubPath == "")) {
+			mount = m
+		}
+	}
+	return mount
 }
 
 // MountAt returns the mount whose path is dir, or nil.

@@ -48,13 +48,15 @@ type podSpec struct {
 		} `json:"nodeAffinity"`
 	} `json:"affinity"`
 
-	AutomountServiceAccountToken *bool `json:"automountServiceAccountToken"`
+	AutomountServiceAccountToken *bool                         `json:"automountServiceAccountToken"`
+	ImagePullSecrets             []corev1.LocalObjectReference `json:"imagePullSecrets"`
 
 	Hostname          string `json:"hostname"`
 	Subdomain         string `json:"subdomain"`
 	SetHostnameAsFQDN bool   `json:"setHostnameAsFQDN"`
 
 	HostNetwork     bool             `json:"hostNetwork"`
+	HostUsers       *bool            `json:"hostUsers"`
 	HostIPC         bool             `json:"hostIPC"`
 	DNSPolicy       corev1.DNSPolicy `json:"dnsPolicy"`
 	SecurityContext struct {
@@ -129,6 +131,7 @@ func Clone(p *Pod) *Pod {
 	c.Spec.NodeSelector = maps.Clone(p.Spec.NodeSelector)
 	c.Spec.Volumes, c.Spec.Tolerations = slices.Clip(p.Spec.Volumes), slices.Clip(p.Spec.Tolerations)
 	c.Spec.ResourceClaims, c.Spec.SchedulingGates = slices.Clip(p.Spec.ResourceClaims), slices.Clip(p.Spec.SchedulingGates)
+	c.Spec.ImagePullSecrets = slices.Clip(p.Spec.ImagePullSecrets)
 	c.Spec.InitContainers = cloneContainers(p.Spec.InitContainers)
 	c.Spec.Containers = cloneContainers(p.Spec.Containers)
 	return &c

@@ -19,21 +19,22 @@ const (
 
 // Refusals.
 var (
-	InvalidValue      = refusal("InvalidValue")
-	TooLarge          = refusal("TooLarge")
-	NoMachine         = refusal("NoMachine")
-	AmbiguousMachine  = refusal("AmbiguousMachine")
-	PartialNode       = refusal("PartialNode")
-	NoPool            = refusal("NoPool")
-	AmbiguousPool     = refusal("AmbiguousPool")
-	NetworkMissing    = refusal("NetworkMissing")
-	AmbiguousNetworks = refusal("AmbiguousNetworks")
-	NetworkConflict   = refusal("NetworkConflict")
-	MountConflict     = refusal("MountConflict")
-	EnvMismatch       = refusal("EnvMismatch")
-	DaemonConflict    = refusal("DaemonConflict")
-	NeedsPrivilege    = refusal("NeedsPrivilege")
-	JobWiringLost     = refusal("JobWiringLost")
+	InvalidValue       = refusal("InvalidValue")
+	TooLarge           = refusal("TooLarge")
+	NoMachine          = refusal("NoMachine")
+	AmbiguousMachine   = refusal("AmbiguousMachine")
+	PartialNode        = refusal("PartialNode")
+	NoPool             = refusal("NoPool")
+	AmbiguousPool      = refusal("AmbiguousPool")
+	NetworkMissing     = refusal("NetworkMissing")
+	AmbiguousNetworks  = refusal("AmbiguousNetworks")
+	NetworkConflict    = refusal("NetworkConflict")
+	MountConflict      = refusal("MountConflict")
+	EnvMismatch        = refusal("EnvMismatch")
+	DaemonConflict     = refusal("DaemonConflict")
+	NeedsPrivilege     = refusal("NeedsPrivilege")
+	LimitRangeConflict = refusal("LimitRangeConflict")
+	JobWiringLost      = refusal("JobWiringLost")
 )
 
 // Warnings about what the pod asks for, and where it goes.
@@ -57,6 +58,12 @@ var (
 	InstallerMismatch   = warning("InstallerMismatch", TopicRelease)
 	InstallerRollingOut = warning("InstallerRollingOut", TopicRelease)
 	MixedReleases       = warning("MixedReleases", TopicRelease)
+	PluginOfOtherStack  = warning("PluginOfOtherStack", "")
+	PluginAssumed       = warning("PluginAssumed", "")
+	PluginShadowed      = warning("PluginShadowed", "")
+	PluginNotLoaded     = warning("PluginNotLoaded", "")
+	OtherTransport      = warning("OtherTransport", "")
+	RDMADisabled        = warning("RDMADisabled", "")
 	Unconfirmed         = warning("Unconfirmed", "")
 )
 
@@ -70,13 +77,14 @@ var (
 
 // Warnings about the daemon.
 var (
-	DaemonNeverExits = warning("DaemonNeverExits", "")
-	RunsBeforeDaemon = warning("RunsBeforeDaemon", "")
-	MadePrivileged   = warning("MadePrivileged", "")
-	SidecarSized     = warning("SidecarSized", "")
-	SidecarSizeKept  = warning("SidecarSizeKept", "")
-	QoSLowered       = warning("QoSLowered", "")
-	SidecarUncounted = warning("SidecarUncounted", TopicQueue)
+	DaemonNeverExits  = warning("DaemonNeverExits", "")
+	RunsBeforeDaemon  = warning("RunsBeforeDaemon", "")
+	MadePrivileged    = warning("MadePrivileged", "")
+	PullSecretsHidden = warning("PullSecretsHidden", "")
+	SidecarSized      = warning("SidecarSized", "")
+	SidecarSizeKept   = warning("SidecarSizeKept", "")
+	QoSLowered        = warning("QoSLowered", "")
+	SidecarUncounted  = warning("SidecarUncounted", TopicQueue)
 )
 
 // Warnings about variables.
@@ -91,11 +99,13 @@ var (
 
 // Warnings about what is not ours to change.
 var (
-	ComputeDomainMissing = warning("ComputeDomainMissing", "")
-	ComputeDomainIgnored = warning("ComputeDomainIgnored", "")
-	PodSecurity          = warning("PodSecurity", TopicPodSecurity)
-	ServiceMesh          = warning("ServiceMesh", TopicMesh)
-	HostnameTooLong      = warning("HostnameTooLong", TopicHostname)
+	ComputeDomainMissing  = warning("ComputeDomainMissing", "")
+	ComputeDomainIgnored  = warning("ComputeDomainIgnored", "")
+	PodSecurity           = warning("PodSecurity", TopicPodSecurity)
+	ServiceMesh           = warning("ServiceMesh", TopicMesh)
+	UserNamespace         = warning("UserNamespace", "")
+	CapabilityIneffective = warning("CapabilityIneffective", "")
+	HostnameTooLong       = warning("HostnameTooLong", TopicHostname)
 )
 
 // Warnings of the webhook about itself.

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -67,7 +68,7 @@ func setDaemonEnv(d *slot) {
 		if !d.HasEnv(name) {
 			added = append(added, facts.EnvVar{Name: name, Value: spec.Env[name]})
 		} else if name == facts.LibraryPathVariable {
-			mergeLibraryPath(d, strings.Split(spec.Env[name], ":"))
+			mergeLibraryPath(d, decide.Workload{LibraryPath: strings.Split(spec.Env[name], ":")})
 		}
 	}
 	// A daemon of unknown version may never write the file, and a probe would then kill it.

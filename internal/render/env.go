@@ -53,7 +53,7 @@ func setVariables(c *slot, w decide.Workload) *finding.Finding {
 	}
 	prependItems(c.edits, c.path+"/env", &c.Env, added)
 	if hasLibraryPath && !skips(facts.LibraryPathVariable) {
-		mergeLibraryPath(c, w.LibraryPath)
+		mergeLibraryPath(c, w)
 	}
 	return checkOwnVariables(c, own, variables)
 }
@@ -97,7 +97,7 @@ func checkOwnVariables(c *slot, own []string, variables decide.Variables) *findi
 			fatal = append(fatal, name+"="+want)
 		case slices.Contains(enforced, name):
 			c.warn(finding.CheckerMayAbort.Cause("%s: %s comes from a reference that cannot be read here", c, name).Fix("the node's checker aborts the workload unless it is %s", want))
-		case !slices.Contains(stack.FreeEnv, name) && name != decide.MPIArgsVariable:
+		case !slices.Contains(stack.FreeEnv, name) && name != decide.MPIArgsVariable && name != decide.TransportVariable:
 			different = append(different, name)
 		}
 	}

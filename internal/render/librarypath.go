@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // newLibraryPath is for a container that sets none, though its image may.
@@ -21,8 +23,10 @@ func newLibraryPath(c *slot, dirs []string) facts.EnvVar {
 	return facts.EnvVar{Name: facts.LibraryPathVariable, Value: strings.Join(dirs, ":")}
 }
 
-// mergeLibraryPath appends the directories that the container's own LD_LIBRARY_PATH lacks.
-func mergeLibraryPath(c *slot, dirs []string) {
+// mergeLibraryPath appends the directories that the container's own LD_LIBRARY_PATH lacks. The pod's own plugin goes
+// ahead of the node's, since the loader takes the first that it finds.
+func mergeLibraryPath(c *slot, w decide.Workload) {
+	dirs := w.LibraryPath
 	i := c.FindEnv(facts.LibraryPathVariable)
 	if c.Env[i].ValueFrom != nil {
 		c.libraryPathUnmerged = true
@@ -36,14 +40,25 @@ func mergeLibraryPath(c *slot, dirs []string) {
 	}
 	have := list.Map(strings.Split(expanded, ":"), path.Clean)
 	missing := list.Filter(dirs, func(dir string) bool { return !slices.Contains(have, dir) })
-	if len(missing) == 0 {
-		return
-	}
 	merged := c.Env[i].Value
+	isNodes := func(dir string) bool { return slices.Contains(w.NodePluginPath, path.Clean(dir)) }
+	switch node, own := slices.IndexFunc(have, isNodes), slices.Index(have, w.PluginPath); {
+	case node < 0:
+	case own < 0:
+		// The node's directory may be inside a reference, and the start is then the one sure place.
+		items := strings.Split(merged, ":")
+		merged = strings.Join(slices.Insert(items, max(slices.IndexFunc(items, isNodes), 0), w.PluginPath), ":")
+		missing = list.Filter(missing, func(dir string) bool { return dir != w.PluginPath })
+	case own > node:
+		c.warn(finding.PluginShadowed.Cause("%s has %s ahead of the pod's plugin on LD_LIBRARY_PATH, so a plugin that is installed on the node loads in its place", c, have[node]).
+			Fix("put %s first", text.Escape(w.PluginPath)))
+	}
 	// An empty item would put the working directory on the path.
-	if merged != "" && !strings.HasSuffix(merged, ":") {
+	if len(missing) > 0 && merged != "" && !strings.HasSuffix(merged, ":") {
 		merged += ":"
 	}
-	c.Env = slices.Clone(c.Env) // It may still be the caller's.
-	set(c.edits, c.path+"/env/"+strconv.Itoa(i)+"/value", &c.Env[i].Value, merged+strings.Join(missing, ":"))
+	if merged += strings.Join(missing, ":"); merged != c.Env[i].Value {
+		c.Env = slices.Clone(c.Env) // It may still be the caller's.
+		set(c.edits, c.path+"/env/"+strconv.Itoa(i)+"/value", &c.Env[i].Value, merged)
+	}
 }

@@ -8,18 +8,14 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-const (
-	volumePrefix = "gpudirect-"
-	sharedMemory = "/dev/shm"
-	// driverDirectory is where GKE's device plugin mounts the driver. Anything else there hides it.
-	driverDirectory = "/usr/local/nvidia"
-)
+const volumePrefix = "gpudirect-"
 
 // mountHost gives a container the node's directories. One that it sees already, by whatever volume, is reused.
 func mountHost(c *slot, mounts []machineconfig.Mount) *finding.Finding {
@@ -30,7 +26,7 @@ func mountHost(c *slot, mounts []machineconfig.Mount) *finding.Finding {
 			if cover.ReadOnly && want.MustWrite {
 				return finding.MountConflict.Cause("%s mounts %s read-only, and %s writes to it", c, text.Quote(cover.MountPath), c.plan.Mode.Value).Fix("remove readOnly")
 			}
-		case cover != nil && (facts.MountPath(cover) == want.MountPath || facts.IsWithin(facts.MountPath(cover), driverDirectory)):
+		case cover != nil && (facts.MountPath(cover) == want.MountPath || facts.IsWithin(facts.MountPath(cover), facts.DriverDirectory)):
 			return mountConflict(c, cover, want)
 		default:
 			name := c.ensureVolume(want.Name, facts.Volume{HostPath: &corev1.HostPathVolumeSource{Path: want.HostPath}}, func(v facts.Volume) bool {
@@ -50,29 +46,46 @@ func mountHost(c *slot, mounts []machineconfig.Mount) *finding.Finding {
 	return nil
 }
 
+// mountPlugin gives a container the volume with the pod's copy of the plugin.
+func mountPlugin(c *slot, m *corev1.VolumeMount) *finding.Finding {
+	if m == nil {
+		return nil
+	}
+	if theirs := c.MountAt(facts.MountPath(m)); theirs != nil {
+		return finding.MountConflict.Cause("%s mounts volume %s at %s, where the pod's NCCL plugin must be", c, text.Quote(theirs.Name), text.Quote(theirs.MountPath)).
+			Fix("move that mount or remove it")
+	}
+	c.addMount(*m)
+	return nil
+}
+
 func mountConflict(c *slot, theirs *corev1.VolumeMount, want machineconfig.Mount) *finding.Finding {
 	what := "volume " + text.Quote(theirs.Name)
 	if host := facts.HostPathAt(c.pod, theirs, facts.MountPath(theirs)); host != "" {
 		what += " (the node's " + text.Quote(host) + ")"
 	}
+	fix := "move that mount or remove it"
+	if want.MountPath != facts.DriverDirectory && want.MountPath == c.plan.Stack.Plugin.NodeDirectory {
+		fix += ", or if it holds the pod's own plugin, set the annotation " + v1alpha1.PluginAnnotation + ": pod"
+	}
 	return finding.MountConflict.Cause("%s mounts %s at %s, but %s needs the node's %s at %s", c, what, text.Quote(theirs.MountPath), c.plan.Mode.Value, want.HostPath, want.MountPath).
-		Fix("move that mount or remove it")
+		Fix("%s", fix)
 }
 
 // mountSharedMemory replaces the runtime's 64 MB /dev/shm, which NCCL overruns.
 func mountSharedMemory(c *slot) {
-	if c.pod.Spec.HostIPC || c.MountAt(sharedMemory) != nil {
+	if c.pod.Spec.HostIPC || c.MountAt(facts.SharedMemory) != nil {
 		return
 	}
 	// Containers share /dev/shm by default, so take another GPU container's before making one.
 	for _, other := range c.workloads() {
-		if m := other.MountAt(sharedMemory); m != nil && m.SubPath+m.SubPathExpr == "" && isMemory(facts.FindVolume(c.pod, m.Name)) {
-			c.addMount(corev1.VolumeMount{Name: m.Name, MountPath: sharedMemory})
+		if m := other.MountAt(facts.SharedMemory); m != nil && m.SubPath+m.SubPathExpr == "" && isMemory(facts.FindVolume(c.pod, m.Name)) {
+			c.addMount(corev1.VolumeMount{Name: m.Name, MountPath: facts.SharedMemory})
 			return
 		}
 	}
 	name := c.ensureVolume("shm", facts.Volume{EmptyDir: &facts.EmptyDir{Medium: corev1.StorageMediumMemory}}, nil)
-	c.addMount(corev1.VolumeMount{Name: name, MountPath: sharedMemory})
+	c.addMount(corev1.VolumeMount{Name: name, MountPath: facts.SharedMemory})
 }
 
 func isMemory(v facts.Volume) bool {

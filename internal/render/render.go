@@ -6,7 +6,10 @@
 package render
 
 import (
+	"slices"
 	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -74,6 +77,11 @@ func wireStack(e *editor) (name string, refusal *finding.Finding) {
 		}
 	}
 	claim(e, e.plan.Channel)
+	for _, name := range e.plan.PullSecrets {
+		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(e.pod.Spec.ImagePullSecrets, secret) {
+			appendItem(&e.patch, "/spec/imagePullSecrets", &e.pod.Spec.ImagePullSecrets, secret)
+		}
+	}
 	return name, nil
 }
 
@@ -83,6 +91,9 @@ func equip(c *slot, w *decide.Workload, daemon *slot) *finding.Finding {
 		c.warn(finding.RunsBeforeDaemon.Cause("%s runs before %s starts, so it cannot use GPUDirect", c, daemon.Name).Fix("if it must, list the daemon ahead of it in initContainers"))
 	}
 	if refusal := mountHost(c, w.Mounts); refusal != nil {
+		return refusal
+	}
+	if refusal := mountPlugin(c, w.PluginMount); refusal != nil {
 		return refusal
 	}
 	mountSharedMemory(c)

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,7 +15,7 @@ import (
 var qosResources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory}
 
 // sizeDaemon gives the daemon the resources that the pod or the admin asks for, and otherwise none, unless
-// it takes some to keep the pod Guaranteed.
+// it takes some to keep the pod Guaranteed or to keep a LimitRange from sizing it.
 func sizeDaemon(d *slot) *finding.Finding {
 	if d.Resources != nil && len(d.Resources.Requests)+len(d.Resources.Limits) > 0 {
 		if !holds(d.Resources.Requests, d.plan.Settings.Sidecar.Requests) || !holds(d.Resources.Limits, d.plan.Settings.Sidecar.Limits) {
@@ -25,11 +24,7 @@ func sizeDaemon(d *slot) *finding.Finding {
 		return nil
 	}
 	spec := d.plan.Stack.Daemon
-	requests, limits := corev1.ResourceList{}, corev1.ResourceList{}
-	maps.Copy(requests, spec.Requests)
-	maps.Copy(requests, d.plan.Settings.Sidecar.Requests)
-	maps.Copy(limits, spec.Limits)
-	maps.Copy(limits, d.plan.Settings.Sidecar.Limits)
+	requests, limits := facts.Overlay(spec.Requests, d.plan.Settings.Sidecar.Requests), facts.Overlay(spec.Limits, d.plan.Settings.Sidecar.Limits)
 	for _, name := range list.SortedKeys(requests) {
 		request := requests[name]
 		if limit, ok := limits[name]; ok && request.Cmp(limit) > 0 {
@@ -39,6 +34,9 @@ func sizeDaemon(d *slot) *finding.Finding {
 	}
 	if d.isOurs() && isGuaranteed(d.pod) {
 		keepGuaranteed(d, requests, limits)
+	}
+	if refusal := fitLimitRanges(d, requests, limits); refusal != nil {
+		return refusal
 	}
 	for _, name := range list.SortedKeys(requests) {
 		setKey(d.edits, d.path+"/resources/requests", &d.editResources().Requests, name, requests[name])
@@ -57,7 +55,7 @@ func holds(whole, part corev1.ResourceList) bool {
 func keepGuaranteed(d *slot, requests, limits corev1.ResourceList) {
 	for _, name := range qosResources {
 		if _, ok := limits[name]; !ok {
-			limits[name] = d.plan.Stack.Daemon.Guaranteed[name]
+			limits[name] = usualAmount(d, name)
 			if request, ok := requests[name]; ok {
 				limits[name] = request
 			}
@@ -95,9 +93,7 @@ func warnOfUncounted(d *slot) {
 		return
 	}
 	// A limit with no request is a request.
-	requests := corev1.ResourceList{}
-	maps.Copy(requests, d.Resources.Limits)
-	maps.Copy(requests, d.Resources.Requests)
+	requests := facts.Overlay(d.Resources.Limits, d.Resources.Requests)
 	d.warn(finding.SidecarUncounted.Cause("%s requests %s in each pod, which Kueue has not counted", d.Name, describe(requests)).
 		Fix("for exact quota, submit the output of `gpudirect inject`"))
 }

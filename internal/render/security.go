@@ -14,7 +14,7 @@ import (
 
 // empowerDaemon lets the daemon tune the NICs and the kernel, which takes root.
 func empowerDaemon(d *slot) *finding.Finding {
-	if d.pod.Spec.HostNetwork && d.plan.Stack.HostNetwork.PrivilegedDaemon {
+	if d.plan.Daemon.Privileged {
 		if refusal := makePrivileged(d); refusal != nil {
 			return refusal
 		}
@@ -47,7 +47,7 @@ func makePrivileged(c *slot) *finding.Finding {
 		return finding.NeedsPrivilege.Cause("with hostNetwork, %s needs %s to be privileged, and its securityContext forbids that", c.plan.Mode.Value, c).
 			Fix("remove hostNetwork, which is not needed, or allow it")
 	case ptr.Deref(c.plan.Settings.Privileged, false):
-	case c.plan.Settings.Privileged == nil && c.isOurs() && list.All(c.workloads(), (*slot).IsPrivileged):
+	case c.plan.Settings.Privileged == nil && list.All(c.workloads(), (*slot).IsPrivileged):
 		c.warn(finding.MadePrivileged.Cause("with hostNetwork, %s is privileged, as the pod's GPU containers already are", c).
 			Fix("remove hostNetwork, which is not needed, to do without privilege"))
 	default:

@@ -32,6 +32,12 @@ func Suggest(word string, known []string) string {
 // Quote makes a pod's text fit for a message. The API server drops a warning that holds a control character.
 func Quote(text string) string { return fmt.Sprintf("%q", Clip(text)) }
 
+// Escape is Quote for a word that reads better with no quotes.
+func Escape(text string) string {
+	quoted := Quote(text)
+	return quoted[1 : len(quoted)-1]
+}
+
 // Clip bounds a pod's text, since an annotation can be 256 KiB long.
 func Clip(text string) string {
 	const limit = 100

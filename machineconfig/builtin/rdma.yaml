@@ -11,6 +11,9 @@ stacks:
     installer: {name: nccl-rdma-installer, images: [gpudirect-gib/nccl-plugin-gib, gpudirect-gib/nccl-plugin-gib-arm64]}
     manifests:
       nccl-rdma-installer: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/gpudirect-rdma/nccl-rdma-installer.yaml
+    plugin: # REC src/helm-charts/a4/jobset/templates/workload-jobset.yaml
+      nodeDirectory: /usr/local/gib
+      podDirectory: /usr/local/gib
     transport: gIB # CT examples/gke-a3-ultragpu, gke-a4 and gke-a4x
     anyInterfaceName: true # DOC ai-hypercomputer/docs/nccl/collect-and-understand uses gpu0rdma0 and so on
     libraryPath: [/usr/local/gib/lib64, /usr/local/nvidia/lib64] # the same page

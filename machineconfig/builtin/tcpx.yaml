@@ -12,6 +12,9 @@ stacks:
     manifests:
       nccl-tcpx-installer: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/gpudirect-tcpx/nccl-tcpx-installer.yaml
       device-injector: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/nri_device_injector/nri-device-injector.yaml
+    plugin: # CEA gpudirect-tcpx/nccl-tcpx-installer.yaml
+      nodeDirectory: /usr/local/nvidia
+      podDirectory: /usr/local/tcpx # CHS deploy/helm/health_checks/nccl_healthcheck/a3.yaml
     transport: GPUDirectTCPX_v7 # OX src/nccl_plugin.cc
     libraryPath: [/usr/local/nvidia/lib64]
     capabilities: [IPC_LOCK]

@@ -11,6 +11,10 @@ stacks:
     manifests:
       nccl-tcpxo-installer: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/gpudirect-tcpxo/nccl-tcpxo-installer.yaml
       device-injector: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/nri_device_injector/nri-device-injector.yaml
+    plugin: # CEA gpudirect-tcpxo/nccl-tcpxo-installer.yaml
+      nodeDirectory: /usr/local/nvidia
+      podDirectory: /usr/local/tcpxo # CHS
+      needsInstaller: true # It loads a kernel module, and fills /dev/aperture_devices.
     transport: FasTrak # OXO tcpdirect_plugin/fastrak_offload/fastrak_plugin.cc
     libraryPath: [/usr/local/nvidia/lib64]
     mounts:

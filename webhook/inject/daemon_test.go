@@ -122,3 +122,37 @@ func TestADaemonsOwnResourcesBeatTheAnnotationWithAWarning(t *testing.T) {
 	w := given{mode: "tcpxo", annotations: "~/sidecar-limits: cpu=2", others: "{name: tcpxo-daemon, image: d, resources: {requests: {cpu: 1}}}"}.wire(t)
 	assert.Contains(t, w.warned(), "has resources of its own")
 }
+
+func TestPrivilegedWorkloadsAreConsentForThePodsOwnDaemon(t *testing.T) {
+	const daemon = "hostNetwork: true, initContainers: [{name: tcpxo-daemon, restartPolicy: Always, image: '" + tcpxoImage + ":v1.0.21'"
+	g := given{mode: "tcpxo", spec: daemon + "}]", main: "securityContext: {privileged: true}"}
+	w := g.wire(t)
+	assert.True(t, *w.sidecar().SecurityContext.Privileged)
+	assert.Contains(t, w.codes(), "MadePrivileged")
+
+	g.annotations = "devices.gke.io/container.tcpxo-daemon: '- path: /dev/nvidia0'"
+	g.spec = daemon + ", volumeMounts: [{name: s, mountPath: /hostsysfs}, {name: p, mountPath: /hostprocsysfs}]}], " +
+		"volumes: [{name: s, hostPath: {path: /sys}}, {name: p, hostPath: {path: /proc/sys}}]"
+	assert.Nil(t, g.wire(t).sidecar().SecurityContext.Privileged, "with its devices and mounts, it needs none")
+}
+
+func TestTheAdminsPullSecretComesOnceAfterThePodsOwn(t *testing.T) {
+	const table = "{version: 1, imagePullSecrets: [mirror, theirs]}"
+	w := given{mode: "tcpxo", table: table, spec: "imagePullSecrets: [{name: theirs}]"}.wire(t)
+	assert.Equal(t, []corev1.LocalObjectReference{{Name: "theirs"}, {Name: "mirror"}}, w.Spec.ImagePullSecrets)
+	assert.NotContains(t, w.codes(), "PullSecretsHidden")
+	assert.Contains(t, given{mode: "tcpxo", table: table}.wire(t).codes(), "PullSecretsHidden")
+	assert.Empty(t, given{annotations: onA4, table: table}.wire(t).Spec.ImagePullSecrets, "it gets no image of ours")
+}
+
+func TestALauncherThatAlsoWorksGetsTheDaemonAndTheFlags(t *testing.T) {
+	for _, g := range []given{
+		{mode: "tcpxo", main: "command: [sh, -c, mpirun $GPUDIRECT_MPI_ARGS train]"},
+		{mode: "tcpxo", metadata: "labels: {training.kubeflow.org/job-role: launcher}"},
+	} {
+		w := g.wire(t)
+		assert.Equal(t, "tcpxo-daemon", w.sidecar().Name)
+		assert.Contains(t, env(w.main())["GPUDIRECT_MPI_ARGS"], "-x NCCL_FASTRAK_IFNAME")
+	}
+	assert.NotContains(t, env(given{mode: "tcpxo"}.wire(t).main()), "GPUDIRECT_MPI_ARGS")
+}

@@ -41,6 +41,7 @@ func Explain(pod *Pod, table *machineconfig.Table, cluster Cluster) (_ Result, c
 	}
 	add("placement", cmp.Or(facts.DescribeLabels(plan.Placement.Value.Selector), "no selector"), plan.Placement.Reason)
 	add("nics", describeNICs(plan.NICs.Value), plan.NICs.Reason)
+	add("plugin", string(plan.Plugin.Value.Source), plan.Plugin.Reason)
 	if r := plan.Release.Value; r != nil {
 		add("release", r.Name, plan.Release.Reason)
 	}

@@ -55,3 +55,13 @@ func TestALongHostname(t *testing.T) {
 	assert.Empty(t, short.Notices)
 	assert.Nil(t, short.Spec.SetHostnameAsFQDN)
 }
+
+func TestAPodWithoutTheRightsOfRootIsTold(t *testing.T) {
+	const user = "securityContext: {runAsUser: 1000}"
+	assert.Contains(t, given{mode: "tcpxo", spec: "hostUsers: false"}.wire(t).warned(), "hostUsers")
+	assert.NotContains(t, given{mode: "tcpxo", spec: "hostUsers: true"}.wire(t).warned(), "hostUsers")
+	assert.Contains(t, given{mode: "tcpx", spec: user}.wire(t).warned(), "IPC_LOCK")
+	assert.Contains(t, given{mode: "tcpx", main: "securityContext: {runAsNonRoot: true}"}.wire(t).warned(), "IPC_LOCK")
+	assert.NotContains(t, given{mode: "tcpx", spec: user, main: "securityContext: {runAsUser: 0}"}.wire(t).warned(), "IPC_LOCK")
+	assert.NotContains(t, given{mode: "tcpxo", spec: user}.wire(t).warned(), "IPC_LOCK")
+}

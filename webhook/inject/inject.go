@@ -29,6 +29,8 @@ type Result struct {
 	Pool *v1alpha1.GPUPool
 	// Release is the plugin release that the pod is wired for, if any.
 	Release string
+	// Plugin is where the NCCL plugin comes from, as the plugin annotation says it. It is empty if the pod needs none.
+	Plugin string
 	// NodeSelector is the pod's once it is wired.
 	NodeSelector map[string]string
 	// Networks are those that the pod is attached to, the default one aside.
@@ -132,7 +134,7 @@ func carryOut(plan *decide.Plan, pod *Pod, findings *finding.List) (Result, *Fin
 	}
 	result := Result{
 		Patch: patch, Machine: plan.Machine.Value.Name, Stack: string(plan.Mode.Value), Pool: plan.Pool.Value,
-		NodeSelector: wired.Spec.NodeSelector, Networks: plan.NICs.Value.Networks, ClaimTemplate: plan.NICs.Value.Template, JobChoice: plan.JobChoice,
+		Plugin: string(plan.Plugin.Value.Source), NodeSelector: wired.Spec.NodeSelector, Networks: plan.NICs.Value.Networks, ClaimTemplate: plan.NICs.Value.Template, JobChoice: plan.JobChoice,
 	}
 	if release := plan.Release.Value; release != nil {
 		result.Release = release.Name

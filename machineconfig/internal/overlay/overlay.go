@@ -19,9 +19,9 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpudirect/gpudirect/internal/text"
-	"k8s.io/apimachinery/pkg/api/resource"
 )
 
 const basedOnKey = "basedOn"

@@ -19,7 +19,8 @@ must reach us, or the pod would run unwired with no warning.
   'gpudirect.dev/networks', 'gpudirect.dev/skip-env', 'gpudirect.dev/extra-library-path',
   'gpudirect.dev/allow-env-mismatch', 'gpudirect.dev/privileged', 'gpudirect.dev/sidecar-requests',
   'gpudirect.dev/sidecar-limits', 'gpudirect.dev/injected', 'gpudirect.dev/needs', 'gpudirect.dev/dranet',
-  'gpudirect.dev/compute-domain-channel', 'gpudirect.dev/release', 'gpudirect.dev/pin-transport'])) ||
+  'gpudirect.dev/compute-domain-channel', 'gpudirect.dev/release', 'gpudirect.dev/pin-transport',
+  'gpudirect.dev/plugin'])) ||
  object.?metadata.?labels.orValue({}).exists(key, key.startsWith('gpudirect.dev/') &&
   !(key in ['gpudirect.dev/waiting-for', 'gpudirect.dev/wired-for'])))
 {{- end }}

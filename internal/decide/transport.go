@@ -1,0 +1,133 @@
+package decide
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+)
+
+const (
+	// TransportVariable makes NCCL fail if the transport that it names does not start.
+	TransportVariable = "NCCL_NET"
+	netPluginVariable = "NCCL_NET_PLUGIN"
+	ibDisableVariable = "NCCL_IB_DISABLE"
+)
+
+// otherPlugins are in the paths of the net plugins that common images bring: HPC-X's two, and AWS's.
+var otherPlugins = []string{"nccl_rdma_sharp_plugin", "nccl_spectrum-x_plugin", "ofi-nccl", "ofi_nccl"}
+
+var assignmentPattern = regexp.MustCompile(`(?:^|[\s;&"'])(NCCL_NET|NCCL_NET_PLUGIN|NCCL_IB_DISABLE)=\\?["']?([^\s;&"'\\]*)`)
+
+// setting is a container's word on one of NCCL's variables.
+type setting struct {
+	value string
+	// known is false for a value that comes from a reference.
+	set, known bool
+}
+
+// settingsOf reads the variables that choose the transport. What the command line assigns wins over env.
+func settingsOf(c facts.Container) (transport, plugin, ibDisable setting) {
+	settings := map[string]*setting{TransportVariable: &transport, netPluginVariable: &plugin, ibDisableVariable: &ibDisable}
+	for name, s := range settings {
+		s.value, s.known = c.LiteralEnv(name)
+		s.set = c.HasEnv(name)
+	}
+	for _, argument := range slices.Concat(c.Command, c.Args) {
+		for line := range strings.Lines(argument) {
+			if !strings.Contains(line, "NCCL_") || strings.HasPrefix(strings.TrimSpace(line), "#") {
+				continue
+			}
+			for _, match := range assignmentPattern.FindAllStringSubmatch(line, -1) {
+				// A script that passes a value on has chosen nothing.
+				if !strings.Contains(match[2], "$") {
+					*settings[match[1]] = setting{match[2], true, true}
+				}
+			}
+		}
+	}
+	return transport, plugin, ibDisable
+}
+
+// respectTransport speaks up for whatever keeps NCCL from the stack's plugin, and then takes back our pin, with which NCCL would not start.
+func respectTransport(t *target, w *Workload) {
+	transport, plugin, ibDisable := settingsOf(w.Container)
+	ours, _ := w.Variables.Get(TransportVariable)
+	outcome := "GPUDirect is off and NCCL is left with plain TCP"
+	if t.stack.RoCE {
+		outcome = "NCCL uses the NICs without Google's plugin and its tuning"
+	}
+	const unread = "%s: %s comes from a reference that cannot be read here, and it can turn GPUDirect off"
+	pinsOurs := transport.known && transport.value != "" && (strings.EqualFold(transport.value, t.stack.Transport) || strings.EqualFold(transport.value, ours))
+	switch {
+	case !transport.set || pinsOurs:
+	case !transport.known:
+		t.warn(finding.OtherTransport.Cause(unread, w.Container, TransportVariable).Fix("remove it, or see that it is %s", t.stack.Transport))
+	case transport.value == "":
+		t.warn(finding.OtherTransport.Cause("%s: an empty %s matches no transport, so NCCL will not start", w.Container, TransportVariable).Fix("remove it"))
+	case t.stack.RoCE && strings.EqualFold(transport.value, "IB"):
+		t.warn(finding.OtherTransport.Cause("%s sets %s=IB, so %s", w.Container, TransportVariable, outcome).Fix("remove it, unless that is meant"))
+	default:
+		t.warn(finding.OtherTransport.Cause("%s sets %s=%s, which turns GPUDirect off", w.Container, TransportVariable, text.Escape(transport.value)).Fix("remove it, unless that is meant"))
+	}
+	if t.stack.RoCE && ibDisable.set && ibDisable.value != "0" && (ibDisable.value != "" || !ibDisable.known) {
+		t.warn(finding.RDMADisabled.Cause("%s sets %s, which asks NCCL not to use RDMA", w.Container, ibDisableVariable).Fix("remove it"))
+	}
+
+	if pinsOurs || isTrue(t.pinTransport) {
+		outcome = "NCCL will not start, since " + TransportVariable + " asks for that plugin"
+	} else if ours != "" && !transport.set {
+		outcome += " (" + TransportVariable + " is not set, or it would fail)"
+	}
+	switch other := otherPluginFirst(t, w); {
+	case plugin.set && !plugin.known:
+		t.warn(finding.PluginNotLoaded.Cause(unread, w.Container, netPluginVariable).Fix("remove it, or write its value out"))
+	case plugin.set && !namesOurPlugin(plugin.value, w):
+		t.warn(finding.PluginNotLoaded.Cause("%s sets %s=%s, so the %s plugin is not loaded: %s", w.Container, netPluginVariable, text.Quote(plugin.value), t.stack.Name, outcome).
+			Fix("remove it, unless that is meant"))
+	case other != "" && !path.IsAbs(plugin.value):
+		t.warn(finding.PluginNotLoaded.Cause("%s has %s, with another NCCL plugin, ahead of the %s plugin on LD_LIBRARY_PATH: %s", w.Container, text.Quote(other), t.stack.Name, outcome).
+			Fix("take it off the path, or write %s before it", text.Escape(w.pluginLibraries(t))))
+	default:
+		return
+	}
+	if !isTrue(t.pinTransport) {
+		w.Variables.remove(TransportVariable)
+	}
+}
+
+// namesOurPlugin reads NCCL_NET_PLUGIN, of whose list NCCL takes the first that starts.
+func namesOurPlugin(value string, w *Workload) bool {
+	first, _, _ := strings.Cut(value, ",")
+	dir, file := path.Split(first)
+	return file == facts.PluginFile && (dir == "" || (slices.Contains(w.LibraryPath, path.Clean(dir)) && !isOtherPlugin(dir)))
+}
+
+func isOtherPlugin(dir string) bool {
+	return slices.ContainsFunc(otherPlugins, func(name string) bool { return strings.Contains(dir, name) })
+}
+
+// otherPluginFirst returns the directory of another plugin that the loader would find before ours, or "".
+func otherPluginFirst(t *target, w *Workload) string {
+	own, _ := w.LiteralEnv(facts.LibraryPathVariable)
+	first, _ := list.Find(slices.Concat(strings.Split(own, ":"), w.LibraryPath), func(dir string) bool {
+		dir = path.Clean(dir)
+		return isOtherPlugin(dir) || dir == w.PluginPath || slices.Contains(t.stack.LibraryPath, dir)
+	})
+	if !isOtherPlugin(first) {
+		return ""
+	}
+	return first
+}
+
+func (w *Workload) pluginLibraries(t *target) string {
+	if w.PluginPath != "" {
+		return w.PluginPath
+	}
+	return path.Join(t.stack.Plugin.NodeDirectory, facts.PluginLibraries)
+}

@@ -86,12 +86,12 @@ func respectTransport(t *target, w *Workload) {
 	}
 	switch other := otherPluginFirst(t, w); {
 	case plugin.set && !plugin.known:
-		t.warn(finding.PluginNotLoaded.Cause(unread, w.Container, netPluginVariable).Fix("remove it, or write its value out"))
+		t.warn(finding.PluginBypassed.Cause(unread, w.Container, netPluginVariable).Fix("remove it, or write its value out"))
 	case plugin.set && !namesOurPlugin(plugin.value, w):
-		t.warn(finding.PluginNotLoaded.Cause("%s sets %s=%s, so the %s plugin is not loaded: %s", w.Container, netPluginVariable, text.Quote(plugin.value), t.stack.Name, outcome).
+		t.warn(finding.PluginBypassed.Cause("%s sets %s=%s, so the %s plugin is not loaded: %s", w.Container, netPluginVariable, text.Quote(plugin.value), t.stack.Name, outcome).
 			Fix("remove it, unless that is meant"))
 	case other != "" && !path.IsAbs(plugin.value):
-		t.warn(finding.PluginNotLoaded.Cause("%s has %s, with another NCCL plugin, ahead of the %s plugin on LD_LIBRARY_PATH: %s", w.Container, text.Quote(other), t.stack.Name, outcome).
+		t.warn(finding.PluginBypassed.Cause("%s has %s, with another NCCL plugin, ahead of the %s plugin on LD_LIBRARY_PATH: %s", w.Container, text.Quote(other), t.stack.Name, outcome).
 			Fix("take it off the path, or write %s before it", text.Escape(w.pluginLibraries(t))))
 	default:
 		return

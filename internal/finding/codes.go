@@ -61,7 +61,7 @@ var (
 	PluginOfOtherStack  = warning("PluginOfOtherStack", "")
 	PluginAssumed       = warning("PluginAssumed", "")
 	PluginShadowed      = warning("PluginShadowed", "")
-	PluginNotLoaded     = warning("PluginNotLoaded", "")
+	PluginBypassed      = warning("PluginBypassed", "")
 	OtherTransport      = warning("OtherTransport", "")
 	RDMADisabled        = warning("RDMADisabled", "")
 	Unconfirmed         = warning("Unconfirmed", "")

@@ -45,5 +45,5 @@ func TestWhatDefeatsThePluginIsNamedAndNeverBrokenByOurPin(t *testing.T) {
 			}
 		})
 	}
-	assert.Contains(t, given{annotations: mega + ", ~/extra-library-path: /opt/aws-ofi-nccl/lib"}.wire(t).codes(), "PluginNotLoaded")
+	assert.Contains(t, given{annotations: mega + ", ~/extra-library-path: /opt/aws-ofi-nccl/lib"}.wire(t).codes(), "PluginBypassed")
 }

@@ -45,6 +45,9 @@ func (f *clusterFlags) read(ctx context.Context, namespace string) (*live.Snapsh
 	if err != nil {
 		return nil, "", err
 	}
-	snapshot, err := live.Read(ctx, config)
-	return snapshot, cmp.Or(namespace, usual), err
+	connection, err := live.Connect(config)
+	if err != nil {
+		return nil, "", err
+	}
+	return live.Read(ctx, connection), cmp.Or(namespace, usual), nil
 }

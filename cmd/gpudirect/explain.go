@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/explain"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
@@ -43,6 +45,9 @@ but something could not be read, and otherwise 0.`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			report, err := c.run(cmd, args)
 			if err == nil {
+				if file, ok := cmd.OutOrStdout().(*os.File); ok {
+					report.Width, _, _ = term.GetSize(int(file.Fd())) // It is 0 for a pipe.
+				}
 				err = format.print(cmd.OutOrStdout(), report)
 			}
 			if err != nil {

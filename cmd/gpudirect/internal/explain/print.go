@@ -3,9 +3,11 @@ package explain
 import (
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,52 +17,61 @@ import (
 
 // WriteTable writes the report for a terminal.
 func (r *Report) WriteTable(w io.Writer) {
+	out := screen{w, r.Width}
 	for _, workload := range r.Workloads {
-		workload.write(w)
+		workload.write(out)
 	}
-	r.writeFindings(w)
+	r.writeFindings(out)
 	if len(r.Forbidden) > 0 {
-		row(w, "? You may not read "+strings.Join(slices.Sorted(slices.Values(r.Forbidden)), ", ")+".")
-		row(w, "  → reasons and findings that depend on those are left out. Ask for that access to see them")
+		out.paragraph("? ", "You may not read "+strings.Join(slices.Sorted(slices.Values(r.Forbidden)), ", ")+".")
+		out.paragraph("  → ", "reasons and findings that depend on those are left out. Ask for that access to see them")
 	}
 	for _, unseen := range r.Unseen {
-		row(w, "? "+unseen)
+		out.paragraph("? ", unseen)
 	}
 	if r.Cluster == "" {
-		row(w, "No cluster was asked. Add --cluster to go by one's nodes, Networks, GPUPools, installers and queues.")
+		out.row("No cluster was asked. Add --cluster to go by one's nodes, Networks, GPUPools, installers and queues.")
 	} else {
-		row(w, "Read from the cluster at "+r.Cluster+".")
+		out.row("Read from the cluster at " + r.Cluster + ".")
 	}
 }
 
-func (w *Workload) write(out io.Writer) {
+func (w *Workload) write(out screen) {
 	if w.Place != "" {
-		row(out, w.Place)
+		out.row(w.Place)
 	} else {
 		phases := list.Map(list.SortedKeys(w.Pods), func(phase corev1.PodPhase) string { return fmt.Sprint(w.Pods[phase], " ", phase) })
 		if len(phases) == 0 {
 			phases = []string{"no pods"}
 		}
-		row(out, fmt.Sprintf("%s in namespace %s: %s", w.title, w.Namespace, strings.Join(phases, ", ")))
+		out.row(fmt.Sprintf("%s in namespace %s: %s", w.title, w.Namespace, strings.Join(phases, ", ")))
 	}
-	row(out)
+	out.row()
+	if len(w.Wirings) == 0 {
+		out.row("Its pods cannot be told from it.")
+		out.row()
+	}
 	for _, wiring := range w.Wirings {
 		wiring.write(out)
 	}
 	for _, wait := range w.Waits {
-		row(out, wait.heading())
+		out.row(wait.heading())
+		widest := 0
 		for _, d := range wait.Details {
-			row(out, "  "+d.From, d.Message)
+			widest = max(widest, len(d.From))
+		}
+		for _, d := range wait.Details {
+			out.paragraph(fmt.Sprintf("  %-*s   ", widest, d.From), abridge(d.Message))
 		}
 		if wait.Fix != "" {
-			row(out, "  → "+wait.Fix)
+			out.paragraph("  → ", wait.Fix)
 		}
-		row(out)
+		out.row()
 	}
 }
 
-func (w *Wiring) write(out io.Writer) {
-	row(out, w.heading())
+func (w *Wiring) write(out screen) {
+	out.row(w.heading())
 	for _, c := range w.Choices {
 		why, values := c.Why, strings.Split(shorten(c.Value), ", ")
 		if c.From != "" {
@@ -68,24 +79,27 @@ func (w *Wiring) write(out io.Writer) {
 		}
 		if c.Name == "placement" && strings.Contains(c.Value, "=") {
 			// Labels are too wide for the column.
-			row(out, "  "+c.Name, text.Count(len(values), "label"), why)
+			out.row("  "+c.Name, text.Count(len(values), "label"), why)
 			for _, label := range values {
-				row(out, "", "", "  "+label)
+				out.row("", "", "  "+label)
 			}
 			continue
 		}
-		row(out, "  "+c.Name, shorten(c.Value), why)
+		out.row("  "+c.Name, shorten(c.Value), why)
 		if c.NewPod != "" {
-			row(out, "", "", "≠ a new pod would get "+shorten(c.NewPod))
+			out.row("", "", "≠ a new pod would get "+shorten(c.NewPod))
 		} else if c.NewJob != "" {
-			row(out, "", "", "≠ a new job would get "+shorten(c.NewJob))
+			out.row("", "", "≠ a new job would get "+shorten(c.NewJob))
 		}
 	}
-	row(out)
+	out.row()
 }
 
 func (w *Wiring) heading() string {
 	heading, verb := text.Count(w.Pods, "pod"), "would be"
+	if w.Pods == 0 {
+		heading = "Any pods"
+	}
 	if len(w.Templates) > 0 {
 		heading += " of " + text.List(w.Templates, 5)
 	}
@@ -121,9 +135,10 @@ func (w *Wait) heading() string {
 	return fmt.Sprintf("%d pods wait %s", w.Pods, what)
 }
 
-func (r *Report) writeFindings(w io.Writer) {
+func (r *Report) writeFindings(out screen) {
 	if len(r.Findings) == 0 {
-		row(w, "No findings.")
+		out.row("No findings.")
+		out.row()
 	}
 	hasSeveralPlaces := len(r.Workloads) != 1 || slices.ContainsFunc(r.Workloads[0].Wirings, func(w *Wiring) bool { return len(w.Templates) > 0 })
 	for _, f := range r.Findings {
@@ -133,20 +148,54 @@ func (r *Report) writeFindings(w io.Writer) {
 		} else if f.FromEvent {
 			earlier = ", when a pod was created"
 		}
-		row(w, mark+string(f.Code)+earlier+": "+strings.TrimSuffix(f.Cause, " ["+string(f.Code)+"]"))
+		out.paragraph(mark, string(f.Code)+earlier+": "+strings.TrimSuffix(f.Cause, " ["+string(f.Code)+"]"))
 		if f.Fix != "" {
-			row(w, "  → "+f.Fix)
+			out.paragraph("  → ", f.Fix)
 		}
 		if hasSeveralPlaces && len(f.Places) > 0 {
-			row(w, "  in "+text.List(f.Places, 3))
+			out.paragraph("  in ", text.List(f.Places, 3))
 		}
-		row(w)
+		out.row()
 	}
 }
 
+// screen is where a report goes. Its width is 0 if lines may be of any length.
+type screen struct {
+	io.Writer
+	width int
+}
+
 // row writes a line of cells.
-func row(w io.Writer, cells ...string) {
-	fmt.Fprintln(w, strings.Join(list.Map(cells, text.OneLine), "\t"))
+func (s screen) row(cells ...string) {
+	fmt.Fprintln(s, strings.Join(list.Map(cells, text.OneLine), "\t"))
+}
+
+// paragraph writes words after a prefix, and indents further lines to match.
+func (s screen) paragraph(prefix, words string) {
+	line, indent := prefix, strings.Repeat(" ", utf8.RuneCountInString(prefix))
+	for i, word := range strings.Fields(words) {
+		switch {
+		case i == 0:
+			line += word
+		case s.width > 0 && utf8.RuneCountInString(line+word) >= s.width:
+			s.row(line)
+			line = indent + word
+		default:
+			line += " " + word
+		}
+	}
+	s.row(line)
+}
+
+// The scheduler names two resources for each of a pod's Networks, and ends with what else it has tried.
+var (
+	lackOfNetworks = regexp.MustCompile(`(\d+ Insufficient networking\.gke\.io\.networks/[^ ,]+)(, \d+ Insufficient networking\.gke\.io\.networks/[^ ,]*[^ ,.]){3,}`)
+	otherAttempts  = regexp.MustCompile(`( no new claims to deallocate,)? preemption: 0/.*`)
+)
+
+// abridge cuts the scheduler's message down to a line or two. JSON has all of it.
+func abridge(message string) string {
+	return lackOfNetworks.ReplaceAllString(otherAttempts.ReplaceAllString(message, ""), "$1 and other Networks")
 }
 
 // shorten writes numbered Networks as the networks annotation takes them, such as vpc[1-8].

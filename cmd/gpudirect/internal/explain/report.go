@@ -23,6 +23,9 @@ type Report struct {
 	Forbidden []string `json:"forbidden,omitempty"`
 	Unseen    []string `json:"unseen,omitempty"`
 
+	// Width is the terminal's, or 0.
+	Width int `json:"-"`
+
 	byFinding map[finding.Finding]*Finding
 }
 

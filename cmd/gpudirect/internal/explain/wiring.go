@@ -31,6 +31,7 @@ func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoi
 		return err
 	}
 	job := jobFacts(pods, jobChoices)
+	isPastQueue := e.isOver || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.Spec.SchedulingGates) == 0 })
 	for _, t := range e.source.Pods {
 		own := list.Filter(groups, func(g *podGroup) bool { return g.template == t })
 		if len(own) == 0 && e.Kind == "Pod" && len(pods) > 0 {
@@ -44,7 +45,7 @@ func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoi
 				return err
 			}
 		}
-		e.addFindingsOf(t, next)
+		e.addFindingsOf(t, next, isPastQueue)
 		if len(own) == 0 {
 			e.add(t, e.predicted(t, next))
 		}
@@ -76,12 +77,15 @@ func isActive(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
-func (e *explainer) addFindingsOf(t *preview.Pod, next preview.Outcome) {
-	if e.report.addUnseen(t.Unseen); e.Options.Cluster != nil {
-		e.report.addUnseen(t.Queuing.Unseen)
+func (e *explainer) addFindingsOf(t *preview.Pod, next preview.Outcome, isPastQueue bool) {
+	findings := next.Findings
+	if e.report.addUnseen(t.Unseen); !isPastQueue {
+		if findings = slices.Concat(findings, t.Queuing.Findings); e.Options.Cluster != nil {
+			e.report.addUnseen(t.Queuing.Unseen)
+		}
 	}
-	for _, f := range slices.Concat(next.Findings, t.Queuing.Findings) {
-		isMoot := e.isOver && (f.Severity == finding.Refusal || f.Code.Topic() == finding.TopicQueue)
+	for _, f := range findings {
+		isMoot := e.isOver && f.Severity == finding.Refusal
 		if !isMoot && (t.Unseen == nil || !slices.Contains(guesses, f.Code)) {
 			found := e.addFinding(f, e.roleOf(t), t.Where())
 			found.Fatal = found.Fatal || next.IsFatal(f)

@@ -16,13 +16,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpudirect/gpudirect/internal/facts"
-
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -55,12 +53,8 @@ type Listing[T any] struct {
 	Err    error
 }
 
-// Read fails only if the API server does not answer.
-func Read(ctx context.Context, config *rest.Config) (*Snapshot, error) {
-	connection, err := Connect(config)
-	if err != nil {
-		return nil, err
-	}
+// Read takes a snapshot. Each listing has its own error.
+func Read(ctx context.Context, connection *Connection) *Snapshot {
 	c := &Snapshot{Connection: connection, byNamespace: map[string]func() (inject.Cluster, error){}}
 	var reading sync.WaitGroup
 	reading.Go(func() { c.Nodes = List[corev1.Node](ctx, c, &corev1.NodeList{}, nil) })
@@ -78,7 +72,7 @@ func Read(ctx context.Context, config *rest.Config) (*Snapshot, error) {
 	addTo(&c.Shared, c.Pools)
 	addTo(&c.Shared, c.DaemonSets)
 	c.Shared.Complete = c.SharedErr == nil
-	return c, nil
+	return c
 }
 
 func addTo[T any](cluster *inject.Cluster, listing Listing[T]) {

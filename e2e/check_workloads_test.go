@@ -28,5 +28,22 @@ func TestCheckJudgesWholeWorkloads(t *testing.T) {
 	finds(trainJob, "opt-in unseen: its pods come from ClusterTrainingRuntime a")
 	finds(strings.Replace(trainJob, "gpu: 8", "gpu: 4", 1)+runtime, "wiring failed: TrainJob a is refused")
 	finds(graph, "wiring failed: DynamoGraphDeployment is refused", "--opt-in", "tcpxo")
+
+	twins := "{kind: Twins, spec: {\na: {" + spec + "},\nb: {" + spec + "}}}"
+	refusals := runCheck(t, s, strings.ReplaceAll(twins, "gpu: 8", "gpu: 4"), "-f", "-", "--opt-in", "tcpxo")
+	assert.Equal(t, "failed", refusals.statusOf("wiring"))
+	for _, result := range refusals.results {
+		if result.Check == "wiring" {
+			assert.Equal(t, "PartialNode", result.Code)
+			assert.Equal(t, []string{"stdin:3: Twins"}, result.AlsoAt)
+		} else {
+			assert.NotContains(t, result.Message, "needs exactly")
+		}
+	}
+	// The cluster has several machines, so auto would refuse these.
+	audited := runCheck(t, s, twins, "-f", "-", "-n", newNamespace(t, s, "audit"))
+	assert.Equal(t, "passed", audited.statusOf("opt-in"))
+	assert.Equal(t, "warning", audited.statusOf("wiring"))
+
 	assert.Equal(t, "failed", runCheck(t, s, graph, "-f", "-").statusOf("opt-in"))
 }

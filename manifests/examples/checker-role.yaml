@@ -1,19 +1,19 @@
-# All that `gpudirect check` and `gpudirect inject --cluster` read. For its dry runs, check also needs to be
-# allowed to create pods, and the workload, in the workload's namespace.
+# All that `gpudirect check`, `explain` and `inject --cluster` read. In the workload's namespace, check must also be
+# allowed to create pods and the workload, for its dry runs, and explain to get and list the workload.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: gpudirect-check
 rules:
   - apiGroups: [""]
-    resources: [nodes, namespaces, pods, resourcequotas, limitranges]
+    resources: [nodes, namespaces, pods, events, resourcequotas, limitranges]
     verbs: [get, list]
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
   - apiGroups: [networking.gke.io, gpudirect.dev, resource.k8s.io, kueue.x-k8s.io]
     resources: [networks, gkenetworkparamsets, gpupools, jobwirings, deviceclasses, resourceslices, resourceclaimtemplates,
-      localqueues, clusterqueues, resourceflavors]
+      workloads, localqueues, clusterqueues, resourceflavors]
     verbs: [get, list]
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainingruntimes, clustertrainingruntimes]

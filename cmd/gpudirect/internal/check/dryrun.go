@@ -32,18 +32,21 @@ func (c *checker) dryRun(ctx context.Context, f *findings) string {
 			continue
 		}
 		object.SetNamespace(cmp.Or(o.Namespace(), c.Namespace))
-		// The output of kubectl get has these, and nothing can be created with them.
 		object.SetResourceVersion("")
-		object.SetUID("")
-		object.SetManagedFields(nil)
+		// One from kubectl get has been admitted, and holds fields that nobody may create it with.
+		if objects++; object.GetUID() != "" {
+			continue
+		}
 		var foreseen []finding.Finding
 		if len(o.Pods) == 1 && o.Pods[0].IsPod() {
 			foreseen = o.Pods[0].Findings
 		}
 		c.try(ctx, f, o.Where(), "it", object, foreseen)
-		objects++
 	}
 	for _, p := range c.pods {
+		if p.IsLiveAndWired() {
+			continue
+		}
 		pod, subject := asCreated(p), "its pod"
 		if p.IsPod() {
 			subject = "it"

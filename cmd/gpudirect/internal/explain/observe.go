@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
@@ -95,7 +96,7 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 	}, namespace)
 	o.events = events.Items
 	slices.SortStableFunc(o.events, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })
-	o.errs = append(o.errs, pods.Err, events.Err, o.readQueued(ctx, c, isRelated))
+	o.errs = append(o.errs, pods.Err, events.Err, o.readQueued(ctx, c, isRelated), o.readJobChoices(ctx, c))
 	// The kinds that could not be read may be those of other workloads.
 	if len(o.pods) == 0 {
 		o.errs = append(o.errs, tree.errs...)
@@ -134,6 +135,23 @@ func (o *observation) readQueued(ctx context.Context, c client.Client, isRelated
 		workloads.Err = cmp.Or(workloads.Err, runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, &o.queued[i]))
 	}
 	return workloads.Err
+}
+
+// readJobChoices reads those that bind the newest pod's job. With no pod, the object itself may be the job.
+func (o *observation) readJobChoices(ctx context.Context, c client.Reader) error {
+	job := facts.Job{Key: string(o.object.GetUID())}
+	if len(o.pods) > 0 {
+		job = facts.JobOf(new(slices.MaxFunc(o.pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })))
+	}
+	if job.Key == "" {
+		return nil
+	}
+	var record v1alpha1.JobWiring
+	if err := c.Get(ctx, client.ObjectKey{Namespace: o.object.GetNamespace(), Name: job.ObjectName()}, &record); !live.IsAbsent(err) {
+		o.jobChoices = record.ChoicesOf(job.Attempt)
+		return err
+	}
+	return nil
 }
 
 // lastSeen reads the times of both of the events APIs.

@@ -45,6 +45,10 @@ func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoi
 				return err
 			}
 		}
+		// A job with no pod at work is free to choose again.
+		if next.Refused && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return isActive(&pod) }) {
+			next = t.Outcome
+		}
 		e.addFindingsOf(t, next, isPastQueue)
 		if len(own) == 0 {
 			e.add(t, e.predicted(t, next))

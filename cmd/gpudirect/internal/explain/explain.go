@@ -83,7 +83,8 @@ func Object(ctx context.Context, object *unstructured.Unstructured, optIn string
 	}
 	e := r.start(object.GetKind()+" "+object.GetName(), w, opts)
 	e.Kind, e.Name, e.Namespace = object.GetKind(), object.GetName(), object.GetNamespace()
-	e.isOver, e.Pods = seen.isFinished() || (seen.isPod() && len(seen.owners) == 0), map[corev1.PodPhase]int{}
+	e.isOver = seen.isFinished() || (seen.isPod() && len(seen.owners) == 0)
+	e.Pods, e.podsUnseen = map[corev1.PodPhase]int{}, seen.podsErr != nil
 	for _, pod := range seen.pods {
 		e.Pods[pod.Status.Phase]++
 	}

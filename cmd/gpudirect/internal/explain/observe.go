@@ -32,6 +32,8 @@ type observation struct {
 	// owners control the object, the nearest first.
 	owners []*unstructured.Unstructured
 	pods   []corev1.Pod
+	// podsErr is also among errs.
+	podsErr error
 	// events are the oldest first.
 	events     []corev1.Event
 	queued     []queuedWorkload
@@ -78,7 +80,7 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 		pod.ManagedFields = nil
 		return pod.UID == object.GetUID() || (!o.isPod() && tree.ownsAny(ctx, pod.OwnerReferences))
 	}, options...)
-	o.pods = pods.Items
+	o.pods, o.podsErr = pods.Items, pods.Err
 	ours := map[types.UID]bool{}
 	for _, pod := range o.pods {
 		ours[pod.UID] = true

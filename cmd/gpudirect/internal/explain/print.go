@@ -41,7 +41,9 @@ func (w *Workload) write(out screen) {
 		out.row(w.Place)
 	} else {
 		phases := list.Map(list.SortedKeys(w.Pods), func(phase corev1.PodPhase) string { return fmt.Sprint(w.Pods[phase], " ", phase) })
-		if len(phases) == 0 {
+		if w.podsUnseen {
+			phases = []string{"its pods could not be read"}
+		} else if len(phases) == 0 {
 			phases = []string{"no pods"}
 		}
 		out.row(fmt.Sprintf("%s in namespace %s: %s", w.title, w.Namespace, strings.Join(phases, ", ")))

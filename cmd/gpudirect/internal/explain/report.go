@@ -41,7 +41,8 @@ type Workload struct {
 	Wirings []*Wiring               `json:"wirings"`
 	Waits   []*Wait                 `json:"waits,omitempty"`
 
-	title string
+	title      string
+	podsUnseen bool
 }
 
 // Wiring is what some of a workload's pods got, or would get.

@@ -66,7 +66,7 @@ func (e *explainer) findWaits(seen *observation) {
 	isSuspended := seen.state.Spec.Suspend || seen.state.Spec.RunPolicy.Suspend
 	refusal, wasRefused := newest(seen.events, func(event corev1.Event) bool { return event.Reason == failedCreate })
 	switch {
-	case seen.isPod() || isQueued || missing <= 0:
+	case seen.isPod() || seen.podsErr != nil || isQueued || missing <= 0:
 	case isSuspended && queue != "":
 		e.addWait(Wait{For: ForQueue, Name: queue, Pods: missing, Details: []Detail{{"status", "the workload is suspended, and no pending Workload of Kueue's was seen"}}})
 	case isSuspended:

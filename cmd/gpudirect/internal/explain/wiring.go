@@ -163,6 +163,8 @@ func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) {
 		w.Choices = e.recordedChoices(g, next)
 		if next.Refused && !e.isOver && t.Unseen == nil {
 			w.Note = "a new one would be refused"
+		} else if t != nil && t.IsLiveAndWired() {
+			w.Note = "with no template to go by, most reasons and some findings are not known"
 		}
 		e.add(t, w)
 		return

@@ -123,7 +123,9 @@ stacks:
         basedOn: v1.0.11
         source: CEA gpudirect-tcpxo/README.md; OXO tcpxo_scripts/nccl-env-profile.sh
         daemon: v1.0.18
-        daemonArgs: [--num_hops=2, --num_nics=8]
+        # From this tag on, the daemon can write the NICs' counters, which the exporter reads: OXO
+        # buffer_mgmt_daemon/fastrak_gpumem_manager.cc. Google's guide for A3 Mega VMs gives v1.0.21 this directory.
+        daemonArgs: [--num_hops=2, --num_nics=8, --nic_metric_directory=/tmp]
         env:
           NCCL_ALGO: null
           NCCL_DYNAMIC_CHUNK_SIZE: null
@@ -141,7 +143,7 @@ stacks:
         unconfirmed:
           daemon: this pair is not in the release notes
           daemonArgs: assumed equal to v1.0.18's
-      v1.0.14: {basedOn: v1.0.13, daemon: v1.0.20, daemonArgs: [--num_hops=2], source: *notes}
+      v1.0.14: {basedOn: v1.0.13, daemon: v1.0.20, daemonArgs: [--num_hops=2, --nic_metric_directory=/tmp], source: *notes}
       v1.0.15: {basedOn: v1.0.14, daemon: v1.0.21, source: *notes}
       v1.0.16:
         basedOn: v1.0.15

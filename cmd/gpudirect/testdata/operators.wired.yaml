@@ -326,6 +326,7 @@ spec:
                         - rxdm
                       args:
                         - --num_hops=2
+                        - --nic_metric_directory=/tmp
                       env:
                         - name: LD_LIBRARY_PATH
                           value: /usr/local/nvidia/lib64

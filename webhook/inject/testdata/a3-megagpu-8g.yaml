@@ -106,6 +106,7 @@ spec:
   initContainers:
   - args:
     - --num_hops=2
+    - --nic_metric_directory=/tmp
     command:
     - /bin/sh
     - -c

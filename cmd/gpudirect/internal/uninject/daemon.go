@@ -19,7 +19,7 @@ import (
 func (e effects) addDaemon(written *corev1.Container) {
 	c := written.DeepCopy()
 	e[daemonKey] = c.Name
-	e[key{theDaemon, field, "command"}] = strings.Join(workOf(slices.Concat(c.Command, c.Args)), "\n")
+	e[key{theDaemon, field, "command"}] = statsFlag.ReplaceAllString(strings.Join(workOf(slices.Concat(c.Command, c.Args)), "\n"), "$1")
 	// Ours must not have more of these than theirs.
 	e[key{theDaemon, field, privilege}] = fmt.Sprint(isPrivileged(c))
 	for _, amounts := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
@@ -52,6 +52,8 @@ func (e effects) addDaemon(written *corev1.Container) {
 }
 
 var (
+	// statsFlag only has the daemon write counters for the exporter, so ours may add it.
+	statsFlag  = regexp.MustCompile(` --nic_metric_directory=/tmp(\s|$)`)
 	commandEnd = regexp.MustCompile(`[\n;]|&&?`)
 	// housekeeping matches a command that only prepares the shell, logs, or passes a signal on.
 	housekeeping = regexp.MustCompile(`^(set -[a-z]+|chmod (755|\+x) \S+|echo [^>|(\x60]*|trap \w+ \w+|\w+\(\) \{|\}|if \[ -n \S+ \]|then|fi|\w+=\$!|(kill -TERM|wait) "?\$\w+"?|exit 0)$`)

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/fakegpu"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
@@ -24,13 +25,20 @@ import (
 // What a scrape reads of a process that it has seen is its comm, so that is the kernel's own file, of one of 1,000
 // real processes. The cgroup files are fixtures, since making real cgroups needs root.
 func BenchmarkExporterScrape(b *testing.B) {
-	const gpuCount, podCount, realCount = 8, 160, 1000
+	const gpuCount, podCount, realCount, wiredPID = 8, 160, 1000, 500
 	n := newGPUNode(b)
 	var pods []*corev1.Pod
 	for i := range podCount {
 		pods = append(pods, n.pod(fmt.Sprint("inference-server-", i), 1))
 	}
-	n.awaitPhase(pods[podCount-1], corev1.PodRunning)
+	// RDMA's counters take the most files to read.
+	nics := map[string]fakegpu.Bytes{"eth0": {}}
+	for i := range gpuCount {
+		nic := fmt.Sprint("eth", i+2)
+		nics[nic] = fakegpu.Bytes{}
+		require.NoError(b, n.SetRDMAPort(wiredPID, fakegpu.RDMAPort{NIC: nic, PCIAddress: fmt.Sprintf("0000:9%d:00.0", i)}))
+	}
+	n.networked("wired", "main", wiredPID, nics, annotated(v1alpha1.InjectedAnnotation, "stack=rdma"))
 	var sleepers []int
 	for range realCount {
 		cmd := exec.CommandContext(b.Context(), "sleep", "600")
@@ -52,7 +60,7 @@ func BenchmarkExporterScrape(b *testing.B) {
 		}
 		var gpus []fakegpu.GPU
 		for _, on := range processes {
-			gpus = append(gpus, gpuOf(on...))
+			gpus = append(gpus, withHealth(gpuOf(on...), fakegpu.Health{Links: 18}))
 		}
 		n.set(gpus...)
 		n.start()
@@ -61,6 +69,7 @@ func BenchmarkExporterScrape(b *testing.B) {
 			s := n.scrape()
 			require.Len(b, s.Sum(podMemory, "pod"), podCount)
 			require.Equal(b, values{"": float64(count * 32 * mib)}, s.Sum(podMemory))
+			require.Len(b, s.Sum(nicSent, "nic"), len(nics))
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(cost.median, "cpu-ms/scrape")
 			b.ReportMetric(cost.first, "cpu-ms/first-scrape")
@@ -69,7 +78,7 @@ func BenchmarkExporterScrape(b *testing.B) {
 		})
 		n.exporter.Kill()
 	}
-	assert.Less(b, costs[1000].median, 10.0, "CPU milliseconds for a scrape")
+	assert.Less(b, costs[1000].median, 12.0, "CPU milliseconds for a scrape")
 	assert.Less(b, costs[1000].peakMB, 40.0, "peak resident megabytes")
 	if len(costs) == 2 {
 		assert.LessOrEqual(b, costs[10_000].median/costs[1000].median, 10.0, "the cost of ten times the processes")

@@ -16,16 +16,29 @@ import (
 
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
-// Each step builds on the one before.
+// Each step builds on the one before. No other test gives the sandbox a node that the DaemonSet runs on.
 func TestExporterAsTheChartRunsIt(t *testing.T) {
-	parallel(t, slots)
-	s := ownSandbox(t, exporterAlone)
+	t.Parallel() // It is the longest, so it waits for no slot.
+	s, err := startMonitored()
+	require.NoError(t, err)
 	ctx, team, lab := t.Context(), newNamespace(t, s, ""), newNamespace(t, s, "")
 	operated := sim.Node("operated", 2)
 	operated.Labels["nvidia.com/gpu.present"] = "true"
-	require.NoError(t, sim.AddNodes(ctx, s.Client, sim.GKENode("mega", "a3-megagpu-8g", "mega"), operated))
+	mega, walled := sim.GKENode("mega", "a3-megagpu-8g", "mega"), sim.GKENode("walled", "g2-standard-24", "l4")
+	mega.Annotations = map[string]string{sim.HotGPUAnnotation: "3"}
+	require.NoError(t, sim.AddNodes(ctx, s.Client, mega, operated))
+	t.Cleanup(func() {
+		ctx := context.WithoutCancel(ctx)
+		for _, node := range []*corev1.Node{mega, operated, walled} {
+			assert.NoError(t, client.IgnoreNotFound(s.Client.Delete(ctx, node)))
+		}
+		for _, namespace := range []string{team, lab, sandbox.Namespace} {
+			assert.NoError(t, s.Client.DeleteAllOf(ctx, &corev1.Pod{}, client.InNamespace(namespace), client.GracePeriodSeconds(0)))
+		}
+	})
 
 	// https://github.com/NVIDIA/k8s-device-plugin/issues/605
 	t.Run("it takes no GPU and sees all eight", func(t *testing.T) {
@@ -36,12 +49,21 @@ func TestExporterAsTheChartRunsIt(t *testing.T) {
 		train, notebook := newPod(team, 8), newPod(lab, 2)
 		train.Name, train.Spec.Tolerations = "train", []corev1.Toleration{{Key: "nvidia.com/gpu", Operator: corev1.TolerationOpExists}}
 		notebook.Name, notebook.Spec.Containers[0].Command = "notebook", []string{"sleep", "infinity"}
+		withDaemon("tcpxo")(train)
+		train.Spec.InitContainers[0].Args = []string{"--nic_metric_directory=/tmp"}
+		train.Annotations = map[string]string{facts.InterfacesAnnotation: `[{"interfaceName": "eth1"}, {"interfaceName": "eth2"}]`}
 		for _, pod := range []*corev1.Pod{train, notebook} {
 			pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
 			require.NoError(t, s.Client.Create(ctx, pod))
 		}
 		_, err = s.AwaitTop(ctx, regexp.MustCompile(`train +mega +8 +0,1,2,3,4,5,6,7 .*█.*\n.*notebook +operated +2 .*idle`).MatchString)
 		require.NoError(t, err)
+	})
+
+	t.Run("top shows traffic, and the pod that a fault hurts", func(t *testing.T) {
+		table, err := s.AwaitTop(ctx, regexp.MustCompile(`train +tcpxo +2( +[\d.]+ GB/s){2}( +[\d.]+ MB/s){2}\n`).MatchString)
+		require.NoError(t, err)
+		assert.Regexp(t, `\nmega +3 +thermal_slowdown +`+team+`/train `, table)
 	})
 
 	t.Run("top filters by namespace", func(t *testing.T) {
@@ -77,12 +99,21 @@ func TestExporterAsTheChartRunsIt(t *testing.T) {
 	// https://github.com/NVIDIA/dcgm-exporter/issues/340
 	t.Run("Prometheus names the workloads and answers the dashboard", func(t *testing.T) { checkMonitoring(t, s, team, lab) })
 
+	t.Run("top counts claimed GPUs, and sees them idle", func(t *testing.T) {
+		allocatedClaim(t, s, lab, "pair", "gpu.nvidia.com", "gpu-0", "gpu-1")
+		pod := newPod(lab, 0)
+		pod.Name, pod.Spec.NodeName, pod.Spec.RestartPolicy = "claimant", operated.Name, corev1.RestartPolicyAlways
+		claiming("pair")(pod)
+		require.NoError(t, s.Client.Create(ctx, pod))
+		_, err := s.AwaitTop(ctx, regexp.MustCompile(`claimant +operated +2 .*idle`).MatchString)
+		require.NoError(t, err)
+	})
+
 	t.Run("top names a firewall and shows the other nodes", func(t *testing.T) {
-		node := sim.GKENode("walled", "g2-standard-24", "l4")
-		require.NoError(t, sim.AddNodes(ctx, s.Client, node))
+		require.NoError(t, sim.AddNodes(ctx, s.Client, walled))
 		await(t, "its exporter", func(context.Context) error {
 			for _, pod := range exporterPods(t, s) {
-				if pod.Spec.NodeName == node.Name && pod.Status.PodIP != "" {
+				if pod.Spec.NodeName == walled.Name && pod.Status.PodIP != "" {
 					s.PodNetwork.Block(pod.Status.PodIP)
 					return nil
 				}
@@ -96,7 +127,7 @@ func TestExporterAsTheChartRunsIt(t *testing.T) {
 	})
 
 	t.Run("its token is good for nothing else", func(t *testing.T) {
-		for _, action := range []string{"get secrets", "list nodes", "patch pods", "get pods --subresource=proxy"} {
+		for _, action := range []string{"get secrets", "list nodes", "patch pods", "list resourceclaims", "get pods --subresource=proxy"} {
 			out, _, _ := runProgram(t, s, "", "kubectl", append(strings.Fields("auth can-i -A "+action), "--kubeconfig", s.ExporterKubeconfig())...)
 			assert.Equal(t, "no\n", out, action)
 		}
@@ -113,7 +144,7 @@ func exporterPods(t *testing.T, s *sandbox.Sandbox) []corev1.Pod {
 }
 
 func TestExporterIsOffUnlessAskedFor(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	_, stderr, err := runProgram(t, shared, "", "gpudirect", "top")
 	require.Error(t, err)
 	assert.Contains(t, stderr, "--set exporter.enabled=true")

@@ -31,7 +31,10 @@ const (
 
 var exporterAlone = sandbox.Options{OffGKE: true, Exporter: true, HelmArgs: []string{"--set", "webhook.enabled=false"}}
 
-// The tests of single nodes share the monitored sandbox, which starts when the first asks for it.
+// exporterSlots are more than the others', since a test here starts no control plane and mostly waits.
+var exporterSlots = make(chan struct{}, 12)
+
+// The exporter's tests share the monitored sandbox, which starts when the first asks for it.
 var (
 	monitoredDir   string
 	stopMonitored  = func() {}

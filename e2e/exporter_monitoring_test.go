@@ -127,17 +127,22 @@ func checkMonitoring(t *testing.T, s *sandbox.Sandbox, team, lab string) {
 	}
 	full["mega GPU 0"] = (each + (64+4)*mib) / (80 * gib)
 	want := map[string]values{
-		"Memory in use":            {"{}": 8*each + (2*64+10*4)*mib},
-		"Memory installed":         {"{}": 10 * 80 * gib},
-		"GPUs requested":           {"{}": 10},
-		"GPUs that cannot be read": {"{}": 0},
-		"Memory by pod":            {team + "/train": 8 * each},
-		"Who holds the memory":     {"Pods": 8 * each, "Host": 2 * 64 * mib, "Unattributed": 10 * 4 * mib},
-		"How full each GPU is":     full,
-		"GPU utilisation":          busy,
-		"SM utilisation by pod":    {team + "/train": sm},
-		"Idle holders":             {`{namespace="` + lab + `", node="operated", pod="notebook"}`: 2},
-		"Exporter problems":        {},
+		"Memory in use":              {"{}": 8*each + (2*64+10*4)*mib},
+		"Memory installed":           {"{}": 10 * 80 * gib},
+		"GPUs requested":             {"{}": 10},
+		"GPUs that cannot be read":   {"{}": 0},
+		"Memory by pod":              {team + "/train": 8 * each},
+		"Who holds the memory":       {"Pods": 8 * each, "Host": 2 * 64 * mib, "Unattributed": 10 * 4 * mib},
+		"How full each GPU is":       full,
+		"GPU utilisation":            busy,
+		"SM utilisation by pod":      {team + "/train": sm},
+		"Idle holders":               {`{namespace="` + lab + `", node="operated", pod="notebook"}`: 2},
+		"Exporter problems":          {},
+		"GPUs with a fault":          {"{}": 1},
+		"GPU faults":                 {`{fault="thermal_slowdown", gpu="3", namespace="` + team + `", node="mega", pod="train"}`: 1},
+		"Sent on GPU NICs":           {"{}": 1e10},
+		"GPU NIC traffic by pod":     {team + "/train in": 1e10, team + "/train out": 1e10},
+		"Primary NIC traffic by pod": {team + "/train in": 1e6, team + "/train out": 1e6},
 	}
 	panels := dashboard(t)
 	for name, server := range servers {
@@ -169,7 +174,8 @@ func checkMonitoring(t *testing.T, s *sandbox.Sandbox, team, lab string) {
 	require.NoError(t, os.Remove(self))
 }
 
-// dashboard returns a function that says what each panel shows, with every node and namespace chosen.
+// dashboard returns a function that says what each panel shows, with every node and namespace chosen. Of a
+// rate, which varies, it gives the power of ten.
 func dashboard(t *testing.T) func(prometheusv1.API) map[string]values {
 	board := unmarshal[struct {
 		Panels []struct {
@@ -182,7 +188,11 @@ func dashboard(t *testing.T) func(prometheusv1.API) map[string]values {
 		for _, panel := range board.Panels {
 			panels[panel.Title] = values{}
 			for _, target := range panel.Targets {
-				maps.Copy(panels[panel.Title], query(t, server, strings.NewReplacer("$node", ".*", "$namespace", ".*").Replace(target.Expr), target.LegendFormat))
+				expression := strings.NewReplacer("$node", ".*", "$namespace", ".*", "$__rate_interval", "10s").Replace(target.Expr)
+				if strings.Contains(expression, "rate(") {
+					expression = "10 ^ floor(log10(" + expression + "))"
+				}
+				maps.Copy(panels[panel.Title], query(t, server, expression, target.LegendFormat))
 			}
 		}
 		return panels
@@ -207,11 +217,15 @@ func query(t *testing.T, server prometheusv1.API, expression, legendFormat strin
 }
 
 func TestExporterMetricsPassPromtoolAndAreDocumented(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
-	n.pod("train", 1, 101)
-	n.set(gpuOf(fakegpu.Process{PID: 101, Bytes: gib, SM: 50}, holds(404, gib)))
+	n.networked("train", "rxdm", 101, kernelsCounters, withDaemon("tcpx"))
+	gpu := gpuOf(fakegpu.Process{PID: 101, Bytes: gib, SM: 50}, holds(404, gib))
+	n.set(withHealth(gpu, fakegpu.Health{Links: 1}))
 	n.start()
+	n.scrape()
+	n.set(withHealth(gpu, fakegpu.Health{Links: 1, Xids: []fakegpu.Xid{{Code: 48}}}))
+	n.awaitScrape(values{"": 0}, "gpu_pod_nic_receive_bytes_per_second")
 	text, err := n.exporter.Get(t.Context(), "/metrics")
 	require.NoError(t, err)
 	out, stderr, err := runProgram(t, n.s, text, "promtool", "check", "metrics")
@@ -233,12 +247,12 @@ func TestExporterMetricsPassPromtoolAndAreDocumented(t *testing.T) {
 }
 
 func TestExporterAlertRules(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	groups := monitoring(t, "prometheusRule").Spec.Groups
 	assert.JSONEq(t, string(groups), string(monitoring(t, "clusterRules").Spec.Groups))
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS("testdata/alerts")))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "rendered.yaml"), fmt.Appendf(nil, "groups: %s", groups), 0o600))
-	out, stderr, err := runProgram(t, shared, "", "promtool", "test", "rules", filepath.Join(dir, "tests.yaml"))
+	out, stderr, err := runProgram(t, shared, "", "promtool", "test", "rules", filepath.Join(dir, "tests.yaml"), filepath.Join(dir, "bypass.yaml"))
 	require.NoError(t, err, out+stderr)
 }

@@ -22,7 +22,7 @@ import (
 
 // https://github.com/NVIDIA/dcgm-exporter/issues/587
 func TestExporterGivesEachPodOnASharedGPUItsOwnMemory(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n, want := newGPUNode(t), values{}
 	processes := []fakegpu.Process{holds(50, 300*mib)}
 	n.process(50, "0::/system.slice/Xorg.service")
@@ -45,7 +45,7 @@ func TestExporterGivesEachPodOnASharedGPUItsOwnMemory(t *testing.T) {
 
 // https://github.com/NVIDIA/dcgm-exporter/issues/725 and https://github.com/NVIDIA/go-nvml/issues/28
 func TestExporterCountsAnMPSClientOnce(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.pod("seven-slots", 7, 101, 102)
 	n.pod("renderer", 1, 103)
@@ -65,7 +65,7 @@ func TestExporterCountsAnMPSClientOnce(t *testing.T) {
 
 // https://github.com/NVIDIA/nvidia-container-toolkit/issues/842 and https://github.com/NVIDIA/dcgm-exporter/issues/272
 func TestExporterWalksMIGAndSurvivesAGPUThatDeniesAccess(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	for i, name := range []string{"a", "b", "c", "whole"} {
 		n.pod(name, 1, 101+i)
@@ -87,7 +87,7 @@ func TestExporterWalksMIGAndSurvivesAGPUThatDeniesAccess(t *testing.T) {
 
 // https://github.com/inspektor-gadget/inspektor-gadget/pull/3085 and https://github.com/cnvrg/metagpu/pull/3
 func TestExporterFindsEveryKindOfContainerUnderEveryCgroupLayout(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	layouts := []string{
 		"0::/kubepods.slice/kubepods-besteffort.slice/kubepods-besteffort-podU_ID.slice/cri-containerd-CID.scope",
 		"0::/kubepods.slice/kubepods-podU_ID.slice/crio-CID.scope/container",
@@ -126,7 +126,7 @@ func TestExporterFindsEveryKindOfContainerUnderEveryCgroupLayout(t *testing.T) {
 
 // https://github.com/NVIDIA/nvidia-docker/issues/1483
 func TestExporterWithoutHostPIDSaysSoAndMatchesNoLocalProcess(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.pod("unrelated", 0, 7)
 	n.set(gpuOf(holds(4242, 2*gib)))
@@ -145,7 +145,7 @@ func TestExporterWithoutHostPIDSaysSoAndMatchesNoLocalProcess(t *testing.T) {
 
 // https://github.com/NVIDIA/dcgm-exporter/issues/523 and https://github.com/NVIDIA/dcgm-exporter/issues/484
 func TestExporterWaitsForADriverThatComesLate(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	for _, dir := range []string{fakegpu.OnGKE, fakegpu.UnderOperator} {
 		n := newGPUNode(t)
 		n.DriverDir = dir
@@ -176,7 +176,7 @@ func TestExporterWaitsForADriverThatComesLate(t *testing.T) {
 
 // https://github.com/Syllo/nvtop/issues/432
 func TestExporterLeavesOutMemoryThatIsNotAvailable(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.pod("unknown", 1, 101)
 	n.pod("absurd", 1, 102)
@@ -191,7 +191,7 @@ func TestExporterLeavesOutMemoryThatIsNotAvailable(t *testing.T) {
 
 // https://github.com/XuehaiPan/nvitop/issues/106 and https://github.com/Project-HAMi/volcano-vgpu-device-plugin/issues/130
 func TestExporterKeepsNoSeriesOrOwnerPastItsProcess(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	first, other := n.pod("train", 1, 101, 102), n.pod("other", 1)
 	n.set(gpuOf(holds(101, gib), holds(102, 2*gib)))

@@ -25,7 +25,7 @@ import (
 )
 
 func TestExporterLabelsProcessesOnRequest(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	pod := n.pod("train", 2, 101)
 	require.NoError(t, n.StartProcess(102, "a \"b\"\xe2\x82", fakegpu.Cgroup(pod, sim.ContainerID(pod, "main"))))
@@ -35,7 +35,7 @@ func TestExporterLabelsProcessesOnRequest(t *testing.T) {
 }
 
 func TestExporterGivesUtilisationWhereNVMLHasIt(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	const sm = "gpu_pod_sm_utilization_ratio"
 	n := newGPUNode(t)
 	n.pod("busy", 1, 101, 102)
@@ -60,7 +60,7 @@ func TestExporterGivesUtilisationWhereNVMLHasIt(t *testing.T) {
 }
 
 func TestExporterCountsTheGPUsThatPodsHold(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	one := resource.MustParse("1")
 	n.pod("cpu-only", 0)
@@ -78,7 +78,7 @@ func TestExporterCountsTheGPUsThatPodsHold(t *testing.T) {
 }
 
 func TestExporterNamesAPodBeforeItsContainerIDIsPublished(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.start()
 	single := n.create("single", 1)
@@ -92,7 +92,7 @@ func TestExporterNamesAPodBeforeItsContainerIDIsPublished(t *testing.T) {
 }
 
 func TestExporterLeavesOutWhatDoesNotAddUp(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.pod("train", 1, 101)
 	overcounted := gpuOf(holds(101, 2*gib))
@@ -107,11 +107,11 @@ func TestExporterLeavesOutWhatDoesNotAddUp(t *testing.T) {
 }
 
 func TestExporterSurvivesAnOldDriver(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.DriverDir = "somewhere/else"
 	n.pod("train", 1, 101, 102)
-	n.set(gpuOf(holds(101, gib), holds(102, 2*gib)))
+	n.set(withHealth(gpuOf(holds(101, gib), holds(102, 2*gib)), fakegpu.Health{ClockReasons: 0x20}))
 	require.NoError(t, n.InstallDriver(n.s.StandIn("nvml-old")))
 	n.startExporter("--nvml-library", n.Library())
 	s := n.expectProblems("old_driver")
@@ -119,10 +119,11 @@ func TestExporterSurvivesAnOldDriver(t *testing.T) {
 	assert.Empty(t, s.Sum("gpu_device_memory_reserved_bytes"))
 	assert.Equal(t, values{"0": 510 * mib}, s.Sum(restMemory, "gpu"))
 	assert.Contains(t, n.log(), "nvmlDeviceGetMemoryInfo_v2")
+	assert.Equal(t, values{"unreadable": 0, "uncorrected_ecc": 0, "thermal_slowdown": 1, "power_brake": 0, "hardware_slowdown": 0}, s.Sum(deviceFault, "fault"))
 }
 
 func TestExporterSurvivesALostGPU(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.pod("train", 2, 101)
 	first, second := gpuOf(holds(101, gib)), gpuOf(holds(101, 2*gib))
@@ -143,7 +144,7 @@ func TestExporterSurvivesALostGPU(t *testing.T) {
 }
 
 func TestExporterSurvivesACallThatHangs(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.pod("train", 2, 101)
 	n.set(faulty(gpuOf(holds(101, gib)), "compute", fakegpu.Hang), gpuOf(holds(101, 2*gib)))
@@ -162,7 +163,7 @@ func TestExporterSurvivesACallThatHangs(t *testing.T) {
 }
 
 func TestExporterAsksForARestartOnlyWhenTheDriverIsReplaced(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	n := newGPUNode(t)
 	n.set(gpuOf())
 	n.start()
@@ -183,7 +184,7 @@ func TestExporterAsksForARestartOnlyWhenTheDriverIsReplaced(t *testing.T) {
 }
 
 func TestExporterKeepsNamesWhileTheAPIServerIsAway(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	const problem = "gpu_exporter_problem"
 	n := newGPUNode(t)
 	n.pod("known", 1, 101)
@@ -237,10 +238,11 @@ func breakableAPIServer(t *testing.T, n *gpuNode) (kubeconfig string, cut, resto
 }
 
 func TestExporterRefusesBadFlags(t *testing.T) {
-	parallel(t, slots)
+	parallel(t, exporterSlots)
 	for args, want := range map[string]string{
 		"":                                "pass --node-name",
 		"--node-name=n --proc-root=/none": `--proc-root "/none" is not a directory`,
+		"--node-name=n --host-root=/none": "where the node's root is mounted",
 		"--node-name=n --listen=9401":     "give --listen a free address",
 		"--node-name=n --nvml-timeout=0":  "--nvml-timeout must be above zero",
 		"--kubeconfig=/none":              "pass --kubeconfig",

@@ -2,21 +2,23 @@ package exporter
 
 import (
 	"errors"
-	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	dto "github.com/prometheus/client_model/go"
 
 	"github.com/gpudirect/gpudirect/exporter/internal/driver"
 	"github.com/gpudirect/gpudirect/exporter/internal/gpu"
+	"github.com/gpudirect/gpudirect/exporter/internal/health"
+	"github.com/gpudirect/gpudirect/exporter/internal/nic"
 	"github.com/gpudirect/gpudirect/exporter/internal/pods"
 	"github.com/gpudirect/gpudirect/exporter/internal/proc"
 	"github.com/gpudirect/gpudirect/exporter/internal/usage"
 )
 
-// collector reads everything at scrape time, so no series outlives its process.
+// collector reads everything at scrape time, so no series of memory or traffic outlives its process.
 type collector struct {
 	opts     Options
 	metrics  metrics
@@ -28,51 +30,66 @@ type collector struct {
 	mu        sync.Mutex
 	driver    *driver.Driver
 	processes *proc.Table
+	nics      *nic.Meter
+	// histories are by the GPU's UUID.
+	histories map[string]*health.History
 	journal   journal
+}
+
+// snapshot is the node at one moment.
+type snapshot struct {
+	// driver is nil if none works.
+	driver      *driver.Info
+	gpus        []gpuSnapshot
+	traffic     []nic.Traffic
+	nicFailures []gpu.Reason
+	problems    problems
+}
+
+type gpuSnapshot struct {
+	*gpu.GPU
+	// shares has an entry for each of the GPU's devices.
+	shares []usage.Shares
+	status health.Status
 }
 
 func (c *collector) Gather() ([]*dto.MetricFamily, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	s, m := &scrape{node: c.opts.NodeName, families: map[*gauge]*dto.MetricFamily{}}, &c.metrics
-
-	reading, found := c.read()
-	for i := range reading.GPUs {
-		c.collectGPU(s, &reading.GPUs[i], found.has(noHostPID))
-	}
-	c.processes.Sweep()
-	for _, r := range c.pods.Requests() {
-		s.put(m.podRequests, float64(r.Count), r.Namespace, r.Pod, r.Resource)
-	}
-
-	for _, kind := range problemKinds {
-		s.putBool(m.problem, found.has(kind), kind.name)
-	}
-	s.put(m.buildInfo, 1, c.opts.Version)
-	if reading.Err == nil {
-		s.put(m.driverInfo, 1, reading.Version, reading.Path)
-	}
+	s := &scrape{node: c.opts.NodeName, families: map[*metric]*dto.MetricFamily{}}
+	c.export(s, c.read())
 	counters, err := c.counters.Gather()
 	return s.sorted(counters), err
 }
 
-// check brings the log and /health up to date without a scrape.
+// check brings all that the collector remembers up to date without a scrape.
 func (c *collector) check() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.read()
 }
 
-func (c *collector) read() (driver.Reading, problems) {
+func (c *collector) read() (node snapshot) {
+	defer c.processes.Sweep()
 	reading := c.driver.Read()
 	isolation := c.processes.Isolation(c.opts.InPod, func(cgroup *proc.Cgroup) bool {
 		_, found := c.pods.Owner(cgroup.PodUID, cgroup.ContainerIDs)
 		return found
 	})
-	found := diagnose(reading, isolation, c.podsErr())
-	c.journal.record(reading, found)
-	c.needsRestart.Store(found.has(replacedDriver))
-	return reading, found
+	node.problems = diagnose(reading, isolation, c.podsErr(), c.pods.ClaimsErr())
+	c.journal.record(reading, node.problems)
+	c.needsRestart.Store(node.problems.has(replacedDriver))
+
+	if reading.Err == nil {
+		node.driver = &reading.Info
+	}
+	for i := range reading.GPUs {
+		node.gpus = append(node.gpus, c.attribute(&reading.GPUs[i], node.problems.has(noHostPID)))
+	}
+	if !node.problems.has(noHostPID) {
+		node.traffic, node.nicFailures = c.readNICs()
+	}
+	return node
 }
 
 func (c *collector) podsErr() error {
@@ -83,46 +100,22 @@ func (c *collector) podsErr() error {
 	return err
 }
 
-func (c *collector) collectGPU(s *scrape, g *gpu.GPU, blind bool) {
-	m, index := &c.metrics, strconv.Itoa(g.Index)
-	count := func(failures []gpu.Failure) {
-		for _, f := range failures {
-			m.readErrors.WithLabelValues(index, string(f.Value), string(f.Reason)).Inc()
+// attribute gives a GPU's memory and its faults to the pods that are on it.
+func (c *collector) attribute(g *gpu.GPU, noHostPID bool) gpuSnapshot {
+	snapshot := gpuSnapshot{GPU: g}
+	var users []health.User
+	for i := range g.Devices {
+		shares := usage.Divide(&g.Devices[i], c.locate, noHostPID, c.opts.ProcessLabels)
+		for holder := range shares.Containers {
+			users = append(users, health.User{Pod: health.Pod{Namespace: holder.Namespace, Name: holder.Pod}, MIGInstance: g.Devices[i].MIGInstance})
 		}
+		snapshot.shares = append(snapshot.shares, shares)
 	}
-	count(g.Failures)
-	s.putBool(m.up, g.Fault() == nil, index, g.UUID)
-	if g.Model != "" {
-		s.put(m.info, 1, index, g.UUID, g.Model)
+	if c.histories[g.UUID] == nil {
+		c.histories[g.UUID] = &health.History{}
 	}
-	putKnown(s, m.utilization, g.Utilization, index, g.UUID)
-
-	for _, device := range g.Devices {
-		labels := []string{index, g.UUID, device.MIGInstance}
-		if memory := device.Memory; memory != nil {
-			s.put(m.total, float64(memory.Total), labels...)
-			s.put(m.used, float64(memory.Used), labels...)
-			putKnown(s, m.reserved, memory.Reserved, labels...)
-		}
-		shares := usage.Divide(&device, c.locate, blind, c.opts.ProcessLabels)
-		count(shares.Failures)
-		putKnown(s, m.host, shares.Host, labels...)
-		putKnown(s, m.rest, shares.Rest, labels...)
-		putKnown(s, m.unattributedProcesses, shares.Unattributed, labels...)
-		of := func(o pods.Owner) []string {
-			return []string{o.Namespace, o.Pod, o.Container, index, g.UUID, device.MIGInstance}
-		}
-		for holder, bytes := range shares.Containers {
-			labels := of(holder.Owner)
-			if c.opts.ProcessLabels {
-				labels = append(labels, strconv.Itoa(holder.PID), holder.Name)
-			}
-			s.put(m.podMemory, float64(bytes), labels...)
-		}
-		for owner, ratio := range shares.SMUtilization {
-			s.put(m.podSMUtilization, ratio, of(owner)...)
-		}
-	}
+	snapshot.status = c.histories[g.UUID].Update(time.Now(), g, users)
+	return snapshot
 }
 
 func (c *collector) locate(pid int) usage.Whereabouts {
@@ -137,4 +130,14 @@ func (c *collector) locate(pid int) usage.Whereabouts {
 		return usage.Whereabouts{Host: true}
 	}
 	return usage.Whereabouts{Unknown: gpu.NoContainer}
+}
+
+func (c *collector) readNICs() ([]nic.Traffic, []gpu.Reason) {
+	networks := c.pods.Networks()
+	containers := make([]string, len(networks))
+	for i, network := range networks {
+		containers[i] = network.ContainerID
+	}
+	processes := c.processes.Members(containers)
+	return c.nics.Read(time.Now(), networks, processes)
 }

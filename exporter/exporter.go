@@ -1,4 +1,5 @@
-// Package exporter serves Prometheus metrics that say which container holds how much GPU memory on one node.
+// Package exporter serves Prometheus metrics of one node: each container's GPU memory, each pod's GPU NIC traffic,
+// and each GPU's health.
 package exporter
 
 import (
@@ -9,6 +10,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -17,6 +19,8 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/gpudirect/gpudirect/exporter/internal/driver"
+	"github.com/gpudirect/gpudirect/exporter/internal/health"
+	"github.com/gpudirect/gpudirect/exporter/internal/nic"
 	"github.com/gpudirect/gpudirect/exporter/internal/pods"
 	"github.com/gpudirect/gpudirect/exporter/internal/proc"
 	"github.com/gpudirect/gpudirect/exporter/nvml"
@@ -25,7 +29,8 @@ import (
 const (
 	// startupWait bounds how long serving is put off for the first listing of pods.
 	startupWait = 5 * time.Second
-	// checkEvery is how often the exporter looks for itself, so that the log and /health do not depend on a scraper.
+	// checkEvery is how often the exporter looks for itself, so that the log, /health, the NICs' rates and
+	// the pods that a fault is pinned on do not depend on a scraper.
 	checkEvery = time.Minute
 	// maxScrapes bounds the memory that scrapes take while they wait for a slow one.
 	maxScrapes = 16
@@ -99,7 +104,15 @@ func newCollector(opts Options) (*collector, error) {
 	if err != nil {
 		return nil, fmt.Errorf("setting up against the API server at %s: %w", opts.Cluster.Host, err)
 	}
-	libraries := driver.Candidates(opts.HostRoot)
+	hostRoot, err := filepath.Abs(opts.HostRoot)
+	if err != nil {
+		return nil, err
+	}
+	nics, err := nic.NewMeter(hostRoot)
+	if err != nil {
+		return nil, fmt.Errorf("--host-root: %w; name the directory where the node's root is mounted", err)
+	}
+	libraries := driver.Candidates(hostRoot)
 	if opts.NVMLLibrary != "" {
 		libraries = []string{opts.NVMLLibrary}
 	}
@@ -108,8 +121,10 @@ func newCollector(opts Options) (*collector, error) {
 		opts:      opts,
 		metrics:   newMetrics(opts.NodeName, opts.ProcessLabels),
 		pods:      watcher,
-		driver:    driver.New(nvml.Open, libraries, opts.NVMLTimeout),
+		driver:    driver.New(nvml.Open, hostRoot, libraries, opts.NVMLTimeout),
 		processes: proc.NewTable(opts.ProcRoot, opts.ProcessLabels),
+		nics:      nics,
+		histories: map[string]*health.History{},
 		journal:   journal{log: opts.Log},
 	}
 	return c, c.counters.Register(c.metrics.readErrors)

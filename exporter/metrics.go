@@ -4,17 +4,23 @@ import "github.com/prometheus/client_golang/prometheus"
 
 // metrics describes every series. Each also has the label node.
 type metrics struct {
-	podMemory, podSMUtilization, podRequests *gauge
-	up, info, utilization                    *gauge
-	total, used, reserved, host, rest        *gauge
-	unattributedProcesses                    *gauge
-	problem, buildInfo, driverInfo           *gauge
-	readErrors                               *prometheus.CounterVec
+	podMemory, podSMUtilization, podRequests          *metric
+	up, info, utilization                             *metric
+	total, used, reserved, host, rest                 *metric
+	unattributedProcesses                             *metric
+	podDaemon                                         *metric
+	fault, podFault, xids, podXids                    *metric
+	eccErrors, nvlinksUp, nvlinkRecoveries            *metric
+	nicReceived, nicSent, nicReceiveRate, nicSendRate *metric
+	problem, buildInfo, driverInfo                    *metric
+	readErrors                                        *prometheus.CounterVec
 }
 
 func newMetrics(node string, processLabels bool) metrics {
 	device := []string{"gpu", "uuid", "mig_instance"}
 	container := []string{"namespace", "pod", "container", "gpu", "uuid", "mig_instance"}
+	podGPU := []string{"namespace", "pod", "gpu", "uuid"}
+	nic := []string{"namespace", "pod", "nic", "role", "stack"}
 	holder := container
 	if processLabels {
 		holder = append(holder, "pid", "process_name")
@@ -23,6 +29,20 @@ func newMetrics(node string, processLabels bool) metrics {
 		podMemory:        newGauge("gpu_pod_memory_used_bytes", "GPU memory that a container's processes hold on one device.", holder...),
 		podSMUtilization: newGauge("gpu_pod_sm_utilization_ratio", "SM utilisation by a container's processes, from 0 to 1. Absent where NVML has no recent sample.", container...),
 		podRequests:      newGauge("gpu_pod_requested_gpus", "GPUs, time slices or MIG devices that a pod on this node holds, used or not.", "namespace", "pod", "resource"),
+		podDaemon:        newGauge("gpu_pod_daemon_info", "The container that receives for TCPX or TCPXO, and may hold GPU memory while its pod is idle. Always 1.", "namespace", "pod", "container"),
+
+		nicReceived:    newCounter("gpu_pod_nic_receive_bytes_total", "Bytes received by a pod's GPU NIC, or by its primary one.", nic...),
+		nicSent:        newCounter("gpu_pod_nic_transmit_bytes_total", "Bytes sent by a pod's GPU NIC, or by its primary one.", nic...),
+		nicReceiveRate: newGauge("gpu_pod_nic_receive_bytes_per_second", "The rate between the last two samples, for a reader that keeps no history.", nic...),
+		nicSendRate:    newGauge("gpu_pod_nic_transmit_bytes_per_second", "The rate between the last two samples, for a reader that keeps no history.", nic...),
+
+		fault:            newGauge("gpu_device_fault", "1 while the GPU has the fault. Absent where it cannot tell.", "gpu", "uuid", "fault"),
+		podFault:         newGauge("gpu_pod_device_fault", "A fault of a GPU that the pod is on, or was on when it began. Always 1.", append(podGPU, "fault")...),
+		xids:             newCounter("gpu_device_xid_errors_total", "Xid errors since the exporter started.", "gpu", "uuid", "xid"),
+		podXids:          newCounter("gpu_pod_xid_errors_total", "Xid errors of a GPU while the pod was on it. A series goes an hour after its last.", append(podGPU, "xid")...),
+		eccErrors:        newCounter("gpu_device_uncorrected_ecc_errors_total", "Memory errors that could not be corrected, since the driver was loaded.", "gpu", "uuid"),
+		nvlinksUp:        newGauge("gpu_device_nvlinks_up", "NVLinks that are active or asleep.", "gpu", "uuid"),
+		nvlinkRecoveries: newCounter("gpu_device_nvlink_recoveries_total", "Times that an NVLink had to recover from errors.", "gpu", "uuid"),
 
 		up:          newGauge("gpu_device_up", "1 if the GPU's memory and processes could be read.", "gpu", "uuid"),
 		info:        newGauge("gpu_device_info", "The GPU's model. Always 1.", "gpu", "uuid", "model"),

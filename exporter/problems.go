@@ -16,7 +16,7 @@ type problemKind struct{ name, message, fix string }
 
 var (
 	noDriver = &problemKind{"no_driver", "Waiting for the NVIDIA driver",
-		"this is normal while a node boots; if it lasts, check the driver's installer, and that the exporter is privileged and has the driver's directory mounted"}
+		"this is normal while a node boots; if it lasts, check the driver's installer, and that the exporter is privileged and has the node's root mounted"}
 	replacedDriver = &problemKind{"replaced_driver", "The NVIDIA driver has been replaced, and only a new process can load it",
 		"none in a pod: /health now fails, so the kubelet restarts the exporter"}
 	oldDriver = &problemKind{"old_driver", "The NVIDIA driver is old, so some values are left out",
@@ -31,8 +31,10 @@ var (
 		"set hostPID: true in its pod"}
 	noAPIServer = &problemKind{"no_api_server", "The node's pods cannot be watched, so known pods keep their names and new ones get none",
 		"check that the API server is up, and that the exporter may list and watch pods"}
+	claimUnreadable = &problemKind{"claim_unreadable", "A pod's ResourceClaim cannot be read, so its GPUs do not count as requested",
+		"check that the claim exists and is allocated, and that the exporter may get resourceclaims"}
 
-	problemKinds = []*problemKind{noDriver, replacedDriver, oldDriver, nvmlTimeout, gpuLost, gpuUnreadable, noHostPID, noAPIServer}
+	problemKinds = []*problemKind{noDriver, replacedDriver, oldDriver, nvmlTimeout, gpuLost, gpuUnreadable, noHostPID, noAPIServer, claimUnreadable}
 )
 
 // problem is one that the node has now.
@@ -53,7 +55,7 @@ func (ps problems) contain(other problem) bool {
 	return slices.ContainsFunc(ps, func(p problem) bool { return p.kind == other.kind && p.subject == other.subject })
 }
 
-func diagnose(reading driver.Reading, isolation string, podsErr error) (found problems) {
+func diagnose(reading driver.Reading, isolation string, podsErr, claimsErr error) (found problems) {
 	switch err := reading.Err; {
 	case errors.Is(err, gpu.Timeout):
 		found = append(found, problem{nvmlTimeout, "", "while connecting to the driver"})
@@ -85,6 +87,8 @@ func diagnose(reading driver.Reading, isolation string, podsErr error) (found pr
 	}
 	if podsErr != nil {
 		found = append(found, problem{noAPIServer, "", podsErr.Error()})
+	} else if claimsErr != nil {
+		found = append(found, problem{claimUnreadable, "", claimsErr.Error()})
 	}
 	return found
 }

@@ -8,56 +8,66 @@ import (
 	dto "github.com/prometheus/client_model/go"
 )
 
-// gauge describes a metric. Its series also have the label node.
-type gauge struct {
+// metric describes one. Its series also have the label node.
+type metric struct {
 	name, help string
+	kind       dto.MetricType
 	labels     []string
 }
 
-func newGauge(name, help string, labels ...string) *gauge {
-	return &gauge{name, help, append(slices.Clip(labels), "node")}
+func newGauge(name, help string, labels ...string) *metric {
+	return &metric{name, help, dto.MetricType_GAUGE, append(slices.Clip(labels), "node")}
+}
+
+func newCounter(name, help string, labels ...string) *metric {
+	return &metric{name, help, dto.MetricType_COUNTER, append(slices.Clip(labels), "node")}
 }
 
 // scrape gathers the series of one. It stands in for a registry and constant metrics, whose copying and checks
 // were a quarter of a scrape's cost. The caller gives each series once, and label values in valid UTF-8.
 type scrape struct {
 	node     string
-	families map[*gauge]*dto.MetricFamily
+	families map[*metric]*dto.MetricFamily
 }
 
-// put takes a value for each of the gauge's labels, and leaves out those that are empty.
-func (s *scrape) put(g *gauge, value float64, labels ...string) {
-	family := s.families[g]
+// put takes a value for each of the metric's labels, and leaves out those that are empty.
+func (s *scrape) put(m *metric, value float64, labels ...string) {
+	family := s.families[m]
 	if family == nil {
-		family = &dto.MetricFamily{Name: &g.name, Help: &g.help, Type: dto.MetricType_GAUGE.Enum()}
-		s.families[g] = family
+		family = &dto.MetricFamily{Name: &m.name, Help: &m.help, Type: &m.kind}
+		s.families[m] = family
 	}
-	pairs := make([]dto.LabelPair, len(g.labels))
-	metric := &dto.Metric{Gauge: &dto.Gauge{Value: &value}, Label: make([]*dto.LabelPair, 0, len(pairs))}
+	pairs := make([]dto.LabelPair, len(m.labels))
+	series := &dto.Metric{Label: make([]*dto.LabelPair, 0, len(pairs))}
+	if m.kind == dto.MetricType_COUNTER {
+		series.Counter = &dto.Counter{Value: &value}
+	} else {
+		series.Gauge = &dto.Gauge{Value: &value}
+	}
 	for i := range pairs {
-		pairs[i].Name, pairs[i].Value = &g.labels[i], &s.node
+		pairs[i].Name, pairs[i].Value = &m.labels[i], &s.node
 		if i < len(labels) {
 			pairs[i].Value = &labels[i]
 		}
 		if *pairs[i].Value != "" {
-			metric.Label = append(metric.Label, &pairs[i])
+			series.Label = append(series.Label, &pairs[i])
 		}
 	}
-	family.Metric = append(family.Metric, metric)
+	family.Metric = append(family.Metric, series)
 }
 
-func (s *scrape) putBool(g *gauge, value bool, labels ...string) {
+func (s *scrape) putBool(m *metric, value bool, labels ...string) {
 	if value {
-		s.put(g, 1, labels...)
+		s.put(m, 1, labels...)
 	} else {
-		s.put(g, 0, labels...)
+		s.put(m, 0, labels...)
 	}
 }
 
 // putKnown leaves out a value that could not be read.
-func putKnown[T uint64 | float64 | int](s *scrape, g *gauge, value *T, labels ...string) {
+func putKnown[T uint64 | float64 | int](s *scrape, m *metric, value *T, labels ...string) {
 	if value != nil {
-		s.put(g, float64(*value), labels...)
+		s.put(m, float64(*value), labels...)
 	}
 }
 

@@ -1,4 +1,4 @@
-// Command gpudirect-exporter serves Prometheus metrics of GPU memory by container, for the node that it runs on.
+// Command gpudirect-exporter serves Prometheus metrics of GPU memory, traffic and health by pod, for the node that it runs on.
 package main
 
 import (
@@ -39,7 +39,7 @@ func newCommand() *cobra.Command {
 	var kubeconfig string
 	cmd := &cobra.Command{
 		Use:           "gpudirect-exporter",
-		Short:         "Serve this node's GPU memory by container, as Prometheus metrics",
+		Short:         "Serve this node's GPU memory, GPU NIC traffic and GPU faults by pod, as Prometheus metrics",
 		Version:       opts.Version,
 		Args:          cobra.NoArgs,
 		SilenceUsage:  true,
@@ -64,7 +64,7 @@ func newCommand() *cobra.Command {
 	flags.StringVar(&kubeconfig, "kubeconfig", "", "`file` with the cluster's address and credentials (default: $KUBECONFIG, ~/.kube/config, or the pod's own)")
 	flags.StringVar(&opts.NVMLLibrary, "nvml-library", "", "`path` of libnvidia-ml.so.1 (default: look where GKE, the GPU Operator and Linux distributions put it)")
 	flags.DurationVar(&opts.NVMLTimeout, "nvml-timeout", 5*time.Second, "how long a scrape waits for NVML; keep it below the scraper's timeout")
-	flags.StringVar(&opts.HostRoot, "host-root", "/", "`directory` under which the node's driver directories are mounted")
+	flags.StringVar(&opts.HostRoot, "host-root", "/", "`directory` where the node's root is mounted, for its driver and its /sys")
 	flags.StringVar(&opts.ProcRoot, "proc-root", "/proc", "`directory` of the node's processes")
 	flags.BoolVar(&opts.ProcessLabels, "process-labels", false, "give gpu_pod_memory_used_bytes a series for each process, with pid and process_name")
 	return cmd

@@ -28,13 +28,13 @@ func newTopCommand() *cobra.Command {
 	var c topCommand
 	cmd := &cobra.Command{
 		Use:   "top",
-		Short: "Show GPU memory by pod across the cluster",
-		Long: `Show GPU memory by pod across the cluster.
+		Short: "Show GPU memory, traffic and faults by pod across the cluster",
+		Long: `Show each pod's GPU memory, the traffic on its GPU NICs, and the faults of its GPUs.
 
 It asks each node's gpudirect-exporter through the API server, so it needs no Prometheus.`,
 		Example: `  gpudirect top
   gpudirect top -n research,serving --watch
-  gpudirect top -o json   # also each container and each GPU`,
+  gpudirect top -o json   # also each container, GPU and NIC`,
 		Args: cobra.NoArgs,
 		RunE: c.run,
 	}

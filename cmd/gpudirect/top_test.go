@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -26,6 +27,7 @@ func clusterOf(t *testing.T, nodes ...string) string {
 		}
 		list.Items = append(list.Items, pod)
 	}
+	var asked atomic.Int32
 	mux := http.NewServeMux()
 	mux.HandleFunc("/api/v1/pods", func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -35,9 +37,16 @@ func clusterOf(t *testing.T, nodes ...string) string {
 		switch target := r.PathValue("target"); target {
 		case "http:refusing:9401":
 			http.Error(w, "error trying to reach service: dial tcp 192.0.2.1:9401: connect: connection refused", http.StatusServiceUnavailable)
+		case "http:new:9401":
+			const series = "# TYPE %s gauge\n%[1]s{pod=\"p\",nic=\"eth1\",role=\"gpu\"} %g\n"
+			fmt.Fprintf(w, series, "gpu_exporter_problem", 0.0)
+			fmt.Fprintf(w, series, "gpu_pod_nic_transmit_bytes_total", 1e12)
+			if asked.Add(1) > 1 {
+				fmt.Fprintf(w, series, "gpu_pod_nic_transmit_bytes_per_second", 7e9)
+			}
 		case "http:impostor:9401":
 			fmt.Fprintln(w, "up 1")
-		case "http:shared:9401", "http:mig:9401", "http:blind:9401":
+		case "http:shared:9401", "http:mig:9401", "http:isolated:9401", "http:wired:9401":
 			http.ServeFile(w, r, "testdata/top/"+target[len("http:"):len(target)-len(":9401")]+".prom")
 		default:
 			http.Error(w, "error trying to reach service: dial tcp 192.0.2.1:9401: i/o timeout", http.StatusServiceUnavailable)
@@ -53,9 +62,22 @@ func clusterOf(t *testing.T, nodes ...string) string {
 
 func TestGoldenTop(t *testing.T) {
 	// A node with two exporters, as during a rollout, counts once.
-	out, warnings, err := run("", "top", "--kubeconfig", clusterOf(t, "shared", "shared", "mig", "blind", "booting", "refusing", "impostor"))
+	out, warnings, err := run("", "top", "--kubeconfig", clusterOf(t, "shared", "shared", "mig", "isolated", "wired", "booting", "refusing", "impostor"))
 	require.NoError(t, err)
 	golden(t, "testdata/top/top.txt", out+"\n"+warnings)
+}
+
+func TestTopShowsOnlyTheChosenNamespacesPodsBesideAFault(t *testing.T) {
+	out, _, err := run("", "top", "-n", "lab", "--kubeconfig", clusterOf(t, "wired"))
+	require.NoError(t, err)
+	assert.Contains(t, out, "xid 48,119")
+	assert.NotContains(t, out, "team")
+}
+
+func TestTopAsksAgainForTheRateOfANewPod(t *testing.T) {
+	out, _, err := run("", "top", "--kubeconfig", clusterOf(t, "new"))
+	require.NoError(t, err)
+	assert.Contains(t, out, "7.0 GB/s")
 }
 
 func TestTopSaysOnceThatAFirewallBlocksEveryNode(t *testing.T) {

@@ -37,7 +37,19 @@ const (
 	migCount           = "nvmlDeviceGetMaxMigDeviceCount"
 	migHandle          = "nvmlDeviceGetMigDeviceHandleByIndex"
 	migInstanceID      = "nvmlDeviceGetGpuInstanceId"
+	eccErrors          = "nvmlDeviceGetTotalEccErrors"
+	remappedRows       = "nvmlDeviceGetRemappedRows"
+	eventReasons       = "nvmlDeviceGetCurrentClocksEventReasons"
+	throttleReasons    = "nvmlDeviceGetCurrentClocksThrottleReasons"
+	fieldValues        = "nvmlDeviceGetFieldValues"
+	eventSetCreate     = "nvmlEventSetCreate"
+	eventSetFree       = "nvmlEventSetFree"
+	eventSetWait       = "nvmlEventSetWait"
+	registerEvents     = "nvmlDeviceRegisterEvents"
 )
+
+// alternatives name a function that gives all that another would.
+var alternatives = map[string]string{memoryV1: memoryV2, eventReasons: throttleReasons, throttleReasons: eventReasons}
 
 type library struct {
 	nvml  nvml.Interface
@@ -48,6 +60,8 @@ type library struct {
 	session     sync.RWMutex
 	initialised bool
 	version     string
+	// xidWatches maps a GPU's index to its *xidWatch.
+	xidWatches sync.Map
 }
 
 // Open loads the library for the life of the process: once one of its functions has been called, no other
@@ -64,15 +78,18 @@ func Open(path string) (gpu.Library, error) {
 		_ = file.Close() // The error below is the one that matters.
 		return nil, fmt.Errorf("%s is not NVML: it lacks %s", path, strings.Join(missing, ", "))
 	}
-	l := &library{nvml: nvml.New(nvml.WithLibraryPath(path)), has: map[string]bool{memoryV1: has(memoryV1)}}
-	for _, function := range []string{driverVersion, name, memoryV2, utilization, processUtilization, migMode, migCount, migHandle, migInstanceID} {
+	l := &library{nvml: nvml.New(nvml.WithLibraryPath(path)), has: map[string]bool{}}
+	for _, function := range []string{
+		driverVersion, name, memoryV1, memoryV2, utilization, processUtilization, migMode, migCount, migHandle, migInstanceID,
+		eccErrors, remappedRows, eventReasons, throttleReasons, fieldValues, eventSetCreate, eventSetFree, registerEvents,
+	} {
 		l.has[function] = has(function)
 	}
-	for _, function := range []string{computeProcesses, graphicsProcesses, mpsProcesses} {
+	for _, function := range []string{computeProcesses, graphicsProcesses, mpsProcesses, eventSetWait} {
 		l.has[function] = hasAny(function)
 	}
 	for function, present := range l.has {
-		if !present && function != memoryV1 {
+		if !present && !l.has[alternatives[function]] {
 			l.lacks = append(l.lacks, function)
 		}
 	}
@@ -101,6 +118,7 @@ func (l *library) Count() (int, error) {
 	}
 	// Start afresh next time, unless a read that hangs still has a handle.
 	if l.session.TryLock() {
+		l.endXidWatches()
 		_ = l.nvml.Shutdown() // Whatever it says, Init is the next thing to try.
 		l.initialised = false
 		l.session.Unlock()
@@ -116,8 +134,8 @@ var reasons = map[nvml.Return]gpu.Reason{
 	nvml.ERROR_UNINITIALIZED:           "uninitialized",
 	nvml.ERROR_INVALID_ARGUMENT:        "invalid_argument",
 	nvml.ERROR_NOT_SUPPORTED:           "not_supported",
-	nvml.ERROR_NO_PERMISSION:           "no_permission",
-	nvml.ERROR_NOT_FOUND:               "not_found",
+	nvml.ERROR_NO_PERMISSION:           gpu.NoPermission,
+	nvml.ERROR_NOT_FOUND:               gpu.NotFound,
 	nvml.ERROR_INSUFFICIENT_SIZE:       "insufficient_size",
 	nvml.ERROR_DRIVER_NOT_LOADED:       "driver_not_loaded",
 	nvml.ERROR_TIMEOUT:                 gpu.Timeout,
@@ -127,7 +145,7 @@ var reasons = map[nvml.Return]gpu.Reason{
 	nvml.ERROR_RESET_REQUIRED:          "reset_required",
 	nvml.ERROR_OPERATING_SYSTEM:        "blocked_by_operating_system",
 	nvml.ERROR_LIB_RM_VERSION_MISMATCH: "driver_library_mismatch",
-	nvml.ERROR_UNKNOWN:                 "unknown",
+	nvml.ERROR_UNKNOWN:                 gpu.Unknown,
 }
 
 func reason(ret nvml.Return) gpu.Reason {

@@ -19,13 +19,15 @@ const attempts = 3
 type reading struct {
 	*library
 	gpu.GPU
+	isMIG bool
 }
 
 func (l *library) Read(index int) gpu.GPU {
 	l.session.RLock()
 	defer l.session.RUnlock()
-	r := reading{l, gpu.GPU{Index: index}}
+	r := reading{library: l, GPU: gpu.GPU{Index: index}}
 	r.read()
+	r.readXids()
 	return r.GPU
 }
 
@@ -63,6 +65,8 @@ func (r *reading) read() {
 	if model, ret := call(r, name, handle.GetName); r.ok(gpu.Model, ret) {
 		r.Model = label(model)
 	}
+	r.watchXids(handle)
+	r.readHealth(handle)
 
 	mode, ret := call(r, migMode, func() (int, nvml.Return) {
 		current, _, ret := handle.GetMigMode()
@@ -71,11 +75,12 @@ func (r *reading) read() {
 	if !absent(ret) && !r.ok(gpu.MIGInstances, ret) {
 		return
 	}
-	if ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE {
-		// NVML has no utilisation under MIG, and may deny the parent's memory.
+	if r.isMIG = ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE; r.isMIG {
+		// MIG turns NVLink off. NVML has no utilisation under it, and may deny the parent's memory.
 		r.readInstances(handle)
 		return
 	}
+	r.readNVLinks(handle)
 	device := r.readDevice(handle)
 	r.readProcessUtilization(handle, device.Processes)
 	r.Devices = []gpu.Device{device}
@@ -133,7 +138,8 @@ func (r *reading) readMemory(handle nvml.Device) *gpu.Memory {
 		v1, ret = call(r, memoryV1, handle.GetMemoryInfo)
 		memory = &gpu.Memory{Total: v1.Total, Used: v1.Used}
 	}
-	if !r.ok(gpu.DeviceMemory, ret) {
+	// A GPU that shares the system's memory, such as the GB10, supports neither call and still lists its processes.
+	if ret == nvml.ERROR_NOT_SUPPORTED || !r.ok(gpu.DeviceMemory, ret) {
 		return nil
 	}
 	if memory.Total == 0 || memory.Total == math.MaxUint64 || memory.Used > memory.Total {

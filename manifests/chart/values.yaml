@@ -101,10 +101,9 @@ exporter:
   port: 9401
   # Adds pid and process_name to gpu_pod_memory_used_bytes. Each new process then makes a new series.
   processLabels: false
-  # The node's directories that may hold the driver: GKE's and the GPU Operator's. Each is mounted read-only,
-  # and made if it is missing. For a driver from the node's own packages, use /usr/lib64 or /usr/lib.
-  driverDirectories: [/home/kubernetes/bin/nvidia, /run/nvidia]
-  # The node's path of libnvidia-ml.so.1, under one of those, if the exporter does not find it.
+  # Accepted and ignored: the exporter sees the node's whole root, read-only.
+  driverDirectories: []
+  # The node's path of libnvidia-ml.so.1, if the exporter does not find it.
   nvmlLibrary: ""
   # How long a scrape waits for the driver. Keep it below the scraper's timeout.
   nvmlTimeout: 5s
@@ -115,14 +114,15 @@ exporter:
       memory: 64Mi
     limits:
       memory: 256Mi
-  # GPU nodes, as GKE or the GPU Operator labels them. Set it to null to choose by nodeSelector alone.
+  # GPU nodes, as GKE or the GPU Operator labels them. Set it to null to choose by nodeSelector alone. Either way,
+  # the exporter leaves a node while the GPU Operator changes its driver.
   affinity:
     nodeAffinity:
       requiredDuringSchedulingIgnoredDuringExecution:
         nodeSelectorTerms:
           - matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: Exists}]
           - matchExpressions: [{key: nvidia.com/gpu.present, operator: In, values: ["true"]}]
-  # Narrows the nodes further.
+  # Narrows the nodes further. With nvidia.com/gpu.deploy.client: "true", GPU Operator 26.7 waits for the exporter to leave.
   nodeSelector: {}
   # GPU nodes are tainted in many ways, so it tolerates all.
   tolerations: [{operator: Exists}]

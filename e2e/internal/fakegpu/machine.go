@@ -1,4 +1,4 @@
-// Package fakegpu is the part of a GPU node that the exporter reads: a driver and a /proc. The driver is a C
+// Package fakegpu is the part of a GPU node that the exporter reads: a driver, a /proc and a /sys. The driver is a C
 // stand-in for libnvidia-ml.so.1, which `make cluster-tools` builds and the exporter loads through real go-nvml.
 package fakegpu
 
@@ -40,6 +40,11 @@ func (m *Machine) Library() string { return filepath.Join(m.Root, m.DriverDir, "
 
 // ProcRoot returns the machine's /proc.
 func (m *Machine) ProcRoot() string { return filepath.Join(m.Root, "proc") }
+
+// ProcessPath returns the path of a file in a process's directory.
+func (m *Machine) ProcessPath(pid int, name string) string {
+	return filepath.Join(m.ProcRoot(), strconv.Itoa(pid), name)
+}
 
 // InstallDriver copies a build of the stand-in into place.
 func (m *Machine) InstallDriver(standIn string) error {

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,6 +19,11 @@ const (
 	gpuMemory = 80 << 30
 	// hostPID is a daemon of the node's that has a context on the first GPU.
 	hostPID = 900
+
+	// HotGPUAnnotation on a new node holds the index of a GPU that heat slows down.
+	HotGPUAnnotation = "sandbox.gpudirect.dev/hot-gpu"
+	// thermalSlowdown is NVML's nvmlClocksEventReasonSwThermalSlowdown.
+	thermalSlowdown = 0x20
 )
 
 // GPUs are one node's. The amounts are made up: each container has a process on each GPU that it requested, and
@@ -25,10 +31,13 @@ const (
 type GPUs struct {
 	machine *fakegpu.Machine
 	model   string
+	hot     string
 	// holders has the ID of the container that each GPU is given to, or is empty.
 	holders []string
 	pids    map[string]int
 	last    fakegpu.State
+	// counted is when the NICs' counters were last written.
+	counted time.Time
 }
 
 // MemoryOf returns the bytes that a pod of that name holds on each of its GPUs.
@@ -43,7 +52,7 @@ func UtilizationOf(pod string) uint32 { return 30 + crc32.ChecksumIEEE([]byte(po
 func NewGPUs(machine *fakegpu.Machine, node *corev1.Node) (*GPUs, error) {
 	count := node.Status.Capacity[gpuResource]
 	model := "Simulated " + strings.ToUpper(strings.TrimPrefix(node.Labels[acceleratorLabel], "nvidia-"))
-	g := &GPUs{machine: machine, model: model, holders: make([]string, count.Value()), pids: map[string]int{}}
+	g := &GPUs{machine: machine, model: model, hot: node.Annotations[HotGPUAnnotation], holders: make([]string, count.Value()), pids: map[string]int{}}
 	return g, errors.Join(machine.StartProcess(hostPID, "monitor", "0::/system.slice/monitor.service"), g.Run(node.Name, nil))
 }
 
@@ -63,14 +72,13 @@ func (g *GPUs) Run(node string, pods []corev1.Pod) error {
 			if slices.Index(c.Command, "sleep") == 0 {
 				continue
 			}
-			if g.pids[id] == 0 {
-				g.pids[id] = hostPID + 1 + len(g.pids)
-				errs = append(errs, g.machine.StartProcess(g.pids[id], "python", fakegpu.Cgroup(&pod, id)))
-			}
-			processes[id] = fakegpu.Process{PID: g.pids[id], Bytes: MemoryOf(pod.Name), SM: UtilizationOf(pod.Name)}
+			pid, err := g.process(&pod, c.Name)
+			errs = append(errs, err)
+			processes[id] = fakegpu.Process{PID: pid, Bytes: MemoryOf(pod.Name), SM: UtilizationOf(pod.Name)}
 		}
 	}
 	g.assign(wanted)
+	errs = append(errs, g.countTraffic(node, pods))
 
 	var state fakegpu.State
 	for i, holder := range g.holders {
@@ -84,14 +92,28 @@ func (g *GPUs) Run(node string, pods []corev1.Pod) error {
 		for _, process := range device.Processes {
 			device.Used += process.Bytes
 		}
+		health := &fakegpu.Health{Links: 18}
+		if g.hot == fmt.Sprint(i) {
+			health.ClockReasons = thermalSlowdown
+		}
 		state.GPUs = append(state.GPUs, fakegpu.GPU{
-			UUID: fmt.Sprintf("GPU-simulated-%s-%d", node, i), Model: g.model, Utilization: processes[holder].SM, Device: device,
+			UUID: fmt.Sprintf("GPU-simulated-%s-%d", node, i), Model: g.model, Utilization: processes[holder].SM, Device: device, Health: health,
 		})
 	}
 	if !reflect.DeepEqual(state, g.last) {
 		g.last, errs = state, append(errs, g.machine.Set(state))
 	}
 	return errors.Join(errs...)
+}
+
+// process returns the PID of a container's process, which it starts if need be.
+func (g *GPUs) process(pod *corev1.Pod, container string) (pid int, err error) {
+	id := ContainerID(pod, container)
+	if g.pids[id] == 0 {
+		g.pids[id] = hostPID + 1 + len(g.pids)
+		err = g.machine.StartProcess(g.pids[id], "python", fakegpu.Cgroup(pod, id))
+	}
+	return g.pids[id], err
 }
 
 // assign frees the GPUs of containers that have gone, and gives free ones to those that have too few.

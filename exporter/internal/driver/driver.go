@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/gpudirect/gpudirect/exporter/internal/deadline"
 	"github.com/gpudirect/gpudirect/exporter/internal/gpu"
 )
 
@@ -33,25 +34,26 @@ type Reading struct {
 type Driver struct {
 	loader  loader
 	timeout time.Duration
-	connect call[connection]
-	reads   map[int]*call[gpu.GPU]
+	connect deadline.Call[connection]
+	reads   map[int]*deadline.Call[gpu.GPU]
 	// seen maps the UUID of each GPU that was ever read to its index. A lost one can no longer say who it is.
 	seen map[string]int
 }
 
-// New returns a driver that loads the first of the paths that works, when it is first read.
-func New(open func(path string) (gpu.Library, error), paths []string, timeout time.Duration) *Driver {
-	return &Driver{loader: loader{open: open, paths: paths}, timeout: timeout, reads: map[int]*call[gpu.GPU]{}, seen: map[string]int{}}
+// New returns a driver that loads the first of the paths that works, when it is first read. The links in a
+// path under hostRoot lead where they do on the node.
+func New(open func(path string) (gpu.Library, error), hostRoot string, paths []string, timeout time.Duration) *Driver {
+	return &Driver{loader: loader{open: open, hostRoot: hostRoot, paths: paths}, timeout: timeout, reads: map[int]*deadline.Call[gpu.GPU]{}, seen: map[string]int{}}
 }
 
 // Read reads the GPUs side by side, so that one that hangs does not hide the rest.
 func (d *Driver) Read() Reading {
 	ctx, cancel := context.WithTimeout(context.Background(), d.timeout)
 	defer cancel()
-	if !d.connect.start(d.loader.connect) {
+	if !d.connect.Start(d.loader.connect) {
 		return Reading{Err: gpu.Timeout}
 	}
-	c, ok := d.connect.wait(ctx)
+	c, ok := d.connect.Wait(ctx)
 	if !ok {
 		return Reading{Err: gpu.Timeout}
 	} else if c.err != nil {
@@ -61,14 +63,14 @@ func (d *Driver) Read() Reading {
 	started := make([]bool, c.count)
 	for i := range started {
 		if d.reads[i] == nil {
-			d.reads[i] = &call[gpu.GPU]{}
+			d.reads[i] = &deadline.Call[gpu.GPU]{}
 		}
-		started[i] = d.reads[i].start(func() gpu.GPU { return c.library.Read(i) })
+		started[i] = d.reads[i].Start(func() gpu.GPU { return c.library.Read(i) })
 	}
 	gpus := make([]gpu.GPU, c.count)
 	for i, ok := range started {
 		if ok {
-			gpus[i], ok = d.reads[i].wait(ctx)
+			gpus[i], ok = d.reads[i].Wait(ctx)
 		}
 		if !ok {
 			gpus[i] = unreadable(i, "", gpu.Timeout)

@@ -8,6 +8,8 @@ import (
 	"runtime"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
+
 	"github.com/gpudirect/gpudirect/exporter/internal/gpu"
 )
 
@@ -39,8 +41,9 @@ type connection struct {
 
 // loader belongs to whichever goroutine is connecting.
 type loader struct {
-	open  func(path string) (gpu.Library, error)
-	paths []string
+	open     func(path string) (gpu.Library, error)
+	hostRoot string
+	paths    []string
 
 	library gpu.Library
 	path    string
@@ -66,13 +69,14 @@ func (l *loader) connect() connection {
 func (l *loader) load() error {
 	var broken []error
 	for _, path := range l.paths {
-		file, err := os.Stat(path)
+		resolved := l.resolve(path)
+		file, err := os.Stat(resolved)
 		if filepath.Base(path) == path {
 			file = nil
 		} else if errors.Is(err, os.ErrNotExist) {
 			continue
 		}
-		library, err := l.open(path)
+		library, err := l.open(resolved)
 		if err == nil {
 			l.library, l.path, l.file = library, path, file
 			return nil
@@ -87,8 +91,22 @@ func (l *loader) load() error {
 	return fmt.Errorf("found none of %s", strings.Join(l.paths, ", "))
 }
 
+// resolve follows links as the node would. On GKE's Ubuntu nodes the driver's directory is one, and the kernel
+// would look for an absolute target in our own image.
+func (l *loader) resolve(path string) string {
+	relative, err := filepath.Rel(l.hostRoot, path)
+	if err != nil || !filepath.IsLocal(relative) {
+		return path
+	}
+	resolved, err := securejoin.SecureJoin(l.hostRoot, relative)
+	if err != nil {
+		return path // Opening it will say what is wrong.
+	}
+	return resolved
+}
+
 // replaced reports whether another file has taken the library's path.
 func (l *loader) replaced() bool {
-	file, err := os.Stat(l.path)
+	file, err := os.Stat(l.resolve(l.path))
 	return err == nil && l.file != nil && !os.SameFile(file, l.file)
 }

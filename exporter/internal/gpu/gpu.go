@@ -8,6 +8,7 @@ type GPU struct {
 	Utilization *float64
 	// Devices is the GPU itself or, under MIG, each of its GPU instances.
 	Devices  []Device
+	Health   Health
 	Failures []Failure
 }
 
@@ -15,7 +16,8 @@ type GPU struct {
 type Device struct {
 	// MIGInstance is the ID of the GPU instance, or empty for a whole GPU.
 	MIGInstance string
-	Memory      *Memory
+	// Memory is also nil for a GPU that has none of its own, but shares the system's.
+	Memory *Memory
 	// Processes has each PID once.
 	Processes []Process
 	// Listed is false if there may be more processes.
@@ -59,6 +61,13 @@ const (
 	ProcessUtilization Value = "process_utilization"
 	ProcessOwner       Value = "process_owner"
 	UnattributedMemory Value = "unattributed_memory"
+	XidErrors          Value = "xid_errors"
+	ECCErrors          Value = "ecc_errors"
+	RemappedRows       Value = "remapped_rows"
+	ClockReasons       Value = "clock_reasons"
+	RecoveryAction     Value = "recovery_action"
+	NVLinks            Value = "nvlinks"
+	NICBytes           Value = "nic_bytes"
 )
 
 // Reason is one of NVML's errors in snake case, or one of ours.
@@ -75,6 +84,11 @@ const (
 	NoProcess    Reason = "no_such_process"
 	NoContainer  Reason = "unknown_container"
 	NoHostPID    Reason = "no_host_pid"
+	NotFound     Reason = "not_found"
+	NoPermission Reason = "no_permission"
+	Unknown      Reason = "unknown"
+	Stale        Reason = "stale"
+	NotATotal    Reason = "not_a_total"
 )
 
 // Fail records a value that could not be read.

@@ -4,7 +4,7 @@ package gpu
 type Library interface {
 	// Count returns the number of GPUs, first connecting to the kernel's driver if need be. Calls must not overlap.
 	Count() (int, error)
-	// Read returns all that can be read of one GPU. Calls may overlap.
+	// Read returns all that can be read of one GPU. Calls for different GPUs may overlap.
 	Read(index int) GPU
 	// Version returns the driver's, or is empty. It is valid once Count has succeeded.
 	Version() string

@@ -33,6 +33,13 @@ type pod struct {
 	// only is the name of its container, if it has just one.
 	only     string
 	requests []Request
+	// daemon is the name of its TCPX or TCPXO daemon, if it has one.
+	daemon  string
+	network *Network
+	// claims are the names of its ResourceClaims, and claimed the GPUs in them once claimsRead is set.
+	claims     []string
+	claimed    []Request
+	claimsRead bool
 }
 
 func trim(p *corev1.Pod) *pod {
@@ -63,6 +70,11 @@ func trim(p *corev1.Pod) *pod {
 			t.requests = append(t.requests, Request{p.Namespace, p.Name, string(resource), quantity.Value()})
 		}
 	}
+	daemon := daemonOf(p)
+	if daemon != nil {
+		t.daemon = daemon.Name
+	}
+	t.network, t.claims = networkOf(p, daemon, len(t.requests) > 0), claimsOf(p)
 	return t
 }
 
@@ -77,6 +89,8 @@ type Index struct {
 	byName      map[cache.ObjectName]*pod
 	byUID       map[string]*pod
 	byContainer map[string]*pod
+	// claimsArrived, if it is set, hears of a pod whose claims are unread.
+	claimsArrived chan struct{}
 }
 
 // Owner finds a container by IDs alone, so that a new pod never inherits the processes of one with its name.
@@ -100,9 +114,64 @@ func (x *Index) Requests() (requests []Request) {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
 	for _, p := range x.byName {
-		requests = append(requests, p.requests...)
+		requests = append(append(requests, p.requests...), p.claimed...)
 	}
 	return requests
+}
+
+// Daemons returns the containers that receive for TCPX or TCPXO.
+func (x *Index) Daemons() (daemons []Owner) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, p := range x.byName {
+		if p.daemon != "" {
+			daemons = append(daemons, Owner{p.Namespace, p.Name, p.daemon})
+		}
+	}
+	return daemons
+}
+
+// Networks returns those of the pods that may have GPU NICs.
+func (x *Index) Networks() (networks []Network) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, p := range x.byName {
+		if p.network != nil && (p.network.Stack != "" || len(p.requests)+len(p.claimed) > 0) {
+			networks = append(networks, *p.network)
+		}
+	}
+	return networks
+}
+
+func (x *Index) withUnreadClaims() (unread []*pod) {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	for _, p := range x.byName {
+		if len(p.claims) > 0 && !p.claimsRead {
+			unread = append(unread, p)
+		}
+	}
+	return unread
+}
+
+func (x *Index) setClaimed(read *pod, claimed []Request) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if p := x.byUID[read.cgroupUID]; p != nil && slices.Equal(p.claims, read.claims) {
+		p.claimed, p.claimsRead = claimed, true
+	}
+}
+
+// inheritClaims keeps what was read for an earlier version of the pod, or asks for a reading.
+func (x *Index) inheritClaims(p, earlier *pod) {
+	if earlier != nil && slices.Equal(p.claims, earlier.claims) {
+		p.claimed, p.claimsRead = earlier.claimed, earlier.claimsRead
+	} else if len(p.claims) > 0 {
+		select {
+		case x.claimsArrived <- struct{}{}:
+		default:
+		}
+	}
 }
 
 // Transformer trims each pod as it arrives, so that a first listing is never held whole.
@@ -125,6 +194,7 @@ func (x *Index) Update(object any) error {
 	p := trimmed(object)
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.inheritClaims(p, x.byUID[p.cgroupUID])
 	x.remove(p)
 	x.insert(p)
 	return nil
@@ -143,9 +213,12 @@ func (x *Index) Delete(object any) error {
 func (x *Index) Replace(objects []any, _ string) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	earlier := x.byUID
 	x.byName, x.byUID, x.byContainer = nil, nil, nil
 	for _, object := range objects {
-		x.insert(trimmed(object))
+		p := trimmed(object)
+		x.inheritClaims(p, earlier[p.cgroupUID])
+		x.insert(p)
 	}
 	return nil
 }

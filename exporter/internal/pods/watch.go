@@ -27,8 +27,8 @@ type Watcher struct {
 	node      string
 	reflector *cache.Reflector
 
-	mu  sync.Mutex
-	err error
+	mu             sync.Mutex
+	err, claimsErr error
 }
 
 // NewWatcher watches the pods of one node. It builds its own client, since a clientset links every API group.
@@ -47,6 +47,7 @@ func NewWatcher(config *rest.Config, node string) (*Watcher, error) {
 	}
 
 	w := &Watcher{client: client, node: node}
+	w.claimsArrived = make(chan struct{}, 1)
 	source := &cache.ListWatch{ListWithContextFunc: w.list, WatchFuncWithContext: w.watch}
 	w.reflector = cache.NewReflectorWithOptions(source, &corev1.Pod{}, &w.Index, cache.ReflectorOptions{
 		// The default would leave new pods unnamed for up to a minute after an outage.
@@ -57,6 +58,7 @@ func NewWatcher(config *rest.Config, node string) (*Watcher, error) {
 
 // Run watches until ctx is done. Failures show in Err, and not in a line for each retry.
 func (w *Watcher) Run(ctx context.Context) {
+	go w.followClaims(ctx)
 	w.reflector.RunWithContext(klog.NewContext(ctx, logr.Discard()))
 }
 

@@ -1,4 +1,4 @@
-// Package proc says where a process runs, from its cgroup and comm files alone. Neither needs a privilege to read.
+// Package proc says where a process runs, and finds a container's processes.
 package proc
 
 import (
@@ -37,6 +37,8 @@ type Table struct {
 	entries   map[int]*entry
 	// cgroups saves parsing a container's once for each of its processes.
 	cgroups map[string]*parsed
+	// members are by container ID.
+	members map[string]member
 	// spare is how many more files may be kept open.
 	spare  int
 	buffer []byte

@@ -31,19 +31,19 @@ type Shares struct {
 	Failures     []gpu.Failure
 }
 
-// Divide gives to Rest whatever it cannot be sure of. blind says that no PID can be looked up.
-func Divide(device *gpu.Device, locate func(pid int) Whereabouts, blind, byProcess bool) Shares {
+// Divide gives to Rest whatever it cannot be sure of. noHostPID says that no PID can be looked up.
+func Divide(device *gpu.Device, locate func(pid int) Whereabouts, noHostPID, byProcess bool) Shares {
 	s := Shares{Containers: map[Holder]uint64{}, SMUtilization: map[pods.Owner]float64{}}
 	var host, attributed uint64
 	var unattributed int
-	hostKnown := device.Listed && !blind
+	hostKnown := device.Listed && !noHostPID
 	for _, process := range device.Processes {
 		if process.PID == 0 { // Its failure is already counted.
 			unattributed++
 			continue
 		}
 		where := Whereabouts{Unknown: gpu.NoHostPID}
-		if !blind {
+		if !noHostPID {
 			where = locate(process.PID)
 		}
 		if where.Unknown == "" && !where.Host && process.SMUtilization != nil {

@@ -24,7 +24,7 @@ func TestMain(m *testing.M) {
 func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 	places := []Whereabouts{{Host: true}, {Unknown: gpu.NoProcess}, {Owner: pods.Owner{Pod: "a"}}, {Owner: pods.Owner{Pod: "b"}}}
 	rapid.Check(t, func(t *rapid.T) {
-		blind, byProcess := rapid.Bool().Draw(t, "blind"), rapid.Bool().Draw(t, "byProcess")
+		noHostPID, byProcess := rapid.Bool().Draw(t, "noHostPID"), rapid.Bool().Draw(t, "byProcess")
 		device := gpu.Device{Memory: &gpu.Memory{Used: rapid.Uint64Range(0, 1<<30).Draw(t, "overhead")}, Listed: true}
 		where := rapid.SliceOf(rapid.SampledFrom(places)).Draw(t, "places")
 		want, unattributed := map[string]uint64{}, 0
@@ -34,7 +34,7 @@ func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 			if rapid.Bool().Draw(t, fmt.Sprint("readable ", i)) {
 				process.Bytes = &bytes
 			}
-			if process.Bytes == nil || blind || place.Unknown != "" {
+			if process.Bytes == nil || noHostPID || place.Unknown != "" {
 				unattributed++
 			} else if !place.Host {
 				want[place.Pod] += bytes
@@ -42,7 +42,7 @@ func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 			device.Processes, device.Memory.Used = append(device.Processes, process), device.Memory.Used+bytes
 		}
 
-		shares := Divide(&device, func(pid int) Whereabouts { return where[pid-1] }, blind, byProcess)
+		shares := Divide(&device, func(pid int) Whereabouts { return where[pid-1] }, noHostPID, byProcess)
 		got, sum := map[string]uint64{}, *shares.Rest
 		for holder, bytes := range shares.Containers {
 			got[holder.Pod] += bytes

@@ -65,25 +65,24 @@ spec:
             # A container's own /dev would lack the devices of a driver that comes later.
             - name: dev
               mountPath: /dev
-            {{- range $i, $directory := $exporter.driverDirectories }}
-            - name: driver-{{ $i }}
-              mountPath: {{ printf "/host/%s" $directory | clean | quote }}
+            - name: root
+              mountPath: /host
               readOnly: true
-              # The GPU Operator mounts its driver there, perhaps after we start.
+              # The GPU Operator mounts its driver, perhaps after we start.
               mountPropagation: HostToContainer
-            {{- end }}
       volumes:
         - name: dev
           hostPath: {path: /dev, type: Directory}
-        {{- range $i, $directory := $exporter.driverDirectories }}
-        - name: driver-{{ $i }}
-          hostPath: {path: {{ $directory | quote }}, type: DirectoryOrCreate}
-        {{- end }}
+        # Mounting the driver's own directory would create it, where GKE's installer for Ubuntu must put a link.
+        - name: root
+          hostPath: {path: /, type: Directory}
+      affinity:
+        {{- include "gpudirect.exporter.affinity" . | nindent 8 }}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}
       {{- end }}
-      {{- range $key := list "affinity" "nodeSelector" "tolerations" "priorityClassName" }}
+      {{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
       {{- with get $exporter $key }}
       {{- dict $key . | toYaml | nindent 6 }}
       {{- end }}
@@ -103,6 +102,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch]
+  # It reads the claims of those pods, to count the GPUs in them.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -23,6 +23,8 @@ const (
 	defaultPort      = 9401
 	// parallelism stays within the streams that an API server allows on one connection.
 	parallelism = 64
+	// sampleGap is the least time that an exporter takes a rate over.
+	sampleGap = time.Second
 )
 
 // Options are the flags of `gpudirect top`.
@@ -45,7 +47,7 @@ func Gather(ctx context.Context, client corev1client.PodsGetter, opts Options) (
 	group.SetLimit(parallelism)
 	for i := range exporters {
 		group.Go(func() error {
-			scrapes[i], errs[i] = ask(ctx, client, &exporters[i])
+			scrapes[i], errs[i] = sample(ctx, client, &exporters[i])
 			return nil
 		})
 	}
@@ -95,6 +97,20 @@ func findExporters(ctx context.Context, client corev1client.PodsGetter, namespac
 
 func isRunning(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
+}
+
+// sample asks again if a pod is so new that the exporter has only one sample of a NIC, and so no rate.
+func sample(ctx context.Context, client corev1client.PodsGetter, exporter *corev1.Pod) (*scrape, error) {
+	first, err := ask(ctx, client, exporter)
+	if err != nil || !first.lacksRate() {
+		return first, err
+	}
+	select {
+	case <-ctx.Done():
+	case <-time.After(sampleGap):
+	}
+	second, _ := ask(ctx, client, exporter) // The first answer will do.
+	return cmp.Or(second, first), nil
 }
 
 // ask words its errors without the pod's name or address, so that many nodes with one fault make one line.

@@ -16,6 +16,8 @@ import (
 type scrape struct {
 	pods     map[[2]string]*Pod // by namespace and name
 	devices  map[DeviceID]*Device
+	faults   []*Fault
+	xids     map[DeviceID][]string
 	problems []string
 }
 
@@ -38,11 +40,11 @@ func parse(text []byte) (*scrape, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the answer is not gpudirect-exporter's (%w); check the pod's image", err)
 	}
-	s := &scrape{pods: map[[2]string]*Pod{}, devices: map[DeviceID]*Device{}}
+	s := &scrape{pods: map[[2]string]*Pod{}, devices: map[DeviceID]*Device{}, xids: map[DeviceID][]string{}}
 	for name, family := range families {
 		for _, metric := range family.GetMetric() {
 			// What is no amount, NaN included, counts as unknown.
-			if value := metric.GetGauge().GetValue(); value >= 0 && value < math.MaxInt64 {
+			if value := metric.GetGauge().GetValue() + metric.GetCounter().GetValue(); value >= 0 && value < math.MaxInt64 {
 				s.record(name, labelsOf(metric), value)
 			}
 		}
@@ -75,6 +77,25 @@ func (s *scrape) record(name string, labels map[string]string, value float64) {
 		use.UsedBytes = sum(use.UsedBytes, new(int64(value)))
 	case "gpu_pod_sm_utilization_ratio":
 		s.use(labels).SMUtilization = &value
+	case "gpu_pod_daemon_info":
+		s.pod(labels).Daemon = labels["container"]
+	case "gpu_pod_nic_receive_bytes_total":
+		s.nic(labels).ReceivedBytes = new(int64(value))
+	case "gpu_pod_nic_transmit_bytes_total":
+		s.nic(labels).SentBytes = new(int64(value))
+	case "gpu_pod_nic_receive_bytes_per_second":
+		s.nic(labels).ReceivedBytesPerSecond = &value
+	case "gpu_pod_nic_transmit_bytes_per_second":
+		s.nic(labels).SentBytesPerSecond = &value
+	case "gpu_pod_device_fault":
+		fault := s.fault(labels)
+		fault.Pods = append(fault.Pods, labels["namespace"]+"/"+labels["pod"])
+	case "gpu_device_fault":
+		if value > 0 {
+			s.fault(labels)
+		}
+	case "gpu_device_xid_errors_total":
+		s.xids[deviceID(labels)] = append(s.xids[deviceID(labels)], labels["xid"])
 	case "gpu_device_up":
 		s.device(labels).Unreadable = value == 0
 	case "gpu_device_info":

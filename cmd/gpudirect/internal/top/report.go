@@ -6,7 +6,7 @@ import (
 	"slices"
 )
 
-// Report is the cluster's GPU memory. Throughout, a nil value is one that could not be read.
+// Report is the use and the health of the cluster's GPUs. Throughout, a nil value is one that could not be read.
 type Report struct {
 	// Pods are ordered by memory, the most first.
 	Pods     []*Pod   `json:"pods"`
@@ -23,9 +23,14 @@ type Pod struct {
 	UsedBytes     *int64 `json:"usedBytes,omitempty"`
 	// TotalBytes is the size of the devices that it uses.
 	TotalBytes *int64 `json:"totalBytes,omitempty"`
-	// Idle means that it has no process on a GPU, and that every process on its node is accounted for.
+	// Daemon is the container that receives for TCPX or TCPXO.
+	Daemon string `json:"daemon,omitempty"`
+	// Idle means that only its daemon, if anything, is on a GPU, and that every process on its node is accounted for.
 	Idle bool   `json:"idle"`
 	Uses []*Use `json:"uses"`
+	// Stack and NICs are those of a pod that has GPU NICs.
+	Stack string `json:"stack,omitempty"`
+	NICs  []*NIC `json:"nics,omitempty"`
 }
 
 // Use is one container's share of one device.
@@ -40,6 +45,7 @@ type Use struct {
 type Node struct {
 	Name    string    `json:"name"`
 	Devices []*Device `json:"devices"`
+	Faults  []*Fault  `json:"faults,omitempty"`
 	// PodBytes counts the pods of every namespace, whatever the filter.
 	PodBytes *int64 `json:"podBytes,omitempty"`
 }
@@ -65,14 +71,14 @@ type Device struct {
 }
 
 func (r *Report) add(name string, s *scrape, namespaces []string) {
-	node := &Node{Name: name, Devices: slices.AppendSeq([]*Device{}, maps.Values(s.devices))}
+	node := &Node{Name: name, Devices: slices.AppendSeq([]*Device{}, maps.Values(s.devices)), Faults: s.sortedFaults(namespaces)}
 	slices.SortFunc(node.Devices, func(a, b *Device) int { return a.compare(b.DeviceID) })
 	accounted := !slices.ContainsFunc(s.problems, func(problem string) bool { return problem != "old_driver" }) &&
 		!slices.ContainsFunc(node.Devices, func(d *Device) bool { return d.UnattributedProcesses > 0 })
 	if accounted {
 		node.PodBytes = new(int64)
 	}
-	shown := len(namespaces) == 0
+	shown := len(namespaces) == 0 || slices.ContainsFunc(node.Faults, func(f *Fault) bool { return len(f.Pods) > 0 })
 	for _, pod := range s.pods {
 		slices.SortFunc(pod.Uses, func(a, b *Use) int { return cmp.Or(a.compare(b.DeviceID), cmp.Compare(a.Container, b.Container)) })
 		for i, use := range pod.Uses {
@@ -81,15 +87,21 @@ func (r *Report) add(name string, s *scrape, namespaces []string) {
 				pod.TotalBytes = sum(pod.TotalBytes, device.TotalBytes)
 			}
 		}
-		pod.Node, pod.Idle = name, accounted && len(pod.Uses) == 0
+		slices.SortFunc(pod.NICs, func(a, b *NIC) int { return compareNumbers(a.Name, b.Name) })
+		works := slices.ContainsFunc(pod.Uses, func(use *Use) bool { return pod.Daemon == "" || use.Container != pod.Daemon })
+		pod.Node, pod.Idle = name, accounted && !works
 		node.PodBytes = sum(node.PodBytes, pod.UsedBytes)
-		if len(namespaces) == 0 || slices.Contains(namespaces, pod.Namespace) {
+		if selects(namespaces, pod.Namespace) {
 			r.Pods, shown = append(r.Pods, pod), true
 		}
 	}
 	if shown {
 		r.Nodes = append(r.Nodes, node)
 	}
+}
+
+func selects(namespaces []string, namespace string) bool {
+	return len(namespaces) == 0 || slices.Contains(namespaces, namespace)
 }
 
 func (r *Report) sort() {
@@ -101,9 +113,10 @@ func (r *Report) sort() {
 }
 
 func (id DeviceID) compare(other DeviceID) int {
-	numeric := func(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-	return cmp.Or(numeric(id.Index, other.Index), numeric(id.MIGInstance, other.MIGInstance), cmp.Compare(id.UUID, other.UUID))
+	return cmp.Or(compareNumbers(id.Index, other.Index), compareNumbers(id.MIGInstance, other.MIGInstance), cmp.Compare(id.UUID, other.UUID))
 }
+
+func compareNumbers(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
 
 // sum adds the values that are known. It is nil if neither is.
 func sum[T int64 | float64](a, b *T) *T {

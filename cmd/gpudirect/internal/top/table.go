@@ -14,7 +14,7 @@ const (
 	unknown  = "?"
 )
 
-// WriteTable writes a row for each pod, and then one for each node.
+// WriteTable writes a row for each pod, each pod with GPU NICs, each node, and each fault.
 func (r *Report) WriteTable(w io.Writer) {
 	if len(r.Pods) == 0 {
 		fmt.Fprintln(w, "No pod requests or uses a GPU.")
@@ -23,12 +23,16 @@ func (r *Report) WriteTable(w io.Writer) {
 	}
 	for _, pod := range r.Pods {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t", pod.Namespace, pod.Name, pod.Node, pod.RequestedGPUs)
-		if pod.Idle {
+		switch {
+		case !pod.Idle:
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", pod.deviceList(), pod.busiest(), size(pod.UsedBytes), bar(pod.UsedBytes, pod.TotalBytes))
+		case len(pod.Uses) > 0:
+			fmt.Fprintf(w, "%s\t-\t%s\tidle, but for its daemon\n", pod.deviceList(), size(pod.UsedBytes))
+		default:
 			fmt.Fprintln(w, "-\t-\t-\tidle")
-			continue
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", pod.deviceList(), pod.busiest(), size(pod.UsedBytes), bar(pod.UsedBytes, pod.TotalBytes))
 	}
+	r.writeTraffic(w)
 	if len(r.Nodes) > 0 {
 		fmt.Fprintln(w, "\nNODE\tGPUS\tPODS\tHOST\tREST\tTOTAL\tUSED")
 	}
@@ -41,6 +45,7 @@ func (r *Report) WriteTable(w io.Writer) {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", node.Name, node.models(),
 			size(node.PodBytes), size(all.HostBytes), size(all.UnattributedBytes), size(all.TotalBytes), bar(all.UsedBytes, all.TotalBytes))
 	}
+	r.writeFaults(w)
 }
 
 // deviceList gives a MIG instance as GPU/INSTANCE.

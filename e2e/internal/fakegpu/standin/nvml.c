@@ -1,5 +1,5 @@
 // A stand-in for libnvidia-ml.so.1. It answers from a text file beside itself, which package fakegpu writes.
-// With -DOLD_DRIVER it has only the first version of each function, and nothing of MIG or MPS.
+// With -DOLD_DRIVER it has only the first version of each function, and nothing of MIG, MPS, events or fields.
 #define _GNU_SOURCE
 #define NVML_NO_UNVERSIONED_FUNC_DEFS
 #include <dlfcn.h>
@@ -14,7 +14,7 @@
 
 #include <nvml.h>
 
-enum { MAX_DEVICES = 64, MAX_FAULTS = 8, MIG_SLOTS = 7 };
+enum { MAX_DEVICES = 64, MAX_FAULTS = 8, MAX_XIDS = 16, MIG_SLOTS = 7 };
 enum { COMPUTE = 1, MPS = 2, GRAPHICS = 4 };
 enum { HANG = -1, GROW = -2 };
 
@@ -23,12 +23,19 @@ struct process {
 	unsigned long long bytes, sample_age;
 };
 
+struct health {
+	unsigned supported, remap_pending, remap_failed, recovery_action, links, links_down, blackwell, xid_count;
+	unsigned long long ecc, clock_reasons, recoveries;
+	struct { unsigned code, instance; } xids[MAX_XIDS];
+};
+
 // Device 0 is the driver itself, and has only faults. A MIG device has a parent.
 struct device {
 	char uuid[96], name[96];
 	unsigned parent, instance, mig, utilization, process_count, fault_count;
 	unsigned long long total, reserved, used;
 	struct process *processes;
+	struct health health;
 	struct { char call[32]; int code; } faults[MAX_FAULTS];
 };
 
@@ -46,6 +53,7 @@ static struct state *parse(FILE *file) {
 	unsigned gpu = 0;
 	for (char word[16]; fscanf(file, "%15s", word) == 1;) {
 		int ok = 0;
+		struct health *h = &d->health;
 		if (!strcmp(word, "gpu") && s->count < MAX_DEVICES) {
 			d = &s->devices[gpu = s->count++];
 			ok = fscanf(file, "%95s %u %u %95[^\n]", d->uuid, &d->mig, &d->utilization, d->name) == 4;
@@ -58,6 +66,12 @@ static struct state *parse(FILE *file) {
 			d->processes = calloc(d->process_count, sizeof *d->processes);
 			for (struct process *p = d->processes; p < d->processes + d->process_count; p++)
 				ok &= fscanf(file, "%u %u %llu %u %llu", &p->lists, &p->pid, &p->bytes, &p->sm, &p->sample_age) == 5;
+		} else if (!strcmp(word, "health")) {
+			ok = h->supported = fscanf(file, "%llu %u %u %llu %u %u %u %llu %u", &h->ecc, &h->remap_pending, &h->remap_failed,
+				&h->clock_reasons, &h->recovery_action, &h->links, &h->links_down, &h->recoveries, &h->blackwell) == 9;
+		} else if (!strcmp(word, "xid") && h->xid_count < MAX_XIDS) {
+			ok = fscanf(file, "%u %u", &h->xids[h->xid_count].code, &h->xids[h->xid_count].instance) == 2;
+			h->xid_count++;
 		} else if (!strcmp(word, "fault") && d->fault_count < MAX_FAULTS) {
 			ok = fscanf(file, "%31s %d", d->faults[d->fault_count].call, &d->faults[d->fault_count].code) == 2;
 			d->fault_count++;
@@ -178,6 +192,30 @@ nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_
 	return d->mig ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
 }
 
+// ENTER_HEALTH is ENTER for a call that not every GPU supports, and declares h too.
+#define ENTER_HEALTH(call) \
+	ENTER(call); \
+	struct health *h = &d->health; \
+	if (!h->supported) \
+		return NVML_ERROR_NOT_SUPPORTED
+
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type, nvmlEccCounterType_t counter, unsigned long long *count) {
+	ENTER_HEALTH("ecc");
+	// A healthy GPU has corrected errors, and may have had others before its last reset.
+	*count = type == NVML_MEMORY_ERROR_TYPE_UNCORRECTED && counter == NVML_VOLATILE_ECC ? h->ecc : 1000;
+	return NVML_SUCCESS;
+}
+
+#ifdef OLD_DRIVER
+nvmlReturn_t nvmlDeviceGetCurrentClocksThrottleReasons(nvmlDevice_t device, unsigned long long *reasons) {
+#else
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long *reasons) {
+#endif
+	ENTER_HEALTH("clocks");
+	*reasons = h->clock_reasons;
+	return NVML_SUCCESS;
+}
+
 #define PROCESS_LIST(function, type, list, call) \
 	nvmlReturn_t function(nvmlDevice_t device, unsigned *count, type *infos) { \
 		ENTER(call); \
@@ -245,5 +283,71 @@ nvmlReturn_t nvmlDeviceGetGpuInstanceId(nvmlDevice_t device, unsigned *instance)
 	ENTER("mig");
 	*instance = d->instance;
 	return d->parent ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned *corrected, unsigned *uncorrected, unsigned *pending, unsigned *failed) {
+	ENTER_HEALTH("remap");
+	*corrected = *uncorrected = 1, *pending = h->remap_pending, *failed = h->remap_failed;
+	return d->mig ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields) {
+	ENTER("fields");
+	struct health *h = &d->health;
+	unsigned recoveries = h->blackwell ? NVML_FI_DEV_NVLINK_COUNT_LINK_RECOVERY_EVENTS : NVML_FI_DEV_NVLINK_ERROR_DL_RECOVERY;
+	for (nvmlFieldValue_t *f = fields; f < fields + count; f++) {
+		// What a narrower type leaves of the union is undefined.
+		f->value.ullVal = ~0ULL;
+		f->valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+		f->nvmlReturn = h->supported ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+		if (f->fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION)
+			f->value.uiVal = h->recovery_action;
+		else if (f->fieldId == NVML_FI_DEV_NVLINK_LINK_COUNT)
+			f->value.uiVal = h->links;
+		else if (f->fieldId == NVML_FI_DEV_NVLINK_GET_STATE)
+			f->value.uiVal = f->scopeId < h->links_down ? NVML_NVLINK_STATE_INACTIVE : h->blackwell ? NVML_NVLINK_STATE_SLEEP : NVML_NVLINK_STATE_ACTIVE;
+		else if (f->fieldId == recoveries)
+			f->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG, f->value.ullVal = h->recoveries;
+		else
+			f->nvmlReturn = NVML_ERROR_NOT_SUPPORTED;
+	}
+	return NVML_SUCCESS;
+}
+
+// A set holds one device, and how many of its Xids are past.
+struct event_set {
+	nvmlDevice_t device;
+	unsigned past;
+};
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set) {
+	set->handle = calloc(1, sizeof(struct event_set));
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
+	free(set.handle);
+	return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set) {
+	ENTER_HEALTH("events");
+	*(struct event_set *)set.handle = (struct event_set){device, h->xid_count};
+	return types == nvmlEventTypeXidCriticalError ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned timeout) {
+	struct event_set *s = (struct event_set *)set.handle;
+	nvmlDevice_t device = s->device;
+	ENTER_HEALTH("events");
+	if (s->past >= h->xid_count) {
+		if (timeout)
+			usleep(timeout * 1000);
+		return NVML_ERROR_TIMEOUT;
+	}
+	unsigned xid = h->xids[s->past].code, instance = h->xids[s->past].instance;
+	s->past++;
+	*event = (nvmlEventData_t){device, nvmlEventTypeXidCriticalError, xid, instance ? instance : ~0U, ~0U};
+	return NVML_SUCCESS;
 }
 #endif

@@ -53,6 +53,11 @@ type Machine struct {
 	OptionalNetwork string `json:"optionalNetwork,omitempty"`
 	// DRANET is set where pods get the GPU NICs by a resource claim, and never by Networks.
 	DRANET bool `json:"dranet,omitempty"`
+	// SharedByClaims is set where pods that claim their GPUs can share a node, each GPU with the NIC on its PCIe root.
+	SharedByClaims bool `json:"sharedByClaims,omitempty"`
+	// PluginImage overrides the stack's. PluginInImage is set where there is none, and the workload's image must bring the plugin.
+	PluginImage   string `json:"pluginImage,omitempty"`
+	PluginInImage bool   `json:"pluginInImage,omitempty"`
 	// ComputeDomain is set where NVLink between nodes needs a ComputeDomain claim.
 	ComputeDomain bool `json:"computeDomain,omitempty"`
 	// Env overrides the variables of the stack and the release.

@@ -72,7 +72,13 @@ type Plugin struct {
 	PodDirectory  string `json:"podDirectory"`
 	// NeedsInstaller is set where the installer also prepares the node, so that a pod's own copy does not replace it.
 	NeedsInstaller bool `json:"needsInstaller,omitempty"`
+	// Image delivers the plugin to a pod, by a Command that copies it to DeliveryDirectory. Its tag is the release's name.
+	Image   string   `json:"image,omitempty"`
+	Command []string `json:"command,omitempty"`
 }
+
+// DeliveryDirectory is where Plugin.Command finds the volume that the workload sees at Plugin.PodDirectory.
+const DeliveryDirectory = "/target"
 
 // Env holds variables by name. A nil value removes a variable that a lower layer sets.
 type Env map[string]*string

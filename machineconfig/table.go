@@ -22,6 +22,10 @@ type Table struct {
 	RegistryMirrors map[string]string `json:"registryMirrors,omitempty"`
 	// ImagePullSecrets name the Secrets, in the pod's namespace, for the images that wiring adds.
 	ImagePullSecrets []string `json:"imagePullSecrets,omitempty"`
+	// DefaultPlugin is node or deliver, for a pod that brings no plugin and does not say. Empty means by the cluster's installers.
+	DefaultPlugin string `json:"defaultPlugin,omitempty"`
+	// PluginWaitSeconds is how long a pod waits for its node's installer. Zero turns the wait off.
+	PluginWaitSeconds int32 `json:"pluginWaitSeconds"`
 	// RequestNetworkResources adds the extended resources that GKE's own webhook normally adds.
 	RequestNetworkResources bool `json:"requestNetworkResources,omitempty"`
 	// InstallerNamespaces are where a DaemonSet may be taken for a plugin's installer. Whoever can write one

@@ -43,6 +43,10 @@ func validate(t *Table, file *overlay.File) error {
 		v.repository(overlay.Path{"registryMirrors", from}, from)
 		v.repository(overlay.Path{"registryMirrors", from}, t.RegistryMirrors[from])
 	}
+	if t.DefaultPlugin != "" {
+		v.oneOf(overlay.Path{"defaultPlugin"}, t.DefaultPlugin, "a default for the plugin", []string{"node", "deliver"})
+	}
+	v.require(t.PluginWaitSeconds >= 0, overlay.Path{"pluginWaitSeconds"}, "must be a number of seconds, or 0 for no wait")
 	for _, secret := range t.ImagePullSecrets {
 		v.syntax(overlay.Path{"imagePullSecrets"}, secret, validation.IsDNS1123Subdomain)
 	}
@@ -105,6 +109,9 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 	}
 	for _, instanceType := range m.InstanceTypes {
 		v.syntax(at.Child("instanceTypes"), strings.Replace(instanceType, "*", "x", 1), validation.IsValidLabelValue)
+	}
+	if m.PluginImage != "" {
+		v.repository(at.Child("pluginImage"), m.PluginImage)
 	}
 	v.syntax(at.Child("accelerator"), m.Accelerator, validation.IsValidLabelValue)
 	for _, key := range sortedKeys(m.NodeSelector) {
@@ -201,6 +208,9 @@ func (v *validator) stack(at overlay.Path, s *Stack) {
 	}
 	v.absolute(at.Child("plugin", "nodeDirectory"), s.Plugin.NodeDirectory)
 	v.absolute(at.Child("plugin", "podDirectory"), s.Plugin.PodDirectory)
+	if s.Plugin.Image != "" {
+		v.repository(at.Child("plugin", "image"), s.Plugin.Image)
+	}
 	v.mounts(at.Child("mounts"), s.Mounts)
 	v.capabilities(at.Child("capabilities"), s.Capabilities)
 	v.env(at.Child("env"), s.Env)

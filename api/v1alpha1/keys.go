@@ -6,7 +6,7 @@ const Prefix = "gpudirect.dev/"
 // Keys that opt a pod in.
 const (
 	// InjectKey is a pod annotation, pod label or namespace label that holds a mode:
-	// auto, tcpx, tcpxo, rdma, schedule, env or off.
+	// auto, tcpx, tcpxo, rdma, nics, schedule, env or off.
 	InjectKey = Prefix + "inject"
 	// LegacyInjectLabel is InjectKey as Google's gpudirect-webhook spells it.
 	LegacyInjectLabel = "gpudirect"
@@ -28,8 +28,10 @@ const (
 	ComputeDomainChannelAnnotation = Prefix + "compute-domain-channel"
 	// ReleaseAnnotation pins the plugin release that the pod is wired for.
 	ReleaseAnnotation = Prefix + "release"
-	// PluginAnnotation says where the NCCL plugin comes from: node or pod.
+	// PluginAnnotation says where the NCCL plugin comes from: node, pod or deliver.
 	PluginAnnotation = Prefix + "plugin"
+	// WaitForPluginAnnotation, when false, lets a pod start before the node's installer has put the plugin in place.
+	WaitForPluginAnnotation = Prefix + "wait-for-plugin"
 	// PinTransportAnnotation says whether NCCL_NET is set, so that NCCL fails where it would fall back to TCP.
 	PinTransportAnnotation = Prefix + "pin-transport"
 	// SkipEnvAnnotation lists variables to leave alone, separated by commas.
@@ -78,7 +80,7 @@ func PodAnnotations() []string {
 		ExtraLibraryPathAnnotation, AllowEnvMismatchAnnotation, PrivilegedAnnotation,
 		SidecarRequestsAnnotation, SidecarLimitsAnnotation, InjectedAnnotation, NeedsAnnotation,
 		DRANETAnnotation, ComputeDomainChannelAnnotation, ReleaseAnnotation, PinTransportAnnotation,
-		PluginAnnotation,
+		PluginAnnotation, WaitForPluginAnnotation,
 	}
 }
 

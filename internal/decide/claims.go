@@ -18,8 +18,7 @@ import (
 )
 
 const (
-	rdmaClaim    = "gpudirect-rdma"
-	channelClaim = "gpudirect-compute-domain-channel"
+	rdmaClaim = "gpudirect-rdma"
 	// rdmaTemplatePrefix, with a count of NICs, names the templates that we make. Wired pods refer to it, so it must not change.
 	rdmaTemplatePrefix = rdmaClaim + "-"
 )
@@ -42,20 +41,46 @@ func (c claims) isForNICs(claim corev1.PodResourceClaim) bool {
 }
 
 func (c claims) isUsed(claim corev1.PodResourceClaim) bool {
-	return slices.ContainsFunc(facts.GPUContainers(c.pod), func(container facts.Container) bool { return container.Uses(claim.Name) })
+	return slices.ContainsFunc(c.gpuContainers, func(container facts.Container) bool { return container.Uses(claim.Name) })
 }
 
 func (c claims) nicsOf(claim corev1.PodResourceClaim) (count int, known bool) {
-	if template, exists := c.templateOf(claim); exists && (template.RDMANICs != 0 || template.NVIDIA) {
-		return template.RDMANICs, true
+	summary, known := c.summaryOf(claim)
+	return summary.nics, known && (summary.nics != 0 || summary.fromNVIDIA)
+}
+
+// claimSummary is what one of the pod's claims asks for.
+type claimSummary struct {
+	gpus       facts.ClaimedGPUs
+	nics       int
+	fromNVIDIA bool
+}
+
+// summaryOf knows our own templates by their names, since one that was only just made is in no cache.
+func (c claims) summaryOf(claim corev1.PodResourceClaim) (_ claimSummary, known bool) {
+	template, exists := c.templateOf(claim)
+	if exists && (template.RDMANICs != 0 || template.NVIDIA) {
+		return claimSummary{facts.GPUsOf(template), template.RDMANICs, template.NVIDIA}, true
+	}
+	if strings.HasPrefix(facts.TemplateName(claim), pairTemplatePrefix) {
+		return claimSummary{facts.ClaimedGPUs{Count: 1}, 1, true}, true
 	}
 	suffix, ours := strings.CutPrefix(facts.TemplateName(claim), rdmaTemplatePrefix)
-	count, err := strconv.Atoi(suffix)
-	return count, ours && err == nil
+	if count, err := strconv.Atoi(suffix); ours && err == nil {
+		return claimSummary{nics: count}, true
+	}
+	return claimSummary{}, exists
 }
 
 func (c claims) templateOf(claim corev1.PodResourceClaim) (_ facts.ClaimTemplate, exists bool) {
+	if name := claim.ResourceClaimName; name != nil {
+		return list.Find(c.cluster.Claims, func(t facts.ClaimTemplate) bool { return t.Name == *name })
+	}
 	return list.Find(c.cluster.ClaimTemplates, func(t facts.ClaimTemplate) bool { return t.Name == facts.TemplateName(claim) })
+}
+
+func (c claims) holdsGPUs(claim corev1.PodResourceClaim) bool {
+	return slices.ContainsFunc(c.gpuClaims, func(g gpuClaim) bool { return g.Name == claim.Name })
 }
 
 // from returns the pod's claim from a template, or else a new one under a free name.
@@ -64,11 +89,15 @@ func (c claims) from(template, name string) corev1.PodResourceClaim {
 	if found {
 		return claim
 	}
-	claim = corev1.PodResourceClaim{Name: name, ResourceClaimTemplateName: &template}
-	for n := 2; slices.ContainsFunc(c.pod.Spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return own.Name == claim.Name }); n++ {
-		claim.Name = fmt.Sprint(name, "-", n)
+	return corev1.PodResourceClaim{Name: c.freeName(name), ResourceClaimTemplateName: &template}
+}
+
+func (c claims) freeName(wanted string) string {
+	name := wanted
+	for n := 2; slices.ContainsFunc(c.pod.Spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return own.Name == name }); n++ {
+		name = fmt.Sprint(wanted, "-", n)
 	}
-	return claim
+	return name
 }
 
 // reasonOfOwn is empty if the pod has no claim for NICs.
@@ -84,59 +113,64 @@ func (c claims) reasonOfOwn() Reason {
 	return Reason{FromPod, "the pod claims them itself", claim.Name}
 }
 
-// claimNICs takes the pod's claim for RDMA NICs, or else one of ours.
+// claimNICs takes the pod's claims for RDMA NICs, or else ours.
 func (c claims) claimNICs(m machine) (nics NICs, refusal *finding.Finding) {
 	ours := rdmaTemplatePrefix + strconv.Itoa(m.NICs)
 	claim, found := c.forNICs()
-	if !found {
+	switch {
+	case !found && !c.takesAllOf(m):
+		return c.pairNICs(), nil
+	case !found:
 		claim = c.from(ours, rdmaClaim)
 	}
-	template, exists := c.templateOf(claim)
-	switch count, known := c.nicsOf(claim); {
-	case facts.TemplateName(claim) == ours && !exists:
-		nics.Template = newClaimTemplate(c.cluster.Namespace, ours, m.NICs)
-	case facts.TemplateName(claim) == ours && template.RDMANICs != m.NICs:
+	switch template, exists := c.templateOf(claim); {
+	case facts.TemplateName(claim) != ours:
+		refusal = c.checkOwnNICs(m, claim)
+	case !exists:
+		nics.Template = newClaimTemplate(c.cluster.Namespace, ours, resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{requestNICs("nics", m.NICs)}})
+	case template.RDMANICs != m.NICs:
 		refusal = finding.NetworkConflict.Cause("ResourceClaimTemplate %s does not claim %d devices of class %s", ours, m.NICs, facts.RDMADeviceClass).Fix("delete it to have it made again")
-	case known && count > m.NICs:
-		refusal = finding.NetworkConflict.Cause("claim %s asks for %d RDMA NICs, and %s has %d", text.Quote(claim.Name), count, m.Name, m.NICs).
-			Fix("correct its template, or remove the claim to have one added")
-	case known && count != facts.AllNICs && count < m.NICs:
-		c.warn(finding.TooFewNICs.Cause("claim %s asks for %d of the node's %d RDMA NICs, and GPUDirect is known to work only with all of them", text.Quote(claim.Name), count, m.NICs).
-			Fix("correct its template, or remove the claim to have one added"))
 	}
-	nics.Claim = &claim
+	nics.Claim, nics.WithGPUs = &claim, c.holdsGPUs(claim)
 	return nics, refusal
 }
 
-func newClaimTemplate(namespace, name string, nics int) *resourcev1.ResourceClaimTemplate {
-	template := &resourcev1.ResourceClaimTemplate{
-		TypeMeta:   metav1.TypeMeta{APIVersion: resourcev1.SchemeGroupVersion.String(), Kind: "ResourceClaimTemplate"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-	}
-	template.Spec.Spec.Devices.Requests = []resourcev1.DeviceRequest{{Name: "nics", Exactly: &resourcev1.ExactDeviceRequest{
-		DeviceClassName: facts.RDMADeviceClass, AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: int64(nics),
-	}}}
-	return template
-}
-
-// chooseChannel gives the GPU containers NVLink to other nodes. One pod does not tell its job's size, so
-// the ComputeDomain is the user's to make.
-func chooseChannel(t *target) *corev1.PodResourceClaim {
-	c := claims{t.request}
-	isOther := func(claim corev1.PodResourceClaim) bool { return !c.isForNICs(claim) && c.isUsed(claim) }
-	switch {
-	case t.channel != "" && !t.machine.ComputeDomain:
-		t.warn(finding.ComputeDomainIgnored.Cause("%s has no NVLink between nodes, so the annotation %s has no effect", t.machine.Name, v1alpha1.ComputeDomainChannelAnnotation).Fix("remove it"))
-	case t.channel != "":
-		claim := c.from(t.channel, channelClaim)
-		if _, exists := c.templateOf(claim); t.cluster.Complete && !exists {
-			t.warn(finding.ComputeDomainMissing.Cause("there is no ResourceClaimTemplate %s yet, and the pod waits for it", t.channel).
-				Fix("NVIDIA's DRA driver makes it from a ComputeDomain that names it"))
+// checkOwnNICs adds up the pod's claims for NICs, of which it is given the first.
+func (c claims) checkOwnNICs(m machine, first corev1.PodResourceClaim) *finding.Finding {
+	const fix = "correct its template, or remove the claim to have one added"
+	total, what := 0, "claim "+text.Quote(first.Name)
+	for _, claim := range list.Filter(c.pod.Spec.ResourceClaims, c.isForNICs) {
+		count, known := c.nicsOf(claim)
+		if !known || count == facts.AllNICs {
+			return nil
 		}
-		return &claim
-	case t.machine.ComputeDomain && !slices.ContainsFunc(t.pod.Spec.ResourceClaims, isOther):
-		t.warn(finding.ComputeDomainMissing.Cause("on %s, NVLink between nodes needs a ComputeDomain, and this pod claims none", t.machine.Name).
-			Fix("name its channel's template in the annotation %s", v1alpha1.ComputeDomainChannelAnnotation))
+		if total += count; claim.Name != first.Name {
+			what = "claim " + text.Quote(first.Name) + ", with the pod's others,"
+		}
+	}
+	switch whole := c.takesAllOf(m); {
+	case total > m.NICs:
+		return finding.NetworkConflict.Cause("%s asks for %d RDMA NICs, and %s has %d", what, total, m.Name, m.NICs).Fix(fix)
+	case whole && total < m.NICs:
+		c.warn(finding.TooFewNICs.Cause("%s asks for %d of the node's %d RDMA NICs, and GPUDirect is known to work only with all of them", what, total, m.NICs).Fix(fix))
+	case !whole && int64(total) < c.gpus:
+		c.warn(finding.TooFewNICs.Cause("%s asks for %s for %d GPUs, which then share them", what, text.Count(total, "RDMA NIC"), c.gpus).Fix(fix))
+	case !whole && !c.holdsGPUs(first):
+		c.warn(finding.NICsNotPaired.Cause("%s asks for NICs apart from the GPUs, so they may be on other PCIe roots", what).Fix("remove it to have each GPU paired with its NIC"))
 	}
 	return nil
+}
+
+func requestNICs(name string, count int) resourcev1.DeviceRequest {
+	return resourcev1.DeviceRequest{Name: name, Exactly: &resourcev1.ExactDeviceRequest{
+		DeviceClassName: facts.RDMADeviceClass, AllocationMode: resourcev1.DeviceAllocationModeExactCount, Count: int64(count),
+	}}
+}
+
+func newClaimTemplate(namespace, name string, devices resourcev1.DeviceClaim) *resourcev1.ResourceClaimTemplate {
+	return &resourcev1.ResourceClaimTemplate{
+		TypeMeta:   metav1.TypeMeta{APIVersion: resourcev1.SchemeGroupVersion.String(), Kind: "ResourceClaimTemplate"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
+		Spec:       resourcev1.ResourceClaimTemplateSpec{Spec: resourcev1.ResourceClaimSpec{Devices: devices}},
+	}
 }

@@ -17,8 +17,11 @@ type request struct {
 	table   *machineconfig.Table
 	cluster *facts.Cluster
 	// asked is the pod's mode, which may still be auto.
-	asked    facts.Mode
-	gpus     int64
+	asked       facts.Mode
+	byNamespace bool
+	demand
+	// class is nil for a pod that has none.
+	class    *class
 	warnings *finding.List
 }
 
@@ -46,14 +49,26 @@ func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *fac
 	if refusal := plan.Settings.parse(facts.Meta(pod).Annotations, table); refusal != nil {
 		return refusal
 	}
-	r := &request{plan.Settings, pod, table, cluster, plan.Mode.Value, facts.GPUs(pod), warnings}
-	if r.gpus == 0 && r.asked != facts.Env {
-		return nil
+	r := &request{Settings: plan.Settings, pod: pod, table: table, cluster: cluster, asked: plan.Mode.Value, byNamespace: plan.Mode.Source == FromNamespace, warnings: warnings}
+	if facts.MayUseGPUs(pod) || r.asked == facts.Env {
+		if refusal := facts.CheckSize(pod); refusal != nil {
+			return refusal
+		}
 	}
-	if refusal := facts.CheckSize(pod); refusal != nil {
+	if refusal := readDemand(r); refusal != nil {
 		return refusal
 	}
+	if r.gpus == 0 && (r.asked != facts.Env || r.byNamespace) {
+		plan.Audit = false
+		return nil
+	}
 	site, refusal := chooseSite(r)
+	if refusal != nil && refusal.Code == finding.AmbiguousMachine && len(r.gpuContainers) == 0 && r.shared != "" && !r.asked.IsStack() {
+		// It would get scheduling only, and finds its nodes by its resource as it is.
+		r.warn(finding.NoGPUs.Cause("%s, and GPUDirect needs whole GPUs, so the pod is not wired", r.shared).Fix("for scheduling only, name its machine in the annotation %s", v1alpha1.MachineTypeAnnotation))
+		plan.Audit = false
+		return nil
+	}
 	if refusal != nil {
 		return refusal
 	}
@@ -62,6 +77,12 @@ func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *fac
 	t := &target{r, m, table.StackOf(m), site.pool, list.Filter(site.nodes, func(n facts.Node) bool {
 		return n.Is(m) && (site.pool == nil || facts.HasLabels(n.Labels, site.pool.selector))
 	}), site.job}
+	if plan.Mode.Value.IsStack() && !r.takesAllOf(m) && !canClaimNICs(t) {
+		if refusal := r.fallShort(m); refusal != nil {
+			return refusal
+		}
+		plan.Mode.Value, plan.Mode.Why = facts.Schedule, "auto gives scheduling only on part of a node that is not seen to use DRANET"
+	}
 	if r.asked != facts.Env {
 		plan.Placement = place(t, site.instanceType)
 	}
@@ -83,23 +104,38 @@ func planStack(plan *Plan, t *target) (refusal *finding.Finding) {
 			return refusal
 		}
 	}
-	plan.Plugin = choosePlugin(t)
-	release, refusal := chooseRelease(t, plan.Plugin.Value, daemon, installersFor(t, plan.Placement.Value.Selector))
-	if refusal != nil {
+	if t.asked == facts.NICs {
+		plan.Workloads = driverOnly(t)
+	} else if refusal := planNCCL(plan, t, daemon); refusal != nil || t.asked == facts.Env {
 		return refusal
-	}
-	plan.Release, plan.Workloads = release.releaseChoice, workloads(t, release, plan.Plugin.Value)
-	if t.asked == facts.Env {
-		return nil
 	}
 	if plan.NICs, refusal = chooseNICs(t); refusal != nil {
 		return refusal
 	}
-	plan.Daemon, plan.Channel = planDaemon(t, daemon, release.Value), chooseChannel(t)
-	if plan.Daemon != nil && daemon == nil {
+	plan.Channel = chooseChannel(t)
+	warnOfHazards(t)
+	return nil
+}
+
+// planNCCL chooses the plugin, and what must match it.
+func planNCCL(plan *Plan, t *target, daemon *facts.Container) (refusal *finding.Finding) {
+	installers := installersFor(t, plan.Placement.Value.Selector)
+	if plan.Plugin, refusal = choosePlugin(t, installers); refusal != nil {
+		return refusal
+	}
+	plugin := plan.Plugin.Value
+	release, refusal := chooseRelease(t, plugin, daemon, installers)
+	if refusal != nil {
+		return refusal
+	}
+	if plan.Release, plan.Workloads = release.releaseChoice, workloads(t, release, plugin); t.asked == facts.Env {
+		return nil
+	}
+	plan.Daemon = planDaemon(t, daemon, release.Value)
+	plan.Delivery, plan.Wait = planDelivery(t, plugin, release.Value), planWait(t, plugin, release.Value, installers)
+	if (plan.Daemon != nil && daemon == nil) || plan.Delivery != nil || plan.Wait != nil {
 		plan.PullSecrets = pullSecrets(t)
 	}
-	warnOfHazards(t)
 	return nil
 }
 
@@ -108,8 +144,10 @@ func (r *request) modeOn(m *machineconfig.Machine) facts.Mode {
 	switch {
 	case r.asked == facts.Schedule || r.asked == facts.Env:
 		return r.asked
-	case m.Stack == "" || r.gpus != int64(m.GPUs):
+	case m.Stack == "" || r.shared != "" || (!r.takesAllOf(m) && !r.mayShare(m)):
 		return facts.Schedule
+	case r.asked.Stack() == m.Stack:
+		return r.asked
 	}
 	return facts.Mode(m.Stack)
 }
@@ -118,6 +156,8 @@ func (r *request) modeOn(m *machineconfig.Machine) facts.Mode {
 func (r *request) settle(mode Choice[facts.Mode], m *machineconfig.Machine) Choice[facts.Mode] {
 	switch mode.Value = r.modeOn(m); {
 	case r.asked != facts.Auto:
+	case mode.Value != facts.Schedule && !r.takesAllOf(m):
+		mode.Why = "auto takes the machine's stack for GPUs that are claimed, each with a NIC"
 	case mode.Value != facts.Schedule:
 		mode.Why = "auto takes the machine's stack for a pod with all its GPUs"
 	case m.Stack == "":

@@ -17,6 +17,9 @@ func warnOfHazards(t *target) {
 	warnOfMesh(t)
 	warnOfLongHostname(t)
 	warnOfUsers(t)
+	if len(t.gpuClaims) > 0 && !t.stack.RoCE {
+		t.warn(finding.Unconfirmed.Cause("no source shows %s with GPUs from a resource claim", t.stack.Name).Fix("run an NCCL test before a long job"))
+	}
 }
 
 // warnOfUsers speaks up where a container lacks the rights of the node's root, and the stack counts on them.

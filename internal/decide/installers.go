@@ -56,7 +56,7 @@ func newestOf(stack *machineconfig.Stack, installers []installer) (newest releas
 
 // warnOfInstallers speaks up wherever the pod's nodes may have another plugin than it was wired for.
 func warnOfInstallers(t *target, chosen release, installers []installer, pinned *machineconfig.Release) {
-	if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" {
+	if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" && !hasManagedInstaller(t) {
 		t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to install the %s plugin on the pod's %s nodes, and %s", t.stack.Name, t.machine.Name, chosen).
 			Fix("`gpudirect check` says how to install it"))
 	}

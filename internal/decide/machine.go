@@ -68,16 +68,23 @@ func chooseSite(r *request) (site, *finding.Finding) {
 	if r.gpus == 0 {
 		// A launcher's own placement says nothing about its workers'.
 		c.where = facts.Placement{nil}
+	} else if r.class = classOf(r.pod, r.cluster); r.class != nil && r.class.byNamespace {
+		c.where = c.where.And(facts.ComputeClassLabel, r.class.names[0])
 	}
 	pools, refusal := c.pools().poolsThatFit()
 	if refusal != nil {
 		return site{}, refusal
 	}
-	if r.poolName != "" {
+	if r.poolName != "" && r.class == nil {
 		// The pool has been held against the placement.
 		c.left, c.reason = machines{pools[0].machine}, Reason{FromPod, "the pod names a GPUPool of it", v1alpha1.PoolAnnotation}
 	} else if refusal := c.applyPlacement(); refusal != nil {
 		return site{}, refusal
+	}
+	if r.class != nil {
+		if refusal := c.applyClass(); refusal != nil {
+			return site{}, refusal
+		}
 	}
 	if refusal := c.applyStackAndGPUs(); refusal != nil {
 		return site{}, refusal
@@ -106,7 +113,7 @@ func (c *candidates) applyPlacement() *finding.Finding {
 				v1alpha1.MachineTypeAnnotation, c.machineWord, describeLabels(m)).Fix("change one or the other")
 		}
 	} else if !c.narrow(Reason{FromPod, selected, ""}, c.where.AllowsSome) {
-		return finding.NoMachine.Cause("the pod's node selector or affinity matches no machine in the table").
+		return finding.NoMachine.Cause("the pod's node selector or affinity matches no machine in the table%s", c.bySelectors()).
 			Fix("compare it with `gpudirect machines`, or ask an admin to add the machine")
 	}
 	c.prefer(Reason{FromPod, selected, ""}, c.where.AsksFor)
@@ -129,7 +136,7 @@ func (c *candidates) applyPlacement() *finding.Finding {
 
 func (c *candidates) applyStackAndGPUs() *finding.Finding {
 	reason := Reason{FromPod, "it alone fits the pod's stack and GPU count", ""}
-	hasStack := func(m machine) bool { return m.Stack == string(c.asked) }
+	hasStack := func(m machine) bool { return m.Stack == c.asked.Stack() }
 	switch {
 	case c.asked == facts.Env:
 		if !c.narrow(reason, func(m machine) bool { return m.Stack != "" }) {
@@ -137,20 +144,38 @@ func (c *candidates) applyStackAndGPUs() *finding.Finding {
 				Fix("name the workers' machine in the annotation %s", v1alpha1.MachineTypeAnnotation)
 		}
 	case !c.asked.IsStack():
-		if !c.narrow(reason, func(m machine) bool { return int64(m.Capacity()) >= c.gpus }) {
+		if !c.narrow(reason, c.holds) {
 			largest := slices.MaxFunc(c.left, func(a, b machine) int { return a.Capacity() - b.Capacity() })
 			return finding.NoMachine.Cause("the pod requests %d GPUs, and the largest machine that it allows, %s, has %d", c.gpus, largest.Name, largest.Capacity()).
 				Fix("request fewer, or split the work over several pods")
 		}
+	case c.shared != "":
+		return c.fallShort(c.left[0])
 	case !c.narrow(reason, hasStack):
-		return finding.NoMachine.Cause("%s runs on %s, but the pod's annotations and selectors allow only %s",
-			c.asked, cmp.Or(list.Filter(machines(c.table.SortedMachines()), hasStack).String(), "no machine in the table"), c.left).Fix("use mode auto, or select the right machine")
-	case !c.narrow(reason, func(m machine) bool { return int64(m.GPUs) == c.gpus }):
-		largest := c.left[len(c.left)-1]
-		return finding.PartialNode.Cause("%s needs exactly the %d GPUs of one %s node, and the pod requests %d", c.asked, largest.GPUs, largest.Name, c.gpus).
-			Fix("request %d, or use mode auto or schedule", largest.GPUs)
+		return finding.NoMachine.Cause("%s runs on %s, but the pod's annotations and selectors allow only %s%s",
+			c.asked, cmp.Or(list.Filter(machines(c.table.SortedMachines()), hasStack).String(), "no machine in the table"), c.left, c.bySelectors()).Fix("use mode auto, or select the right machine")
+	case !c.narrow(reason, func(m machine) bool { return c.modeOn(m) == c.asked }):
+		return c.fallShort(c.left[len(c.left)-1])
 	}
 	return nil
+}
+
+// holds reports whether a node of the machine has as many GPUs as the pod asks for. The table does not know how many
+// parts GKE makes of one.
+func (r *request) holds(m machine) bool {
+	return int64(m.Capacity()) >= r.gpus || (r.shared != "" && m.TimeSlices == 0)
+}
+
+// bySelectors names what has ruled machines out, to end a message.
+func (c *candidates) bySelectors() string {
+	selectors := c.where.DescribeMachineSelectors()
+	if c.class != nil {
+		selectors = strings.TrimSuffix(c.class.String()+", "+selectors, ", ")
+	}
+	if selectors == "" {
+		return ""
+	}
+	return " (" + selectors + ")"
 }
 
 // isWiredFor returns a test of whether the wiring that the pod has already is that of a machine's stack.
@@ -179,7 +204,10 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 	c.prefer(Reason{FromNodes, "the cluster has nodes or a GPUPool of it", ""}, isPresent)
 	c.prefer(Reason{FromJob, "another part of the job has it", ""}, c.isOfJob)
 	open := c.left
-	c.prefer(Reason{FromTable, "it is the admin's default", "defaultMachine"}, func(m machine) bool { return m.Name == c.table.DefaultMachine })
+	if c.class == nil {
+		// Beside a class, no selector could hold the pod to a machine that was only assumed.
+		c.prefer(Reason{FromTable, "it is the admin's default", "defaultMachine"}, func(m machine) bool { return m.Name == c.table.DefaultMachine })
+	}
 	c.prefer(Reason{FromTable, "the others that fit are chosen only by name", "neverAssumed"}, func(m machine) bool { return !m.NeverAssumed || isPresent(m) })
 	if c.wiredAlike(c.left) {
 		c.warnOfPartOfNode()
@@ -189,10 +217,14 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 	if c.asked != facts.Env && list.All(c.left, hasPool) {
 		return c.siteOfPool(pools, nodes)
 	}
-	if (c.asked.IsStack() && len(pools) == 0) || c.wiredAlike(c.left) {
+	if (c.asked.IsStack() && len(pools) == 0 && c.class == nil) || c.wiredAlike(c.left) {
 		c.prefer(Reason{FromTable, "it is the stack's default", "defaultMachine"}, func(m machine) bool {
 			return m.Stack != "" && m.Name == c.table.Stacks[m.Stack].DefaultMachine && c.modeOn(m) != facts.Schedule
 		})
+	}
+	if !c.wiredAlike(c.left) && c.class != nil {
+		return site{}, finding.AmbiguousMachine.Cause("nothing tells which of %s the pod gets from %s, and they are wired differently", c.left, c.class).
+			Fix("name it in the annotation %s", v1alpha1.MachineTypeAnnotation)
 	}
 	if !c.wiredAlike(c.left) {
 		return site{}, finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.left).
@@ -204,14 +236,18 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 		c.warn(finding.MachineAssumed.Cause("no node with %s=%s is known, so the default machine %s was assumed", pin.Key, text.Quote(pin.Values[0]), m.Name).
 			Fix("if it is another, name it in the annotation %s", v1alpha1.MachineTypeAnnotation))
 	}
-	return site{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: Reason{FromPool, "no GPUPool fits the pod", ""}, nodes: nodes}, nil
+	noPool := Reason{FromPool, "no GPUPool fits the pod", ""}
+	if c.class != nil {
+		noPool = c.class.reason("the pod's ComputeClass makes its nodes")
+	}
+	return site{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: noPool, nodes: nodes}, nil
 }
 
 // warnOfPartOfNode speaks up if the pod is bound for a GPUDirect machine and gets only scheduling.
 func (c *candidates) warnOfPartOfNode() {
-	if m, found := list.Find(c.left, func(m machine) bool { return m.Stack != "" }); found && c.asked == facts.Auto && c.modeOn(m) == facts.Schedule {
-		c.warn(finding.PartOfNode.Cause("GPUDirect needs all %d GPUs of a node and the pod requests %d, so it gets scheduling only", m.GPUs, c.gpus).
-			Fix("mode schedule says that this is meant"))
+	withStack, _ := list.Find(c.left, func(m machine) bool { return m.Stack != "" })
+	if m := cmp.Or(withStack, c.left[0]); c.asked == facts.Auto && c.modeOn(m) == facts.Schedule {
+		_ = c.fallShort(m) // It refuses only a named stack.
 	}
 }
 
@@ -221,7 +257,7 @@ func (c *candidates) wiredAlike(ms machines) bool {
 	return list.All(ms[1:], func(b machine) bool {
 		mode := c.modeOn(a)
 		placedAlike := a.Accelerator == b.Accelerator && maps.Equal(a.NodeSelector, b.NodeSelector) && slices.Equal(a.Taints, b.Taints)
-		if mode != c.modeOn(b) || (mode != facts.Env && !placedAlike) {
+		if mode != c.modeOn(b) || (mode != facts.Env && c.class == nil && !placedAlike) {
 			return false
 		}
 		if mode == facts.Schedule {
@@ -229,7 +265,8 @@ func (c *candidates) wiredAlike(ms machines) bool {
 		}
 		s, other := c.table.StackOf(a), c.table.StackOf(b)
 		release := s.DefaultReleaseOn(a)
-		return a.Stack == b.Stack && release == s.DefaultReleaseOn(b) && maps.Equal(s.Variables(release, a), s.Variables(release, b)) &&
+		sameNCCL := mode == facts.NICs || (release == s.DefaultReleaseOn(b) && maps.Equal(s.Variables(release, a), s.Variables(release, b)))
+		return a.Stack == b.Stack && sameNCCL &&
 			slices.Equal(a.Networks, b.Networks) && a.OptionalNetwork == b.OptionalNetwork && a.DRANET == b.DRANET &&
 			slices.Equal(s.LibraryPath, other.LibraryPath) && slices.Equal(s.Mounts, other.Mounts) && slices.Equal(s.Capabilities, other.Capabilities)
 	})
@@ -248,7 +285,7 @@ func (c *candidates) instanceTypeFor(m machine, nodes []facts.Node) string {
 	}
 	isImpostor := func(other machine) bool {
 		return other != m && other.Accelerator == m.Accelerator && facts.HasLabels(other.Labels(), m.NodeSelector) &&
-			int64(other.Capacity()) >= c.gpus && c.where.AllowsSome(other) && !c.wiredAlike(machines{m, other})
+			c.holds(other) && c.where.AllowsSome(other) && !c.wiredAlike(machines{m, other})
 	}
 	if c.namedMachine == nil && !slices.ContainsFunc(c.table.SortedMachines(), isImpostor) {
 		return ""

@@ -16,7 +16,7 @@ func askedMode(pod *facts.Pod, cluster *facts.Cluster) (Choice[facts.Mode], *fin
 	if mode != "" || refusal != nil {
 		return Choice[facts.Mode]{mode, Reason{FromPod, "the pod asks for it", by}}, refusal
 	}
-	if mode, refusal = facts.NamespaceMode(cluster.NamespaceLabels); mode == facts.Off || facts.GPUs(pod) == 0 {
+	if mode, refusal = facts.NamespaceMode(cluster.NamespaceLabels); mode == facts.Off || !facts.MayUseGPUs(pod) {
 		return Choice[facts.Mode]{facts.Off, Reason{FromPod, "the pod does not opt in", ""}}, nil
 	}
 	return Choice[facts.Mode]{mode, Reason{FromNamespace, "the namespace asks for it", facts.NamespaceLabel}}, refusal

@@ -29,6 +29,9 @@ func chooseNICs(t *target) (Choice[NICs], *finding.Finding) {
 		return Choice[NICs]{}, refusal
 	}
 	if reason == (Reason{}) {
+		if refusal := checkContainerOrder(t); refusal != nil {
+			return Choice[NICs]{}, refusal
+		}
 		return chooseNetworks(t)
 	}
 	nics, refusal := claims{t.request}.claimNICs(t.machine)
@@ -66,10 +69,17 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 		refusal = finding.NetworkConflict.Cause("DRANET is known to work only for RDMA, and %s uses %s", t.machine.Name, t.stack.Name).Fix("remove the annotation %s", v1alpha1.DRANETAnnotation)
 	case t.machine.DRANET && (keys != "" || isFalse(t.dranet)):
 		refusal = finding.NetworkConflict.Cause("%s gives its NICs only to a resource claim", t.machine.Name).Fix("remove the annotation %s", cmp.Or(keys, v1alpha1.DRANETAnnotation))
+	case t.class.usesDRANET() && !t.stack.RoCE:
+		refusal = finding.NetworkConflict.Cause("%s turns DRANET on, which is known to work only for RDMA, and %s needs Networks", t.class, t.stack.Name).
+			Fix("select a class without nodePoolConfig.dra.networking")
+	case t.class.usesDRANET() && (keys != "" || isFalse(t.dranet)):
+		refusal = finding.NetworkConflict.Cause("%s gives its NICs only to a resource claim", t.class).Fix("remove the annotation %s", cmp.Or(keys, v1alpha1.DRANETAnnotation))
 	case isTrue(t.dranet) && keys != "":
 		refusal = finding.NetworkConflict.Cause("annotation %s asks for a resource claim, and %s names Networks", v1alpha1.DRANETAnnotation, keys).Fix("remove one of them")
 	case t.machine.DRANET:
 		reason = Reason{FromTable, "the machine gives its NICs only to claims", ""}
+	case t.class.usesDRANET():
+		reason = t.class.reason("the ComputeClass uses DRANET")
 	case isTrue(t.dranet):
 		reason = Reason{FromPod, "the pod asks for a claim", v1alpha1.DRANETAnnotation}
 	case !t.stack.RoCE || keys != "" || isFalse(t.dranet):
@@ -83,10 +93,27 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 		}
 	case hasDriver(t.pod.Spec.NodeSelector) || (len(t.nodes) > 0 && list.All(t.nodes, func(n facts.Node) bool { return hasDriver(n.Labels) })):
 		reason = Reason{FromNodes, "the pod's nodes use DRANET", machineconfig.DRANETLabel}
+	case !t.takesAllOf(t.machine) && (slices.ContainsFunc(t.nodes, func(n facts.Node) bool { return hasDriver(n.Labels) }) || (len(t.nodes) == 0 && t.asked.IsStack())):
+		reason = Reason{FromPod, "part of a node gets NICs only by claims", ""}
 	default:
 		reason = claims{t.request}.reasonOfOwn()
 	}
 	return reason, refusal
+}
+
+func canClaimNICs(t *target) bool {
+	reason, refusal := reasonToClaim(t)
+	return reason != Reason{} || refusal != nil
+}
+
+// checkContainerOrder never reorders: other tools go by the first container too.
+func checkContainerOrder(t *target) *finding.Finding {
+	c, found := list.Find(t.gpuContainers, func(c facts.Container) bool { return !c.Init })
+	if !t.stack.RoCE || !found || c.Index == 0 {
+		return nil
+	}
+	return finding.GPUContainerNotFirst.Cause("GKE gives the devices of RDMA Networks only to the first container, %q, and the GPUs are in %s", t.pod.Spec.Containers[0].Name, c).
+		Fix("list that one first, or use nodes with DRANET")
 }
 
 func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
@@ -180,6 +207,9 @@ func missingNetwork(t *target, network string) *finding.Finding {
 	missing := finding.NetworkMissing.Cause("Network %s does not exist, and no GPUPool will make it", text.Quote(network))
 	if t.pool != nil {
 		return missing.Fix("GPUPool %s expects it, so ask an admin to create it", t.pool.Name)
+	}
+	if t.class.hasNetworkProfile() && t.stack.RoCE {
+		return missing.Fix("the network profile of %s makes no Networks, so set nodePoolConfig.dra.networking.enabled in it", t.class)
 	}
 	refusal := missing.Fix("list the %d Networks of %s in the annotation %s, or ask an admin for them or for a GPUPool", t.machine.NICs, t.machine.Name, v1alpha1.NetworksAnnotation)
 	if t.stack.RoCE {

@@ -17,6 +17,9 @@ import (
 // place chooses the selectors and tolerations that bring the pod to its machine.
 func place(t *target, instanceType string) Choice[Placement] {
 	p, reason := Placement{Selector: t.machine.Labels(), Taints: t.machine.Taints}, Reason{FromTable, "the machine's nodes have these labels", ""}
+	if t.class != nil {
+		return Choice[Placement]{Placement{Taints: slices.Concat(p.Taints, t.class.taints())}, t.class.reason("GKE rejects a machine's selectors beside a ComputeClass")}
+	}
 	if instanceType != "" {
 		p.Selector[corev1.LabelInstanceTypeStable] = instanceType
 	}

@@ -27,6 +27,9 @@ type Plan struct {
 	NICs    Choice[NICs]
 	Plugin  Choice[Plugin]
 	Release Choice[*machineconfig.Release]
+	// At most one of Delivery and Wait is set.
+	Delivery *Delivery
+	Wait     *Wait
 	// PullSecrets are for the images that wiring adds.
 	PullSecrets []string
 	// Daemon is nil where the pod gets none.
@@ -34,6 +37,14 @@ type Plan struct {
 	Workloads []Workload
 	// Channel is the claim for NVLink to other nodes, if the pod names one.
 	Channel *corev1.PodResourceClaim
+}
+
+// Enforced lists the variables for which the node's checker aborts on any other value.
+func (p *Plan) Enforced() []string {
+	if p.Release.Value == nil {
+		return nil
+	}
+	return p.Release.Value.Enforced
 }
 
 // Choice is a value with the reason for it.
@@ -59,6 +70,7 @@ const (
 	FromPod       Source = "Pod"
 	FromNamespace Source = "Namespace"
 	FromJob       Source = "Job"
+	FromClass     Source = "ComputeClass"
 	FromPool      Source = "Pool"
 	FromNodes     Source = "Nodes"
 	FromNetworks  Source = "Networks"
@@ -68,7 +80,7 @@ const (
 
 // Placement brings a pod to its machine.
 type Placement struct {
-	// Selector holds the labels to add. It is empty where Kueue places the pod.
+	// Selector holds the labels to add. It is empty where Kueue or a ComputeClass places the pod.
 	Selector map[string]string
 	Taints   []machineconfig.Taint
 	// Gated holds the pod until its pool is ready.
@@ -80,6 +92,10 @@ type NICs struct {
 	Host bool
 
 	Claim *corev1.PodResourceClaim
+	// WithGPUs is set where the claim also holds GPUs, so that only the containers that have it may have it.
+	WithGPUs bool
+	// Pairs replace the pod's claims for GPUs, where it has part of a node.
+	Pairs []Pair
 	// Template is the claim's, if that has yet to be created.
 	Template *resourcev1.ResourceClaimTemplate
 

@@ -20,8 +20,9 @@ type PluginSource string
 
 // The sources.
 const (
-	PluginOnNode PluginSource = "node"
-	PluginInPod  PluginSource = "pod"
+	PluginOnNode    PluginSource = "node"
+	PluginInPod     PluginSource = "pod"
+	PluginDelivered PluginSource = "deliver"
 )
 
 // libDirVariable is how Google's scripts, and so users, say where the plugin's libraries are.
@@ -36,28 +37,46 @@ type Plugin struct {
 	mount *corev1.VolumeMount
 }
 
-func choosePlugin(t *target) Choice[Plugin] {
+func choosePlugin(t *target, installers []installer) (Choice[Plugin], *finding.Finding) {
+	chosen := func(p Plugin, reason Reason) (Choice[Plugin], *finding.Finding) {
+		return Choice[Plugin]{p, reason}, nil
+	}
 	byAnnotation := Reason{FromPod, "the pod says so", v1alpha1.PluginAnnotation}
 	if t.pluginSource == PluginOnNode {
-		return Choice[Plugin]{Plugin{Source: PluginOnNode}, byAnnotation}
+		return chosen(Plugin{Source: PluginOnNode}, byAnnotation)
 	}
 	containers := t.workloadContainers()
 	brought := facts.OwnPlugins(t.pod, t.table, containers)
 	if own, found := list.Find(brought, func(p facts.OwnPlugin) bool { return p.Stack == t.stack.Name }); found {
 		user, _ := list.Find(containers, func(c facts.Container) bool { return c.MountOf(own.Volume) != nil })
-		return Choice[Plugin]{Plugin{PluginInPod, &own, user.MountOf(own.Volume)}, Reason{FromPod, "an init container copies it into a volume", own.Name}}
+		plugin := Plugin{PluginInPod, &own, user.MountOf(own.Volume)}
+		if own.Name == DeliveryContainer {
+			plugin.Source = PluginDelivered
+		}
+		return chosen(plugin, Reason{FromPod, "an init container copies it into a volume", own.Name})
 	}
 	for _, other := range brought {
 		t.warn(finding.PluginOfOtherStack.Cause("%s brings the plugin for %s, which does not work on %s", other.Container, other.Stack, t.machine.Name).
 			Fix("remove it, or use the image for %s", t.stack.Name))
 	}
-	switch {
+	switch reason := reasonToDeliver(t, installers); {
 	case t.pluginSource == PluginInPod:
-		return Choice[Plugin]{Plugin{Source: PluginInPod}, byAnnotation}
-	case t.stack.Installer.Name == "" && len(t.machine.OmitMounts) > 0:
-		return Choice[Plugin]{Plugin{Source: PluginInPod}, Reason{FromTable, "on this machine the workload's image brings it", ""}}
+		return chosen(Plugin{Source: PluginInPod}, byAnnotation)
+	case t.pluginSource == PluginDelivered && (t.machine.PluginInImage || t.stack.Plugin.Image == ""):
+		return Choice[Plugin]{}, invalid("annotation %s: the table has no image that delivers the plugin for %s", v1alpha1.PluginAnnotation, t.machine.Name).
+			Fix("remove it, and install the plugin in the workload's image")
+	case t.machine.PluginInImage:
+		return chosen(Plugin{Source: PluginInPod}, Reason{FromTable, "on this machine the workload's image brings it", ""})
+	case t.pluginSource == PluginDelivered:
+		return chosen(deliveredPlugin(t), byAnnotation)
+	case facts.FindVolume(t.pod, DeliveryContainer).EmptyDir != nil:
+		return chosen(deliveredPlugin(t), Reason{FromPod, "the pod has our volume for it", DeliveryContainer})
+	case reason != Reason{}:
+		return chosen(deliveredPlugin(t), reason)
+	case hasManagedInstaller(t):
+		return chosen(Plugin{Source: PluginOnNode}, Reason{FromInstaller, "GKE installs it on the pod's nodes", facts.ManagedInstallerLabel})
 	}
-	return Choice[Plugin]{Plugin{Source: PluginOnNode}, Reason{FromTable, "the pod is not seen to bring one", ""}}
+	return chosen(Plugin{Source: PluginOnNode}, Reason{FromTable, "the pod is not seen to bring one", ""})
 }
 
 // librariesFor returns the directory in which a container sees the pod's copy of the plugin. It is "" for the node's.
@@ -92,6 +111,14 @@ func (p Plugin) librariesFor(t *target, c facts.Container) string {
 	}
 }
 
+// dropNodePlugin leaves out what serves only the node's plugin. The driver's directory may hold that too, and must stay.
+func (w *Workload) dropNodePlugin(stack *machineconfig.Stack) {
+	if node := stack.Plugin.NodeDirectory; node != facts.DriverDirectory {
+		w.Mounts = list.Filter(w.Mounts, func(m machineconfig.Mount) bool { return !facts.IsWithin(m.MountPath, node) })
+		w.LibraryPath = list.Filter(w.LibraryPath, func(dir string) bool { return !facts.IsWithin(dir, node) })
+	}
+}
+
 // usePlugin points a workload at the pod's copy of the plugin, if it has one, and away from the node's.
 func usePlugin(t *target, w *Workload, p Plugin) {
 	libraries := p.librariesFor(t, w.Container)
@@ -100,15 +127,12 @@ func usePlugin(t *target, w *Workload, p Plugin) {
 	}
 	node := t.stack.Plugin.NodeDirectory
 	nodeLibraries := path.Join(node, facts.PluginLibraries)
-	// The driver's directory may hold the node's plugin too, and must stay.
-	isOnlyPlugin := func(dir string) bool { return node != facts.DriverDirectory && facts.IsWithin(dir, node) }
-
-	w.Mounts = list.Filter(w.Mounts, func(m machineconfig.Mount) bool { return !isOnlyPlugin(m.MountPath) })
+	w.dropNodePlugin(t.stack)
 	if p.mount != nil && w.MountOf(p.mount.Name) == nil && !w.onlyLaunches {
 		w.PluginMount = p.mount
 	}
 	w.PluginPath, w.NodePluginPath = libraries, list.Filter(t.stack.LibraryPath, func(dir string) bool { return dir != libraries })
-	w.LibraryPath = list.Unique(slices.Concat([]string{libraries}, list.Filter(w.LibraryPath, func(dir string) bool { return !isOnlyPlugin(dir) })))
+	w.LibraryPath = list.Unique(slices.Concat([]string{libraries}, w.LibraryPath))
 	for i, v := range w.Variables {
 		if facts.IsWithin(v.Value, nodeLibraries) {
 			w.Variables[i].Value = libraries + v.Value[len(nodeLibraries):]

@@ -70,6 +70,9 @@ func (c poolChooser) named() (pool, *finding.Finding) {
 
 // poolsThatFit returns the pools that the pod can go to. Neither load nor readiness counts, so one job's pods agree.
 func (c poolChooser) poolsThatFit() (fit []pool, _ *finding.Finding) {
+	if c.class != nil {
+		return nil, nil
+	}
 	pools := c.live()
 	if c.poolName != "" {
 		named, refusal := c.named()
@@ -115,7 +118,7 @@ func (c poolChooser) misfit(p pool, insists bool) (why, fix string) {
 	case !p.Serves(c.cluster.NamespaceLabels):
 		return "its namespaceSelector leaves this namespace out", "ask an admin"
 	case c.gpus == 0:
-	case pw != nil && c.gpus > int64(pw.GPUs):
+	case pw != nil && c.gpus > int64(pw.GPUs) && c.shared == "":
 		return fmt.Sprintf("its nodes have %d GPUs", pw.GPUs), "request no more"
 	case pw != nil && c.namesVariant() && c.machineWord != pw.InstanceType:
 		return "its nodes are " + pw.InstanceType, "correct the annotation " + v1alpha1.MachineTypeAnnotation

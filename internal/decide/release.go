@@ -45,10 +45,19 @@ func chooseRelease(t *target, plugin Plugin, daemon *facts.Container, installers
 	if daemon != nil && daemon.Image == "" {
 		daemon = nil
 	}
-	if plugin.Source == PluginOnNode {
+	switch {
+	case plugin.Source == PluginOnNode:
 		r = releaseOfNodes(t, pinned, daemon, installers)
-	} else {
+	case plugin.Source == PluginDelivered && plugin.own == nil:
+		r.releaseChoice = firstOf(releaseOfDaemon(t, daemon), pinned, usualRelease(t))
+		if pinned.Source == FromPod || (daemon != nil && pinned.Value != nil && facts.RunsDaemonOf(daemon.Image, pinned.Value)) {
+			r.releaseChoice = pinned
+		}
+		warnOfOtherDaemon(t, daemon, r.Value)
+	default:
 		r = releaseOfPod(t, pinned, daemon, plugin.own)
+	}
+	if plugin.Source != PluginOnNode {
 		if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" && t.stack.Plugin.NeedsInstaller {
 			t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to prepare the pod's %s nodes for %s, which a plugin in the pod needs too", t.machine.Name, t.stack.Name).
 				Fix("`gpudirect check` says how to install %s", t.stack.Installer.Name))
@@ -69,6 +78,20 @@ func usualRelease(t *target) releaseChoice {
 	return releaseChoice{t.stack.DefaultReleaseOn(t.machine), Reason{FromTable, "it is the default, and nothing tells another", "defaultRelease"}}
 }
 
+// releaseOfDaemon is empty if the pod has no daemon, or one that is not in the table.
+func releaseOfDaemon(t *target, daemon *facts.Container) releaseChoice {
+	if daemon == nil {
+		return releaseChoice{}
+	}
+	return releaseChoice{facts.ReleaseOfDaemon(t.stack, daemon.Image), Reason{FromPod, "the pod has its daemon", daemon.Name}}
+}
+
+func warnOfOtherDaemon(t *target, daemon *facts.Container, plugin *machineconfig.Release) {
+	if daemon != nil && !facts.RunsDaemonOf(daemon.Image, plugin) {
+		t.warn(finding.DaemonMismatch.Cause("%s is not the daemon of the pod's plugin %s", daemon, plugin.Name).Fix("give it the tag %s, or remove it to get that one", plugin.Daemon))
+	}
+}
+
 func firstOf(choices ...releaseChoice) releaseChoice {
 	first, _ := list.Find(choices, func(c releaseChoice) bool { return c.Value != nil })
 	return first
@@ -85,9 +108,9 @@ func releaseOfNodes(t *target, pinned releaseChoice, daemon *facts.Container, in
 	installed, known := newestOf(t.stack, installers)
 	r.releaseChoice = firstOf(pinned, installed, usualRelease(t))
 	if expected := r.Value; daemon != nil && !facts.RunsDaemonOf(daemon.Image, expected) {
-		if own := facts.ReleaseOfDaemon(t.stack, daemon.Image); own != nil {
-			r.releaseChoice = releaseChoice{own, Reason{FromPod, "the pod has its daemon", daemon.Name}}
-			t.warn(finding.DaemonMismatch.Cause("%s is the daemon of plugin %s, and the pod was completed for that release", daemon, own.Name).
+		if own := releaseOfDaemon(t, daemon); own.Value != nil {
+			r.releaseChoice = own
+			t.warn(finding.DaemonMismatch.Cause("%s is the daemon of plugin %s, and the pod was completed for that release", daemon, own.Value.Name).
 				Fix("the nodes are taken to have %s, so remove the container unless they do not", expected.Name))
 		} else {
 			t.warn(finding.DaemonMismatch.Cause("%s has a tag that is not in the machine table, so the pod was completed for plugin %s, whose daemon is %s", daemon, expected.Name, expected.Daemon).
@@ -116,7 +139,7 @@ func releaseOfPod(t *target, pinned releaseChoice, daemon *facts.Container, own 
 	// The daemon that we would add tells nothing: it may be ours, from an earlier pass.
 	guess := firstOf(nearest, usualRelease(t))
 	if daemon != nil && !facts.RunsDaemonOf(daemon.Image, guess.Value) {
-		ofDaemon = releaseChoice{facts.ReleaseOfDaemon(t.stack, daemon.Image), Reason{FromPod, "the pod has its daemon", daemon.Name}}
+		ofDaemon = releaseOfDaemon(t, daemon)
 	}
 	sure := firstOf(pinned, ofTag, ofDaemon)
 	r.releaseChoice = firstOf(sure, guess)
@@ -124,9 +147,9 @@ func releaseOfPod(t *target, pinned releaseChoice, daemon *facts.Container, own 
 	switch {
 	case ofTag.Value != nil && ofTag.Value != r.Value:
 		t.warn(finding.InstallerMismatch.Cause("%s is pinned, but %s brings plugin %s", r.Value.Name, own.Container, ofTag.Value.Name).Fix("remove the pin unless the two work together"))
-	case sure.Value != nil && daemon != nil && !facts.RunsDaemonOf(daemon.Image, r.Value):
-		t.warn(finding.DaemonMismatch.Cause("%s is not the daemon of the pod's plugin %s", daemon, r.Value.Name).Fix("give it the tag %s, or remove it to get that one", r.Value.Daemon))
-	case sure.Value != nil || t.stack.Daemon == nil:
+	case sure.Value != nil:
+		warnOfOtherDaemon(t, daemon, r.Value)
+	case t.stack.Daemon == nil:
 		// With no daemon to match, an unknown release is wired as any other.
 	case own != nil:
 		t.warn(finding.UnknownRelease.Cause("%s brings plugin %s, which is not in the machine table, so %s", own.Container, text.Quote(own.Tag), r).

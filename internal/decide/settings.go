@@ -22,12 +22,12 @@ import (
 // Settings are a pod's annotations, parsed. A *bool is nil if the pod does not say.
 type Settings struct {
 	// namedMachine is the machine-type annotation's machine, and machineWord is how it was spelt.
-	namedMachine                   *machineconfig.Machine
-	machineWord                    string
-	poolName, releaseName, channel string
-	networks, extraLibraryPath     []string
-	pluginSource                   PluginSource
-	dranet, pinTransport           *bool
+	namedMachine                        *machineconfig.Machine
+	machineWord                         string
+	poolName, releaseName, channel      string
+	networks, extraLibraryPath          []string
+	pluginSource                        PluginSource
+	dranet, pinTransport, waitForPlugin *bool
 
 	SkipEnv          []string
 	AllowEnvMismatch bool
@@ -76,7 +76,7 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 			return invalid("is empty").Fix("give a plugin's tag, such as v1.0.15, or remove it")
 		}
 	case v1alpha1.PluginAnnotation:
-		known := []string{string(PluginOnNode), string(PluginInPod)}
+		known := []string{string(PluginOnNode), string(PluginInPod), string(PluginDelivered)}
 		if s.pluginSource = PluginSource(word); !slices.Contains(known, word) {
 			return invalid("%s is not where a plugin comes from", text.Quote(value)).Fix("%s The values are %s", text.Suggest(word, known), strings.Join(known, ", "))
 		}
@@ -97,6 +97,8 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 		s.dranet, refusal = parseBool(value)
 	case v1alpha1.PinTransportAnnotation:
 		s.pinTransport, refusal = parseBool(value)
+	case v1alpha1.WaitForPluginAnnotation:
+		s.waitForPlugin, refusal = parseBool(value)
 	case v1alpha1.PrivilegedAnnotation:
 		s.Privileged, refusal = parseBool(value)
 	case v1alpha1.AllowEnvMismatchAnnotation:

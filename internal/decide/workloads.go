@@ -19,8 +19,8 @@ const (
 
 // workloadContainers returns those that get variables: the ones with GPUs, or else all of a launcher's.
 func (r *request) workloadContainers() []facts.Container {
-	if containers := facts.GPUContainers(r.pod); len(containers) > 0 {
-		return containers
+	if len(r.gpuContainers) > 0 {
+		return r.gpuContainers
 	}
 	return facts.Containers(r.pod)[len(r.pod.Spec.InitContainers):]
 }
@@ -39,6 +39,15 @@ func workloads(t *target, r release, plugin Plugin) []Workload {
 	})
 }
 
+// driverOnly is for workloads that use the NICs without NCCL, as NIXL, UCX and NVSHMEM do.
+func driverOnly(t *target) []Workload {
+	return list.Map(t.gpuContainers, func(c facts.Container) Workload {
+		w := Workload{Container: c, Mounts: t.stack.Mounts, LibraryPath: list.Unique(slices.Concat(t.extraLibraryPath, t.stack.LibraryPath))}
+		w.dropNodePlugin(t.stack)
+		return w
+	})
+}
+
 // alsoLaunches tells a container that runs mpirun beside ranks of its own.
 func alsoLaunches(pod *facts.Pod, c facts.Container) bool {
 	mentions := func(text string) bool { return strings.Contains(text, MPIArgsVariable) }
@@ -47,8 +56,8 @@ func alsoLaunches(pod *facts.Pod, c facts.Container) bool {
 }
 
 func warnOfSplitGPUs(t *target, c facts.Container) {
-	if !c.RunsToCompletionFirst() && c.GPUs() < int64(t.machine.GPUs) {
-		t.warn(finding.SplitGPUs.Cause("%s has %d of the node's %d GPUs, and GPUDirect is known to work only with all of them in one container", c, c.GPUs(), t.machine.GPUs).
+	if gpus := t.gpusOf(c, t.machine); !c.RunsToCompletionFirst() && gpus < int64(t.machine.GPUs) && t.takesAllOf(t.machine) {
+		t.warn(finding.SplitGPUs.Cause("%s has %d of the node's %d GPUs, and GPUDirect is known to work only with all of them in one container", c, gpus, t.machine.GPUs).
 			Fix("request them all in one"))
 	}
 }
@@ -77,7 +86,7 @@ func variablesFor(t *target, c facts.Container, r release) Variables {
 	case isFalse(t.pinTransport), r.unpinned:
 		variables.remove(TransportVariable)
 	}
-	if gpus := c.GPUs(); gpus > 0 && gpus < int64(t.machine.GPUs) {
+	if gpus := t.gpusOf(c, t.machine); gpus > 0 && gpus < int64(t.machine.GPUs) {
 		// It would list devices that the container does not have.
 		variables.remove(VisibleDevicesVariable)
 	}

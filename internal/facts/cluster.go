@@ -14,20 +14,23 @@ type Cluster struct {
 	// has not for a manifest.
 	Admitting bool
 
-	// Namespace is the pod's, and the next four describe it.
+	// Namespace is the pod's, and the next five describe it.
 	Namespace            string
 	NamespaceLabels      map[string]string
 	NamespaceAnnotations map[string]string
 	ClaimTemplates       []ClaimTemplate
 	LimitRanges          []LimitRange
+	// Claims are the ResourceClaims that the pod names directly.
+	Claims []ClaimTemplate
 
 	Nodes []Node
 	// Networks names the Network objects that exist, and DeviceNetworks describes those that stand for a NIC.
 	Networks       []string
 	DeviceNetworks []DeviceNetwork
 	// Pools are the GPUPools, in name order.
-	Pools      []*v1alpha1.GPUPool
-	DaemonSets []DaemonSet
+	Pools          []*v1alpha1.GPUPool
+	DaemonSets     []DaemonSet
+	ComputeClasses []ComputeClass
 	// JobReleases are the plugin releases that the other pods of the pod's job were wired for.
 	JobReleases []string
 	// JobChoices are what its first pods were wired for, the oldest first.

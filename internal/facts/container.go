@@ -45,6 +45,9 @@ func GPUContainers(p *Pod) []Container {
 	return list.Filter(Containers(p), func(c Container) bool { return c.GPUs() > 0 })
 }
 
+// MayUseGPUs reports whether the pod requests GPUs, or has a resource claim, which may be for some.
+func MayUseGPUs(p *Pod) bool { return len(p.Spec.ResourceClaims) > 0 || GPUs(p) > 0 }
+
 // GPUs returns what the scheduler reserves: the most that the containers hold at one time.
 func GPUs(p *Pod) int64 {
 	var peak, running int64

@@ -22,7 +22,7 @@ type DaemonSet struct {
 }
 
 // image is a container's, taken apart once and not for each pod.
-type image struct{ container, repository, base, tag string }
+type image struct{ container, whole, repository, base, tag string }
 
 // DaemonSetOf summarizes a DaemonSet.
 func DaemonSetOf(ds *appsv1.DaemonSet) DaemonSet {
@@ -36,7 +36,7 @@ func DaemonSetOf(ds *appsv1.DaemonSet) DaemonSet {
 		(status.ObservedGeneration < ds.Generation || status.UpdatedNumberScheduled < status.CurrentNumberScheduled)}
 	for _, c := range slices.Concat[[]corev1.Container](spec.InitContainers, spec.Containers) {
 		repository, tag := SplitImage(c.Image)
-		summary.containers = append(summary.containers, image{c.Name, repository, path.Base(repository), tag})
+		summary.containers = append(summary.containers, image{c.Name, c.Image, repository, path.Base(repository), tag})
 	}
 	return summary
 }
@@ -54,6 +54,17 @@ func (d DaemonSet) MayRunOn(m *machineconfig.Machine) bool {
 // PluginTag returns the tag of the machine's plugin that the DaemonSet installs, if it is such an installer.
 // The tag is empty for an image that has only a digest.
 func (d DaemonSet) PluginTag(table *machineconfig.Table, m *machineconfig.Machine) (tag string, installs bool) {
+	plugin, installs := d.plugin(table, m)
+	return plugin.tag, installs
+}
+
+// PluginImage returns the image of the machine's plugin that an installer runs.
+func PluginImage(d DaemonSet, table *machineconfig.Table, m *machineconfig.Machine) string {
+	plugin, _ := d.plugin(table, m)
+	return plugin.whole
+}
+
+func (d DaemonSet) plugin(table *machineconfig.Table, m *machineconfig.Machine) (_ image, installs bool) {
 	mine := table.StackOf(m).Installer
 	for _, c := range d.containers {
 		likeness := d.likeness(c, mine)
@@ -66,10 +77,10 @@ func (d DaemonSet) PluginTag(table *machineconfig.Table, m *machineconfig.Machin
 			isBestMatch = isBestMatch && d.likeness(c, other.Installer) <= likeness
 		}
 		if isBestMatch {
-			return c.tag, true
+			return c, true
 		}
 	}
-	return "", false
+	return image{}, false
 }
 
 // mayInstall reports whether the DaemonSet could count as an installer of any stack.

@@ -19,6 +19,23 @@ const (
 	FlexStartLabel   = "cloud.google.com/gke-flex-start"
 	QueuedLabel      = "cloud.google.com/gke-queued"
 	ReservationLabel = "cloud.google.com/reservation-name"
+
+	MachineFamilyLabel = "cloud.google.com/machine-family"
+	machineTypeLabel   = "cloud.google.com/machine-type"
+	// ComputeClassLabel is also the key of such a node's taint.
+	ComputeClassLabel = "cloud.google.com/compute-class"
+	// ManagedInstallerLabel names the stack whose plugin GKE itself installs.
+	ManagedInstallerLabel = "cloud.google.com/gke-gpudirect"
+	// These two are on nodes that offer parts of GPUs as if they were whole.
+	PartitionSizeLabel   = "cloud.google.com/gke-gpu-partition-size"
+	SharingStrategyLabel = "cloud.google.com/gke-gpu-sharing-strategy"
+)
+
+const (
+	// productLabel is NVIDIA's node label for the GPU's model.
+	productLabel = "nvidia.com/gpu.product"
+	// defaultClassLabel is a namespace's.
+	defaultClassLabel = "cloud.google.com/default-compute-class"
 )
 
 // GKE's pod annotations.

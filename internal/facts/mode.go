@@ -21,17 +21,28 @@ const (
 	Audit Mode = "audit"
 )
 
+// NICs is the RDMA stack with no NCCL settings.
+const NICs Mode = "nics"
+
 // NamespaceLabel names the key of a namespace in a message.
 const NamespaceLabel = "the namespace's label " + v1alpha1.InjectKey
 
 // A pod can say all of these but the last.
-var modeWords = []string{"auto", "tcpx", "tcpxo", "rdma", "schedule", "env", "off", "true", "false", string(Audit)}
+var modeWords = []string{"auto", "tcpx", "tcpxo", "rdma", string(NICs), "schedule", "env", "off", "true", "false", string(Audit)}
 
 // PodModes returns the values that a pod can give the inject key.
 func PodModes() []string { return slices.Clone(modeWords[:len(modeWords)-1]) }
 
 // IsStack reports whether the mode names a GPUDirect stack.
 func (m Mode) IsStack() bool { return !slices.Contains([]Mode{"", Auto, Schedule, Env, Off, Audit}, m) }
+
+// Stack returns the name of the stack that such a mode asks for.
+func (m Mode) Stack() string {
+	if m == NICs {
+		return "rdma"
+	}
+	return string(m)
+}
 
 // ParseMode reads a pod's value of the inject key. Where says which key it is.
 func ParseMode(where, value string) (Mode, *finding.Finding) {
@@ -59,7 +70,7 @@ func parseMode(where, value string, known []string) (Mode, *finding.Finding) {
 		return Mode(word), nil
 	}
 	return "", finding.InvalidValue.Cause("%s: %s is not a mode", where, text.Quote(value)).
-		Fix("%s The modes are auto, tcpx, tcpxo, rdma, schedule, env and off", text.Suggest(value, known))
+		Fix("%s The modes are auto, tcpx, tcpxo, rdma, nics, schedule, env and off", text.Suggest(value, known))
 }
 
 // OwnMode returns the mode that a pod itself asks for and the key that says so, or "" if it is silent.
@@ -94,9 +105,9 @@ func OwnMode(p *Pod) (chosen Mode, by string, _ *finding.Finding) {
 	return chosen, by, nil
 }
 
-// DefersToNamespace reports whether the namespace's label decides for this pod: it requests a GPU, and
+// DefersToNamespace reports whether the namespace's label decides for this pod: it requests a GPU or has a resource claim, and
 // opts neither in nor out.
 func (p *Pod) DefersToNamespace() bool {
 	m, _, refusal := OwnMode(p)
-	return m == "" && refusal == nil && GPUs(p) > 0
+	return m == "" && refusal == nil && MayUseGPUs(p)
 }

@@ -28,7 +28,8 @@ func NodeOf(node metav1.Object) Node {
 // NodeLabelsRead returns, in order, every key of a node's labels that wiring the pod could read. "metadata.name" stands
 // for the node's name. Wire gives the same result if cluster.Nodes has only the first of the nodes that agree on these and on their Networks.
 func NodeLabelsRead(pod *Pod, table *machineconfig.Table, cluster Cluster) []string {
-	keys := append(make([]string, 0, 16), machineconfig.AcceleratorLabel, machineconfig.DRANETLabel, corev1.LabelInstanceTypeStable, NodePoolLabel)
+	keys := append(make([]string, 0, 16), machineconfig.AcceleratorLabel, machineconfig.DRANETLabel, corev1.LabelInstanceTypeStable, NodePoolLabel,
+		ComputeClassLabel, ManagedInstallerLabel)
 	addSelector := func(selector map[string]string) {
 		for key := range selector {
 			keys = append(keys, key)

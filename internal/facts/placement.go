@@ -72,6 +72,18 @@ func (p Placement) MayHave(labels map[string]string) bool {
 	})
 }
 
+// Requires reports whether every allowed node has a label.
+func (p Placement) Requires(key string) bool {
+	return len(p) > 0 && list.All(p, func(t Term) bool {
+		return slices.ContainsFunc(t, func(r corev1.NodeSelectorRequirement) bool { return r.Key == key && !Meets(r, "", false) })
+	})
+}
+
+// And returns the placement with a further label to match.
+func (p Placement) And(key, value string) Placement {
+	return list.Map(p, func(t Term) Term { return append(slices.Clip(t), equals(key, value)) })
+}
+
 // Pin returns the requirement that ties the pod to one node or node pool, and so to one machine.
 func (p Placement) Pin() (corev1.NodeSelectorRequirement, bool) {
 	if len(p) > 0 {
@@ -126,19 +138,7 @@ func (p Placement) AllowsSome(m *machineconfig.Machine) bool {
 func (p Placement) AllowsMachine(m *machineconfig.Machine, instanceType string) bool {
 	return slices.ContainsFunc(p, func(t Term) bool {
 		return list.All(t, func(r corev1.NodeSelectorRequirement) bool {
-			value, known := m.NodeSelector[r.Key]
-			switch {
-			case known:
-				return Meets(r, value, true)
-			case r.Key == machineconfig.AcceleratorLabel:
-				return Meets(r, m.Accelerator, m.Accelerator != "")
-			case IsInstanceTypeLabel(r.Key) && instanceType != "":
-				return Meets(r, instanceType, true)
-			case r.Key == corev1.LabelArchStable && m.Accelerator != "":
-				// GKE taints its Arm nodes, so such a machine has the label in its selector.
-				return Meets(r, "amd64", true)
-			}
-			return true
+			return meetsOnMachine(r, m, instanceType)
 		})
 	})
 }
@@ -159,9 +159,9 @@ func (p Placement) AsksFor(m *machineconfig.Machine) bool {
 // IsPrefix tells an instance type such as n1-* from a real one.
 func IsPrefix(instanceType string) bool { return strings.HasSuffix(instanceType, "*") }
 
-// IsInstanceTypeLabel also knows the label's older name.
+// IsInstanceTypeLabel also knows the label's older name, and GKE's own.
 func IsInstanceTypeLabel(key string) bool {
-	return key == corev1.LabelInstanceTypeStable || key == corev1.LabelInstanceType
+	return key == corev1.LabelInstanceTypeStable || key == corev1.LabelInstanceType || key == machineTypeLabel
 }
 
 // Meets judges one label of a node, as the scheduler does.

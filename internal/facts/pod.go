@@ -83,7 +83,7 @@ type EmptyDir struct {
 	Medium corev1.StorageMedium `json:"medium,omitempty"`
 }
 
-// ContainerSpec is encoded only as the sidecar that we add.
+// ContainerSpec is encoded only as a container that we add.
 type ContainerSpec struct {
 	Name            string                        `json:"name"`
 	Image           string                        `json:"image"`
@@ -97,6 +97,8 @@ type ContainerSpec struct {
 	VolumeMounts    []corev1.VolumeMount          `json:"volumeMounts,omitempty"`
 	SecurityContext *corev1.SecurityContext       `json:"securityContext,omitempty"`
 	StartupProbe    *corev1.Probe                 `json:"startupProbe,omitempty"`
+
+	TerminationMessagePolicy corev1.TerminationMessagePolicy `json:"terminationMessagePolicy,omitempty"`
 }
 
 // Name returns the pod's name, or its prefix if a controller made it and it has none yet.

@@ -30,7 +30,7 @@ func setVariables(c *slot, w decide.Workload) *finding.Finding {
 	var own []string
 	for _, e := range c.Env {
 		// A skipped variable is checked too: the node's checker knows nothing of skipping.
-		if variables.Has(e.Name) && (!skips(e.Name) || slices.Contains(c.plan.Release.Value.Enforced, e.Name)) && !slices.Contains(own, e.Name) {
+		if variables.Has(e.Name) && (!skips(e.Name) || slices.Contains(c.plan.Enforced(), e.Name)) && !slices.Contains(own, e.Name) {
 			own = append(own, e.Name)
 		}
 	}
@@ -69,7 +69,7 @@ func warnOfSkipped(c *slot, variables decide.Variables) {
 	for _, skipped := range settings.SkipEnv[:min(len(settings.SkipEnv), 50)] {
 		if !slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, skipped) }) {
 			c.warn(finding.EnvSkipped.Cause("annotation %s: %s is not set for this pod anyway", v1alpha1.SkipEnvAnnotation, text.Quote(skipped)).Fix("did you mean %s?", text.Nearest(skipped, known)))
-		} else if want, _ := variables.Get(skipped); slices.Contains(c.plan.Release.Value.Enforced, skipped) {
+		} else if want, _ := variables.Get(skipped); slices.Contains(c.plan.Enforced(), skipped) {
 			c.warn(finding.CheckerMayAbort.Cause("%s is left alone, but the node's checker aborts the workload unless it is %s", skipped, want).Fix(unskip))
 		}
 	}
@@ -80,6 +80,9 @@ func warnOfSkipped(c *slot, variables decide.Variables) {
 
 // checkOwnVariables compares a container's values with the release's. Messages never repeat the container's.
 func checkOwnVariables(c *slot, own []string, variables decide.Variables) *finding.Finding {
+	if len(own) == 0 {
+		return nil
+	}
 	stack, release := c.plan.Stack, c.plan.Release.Value
 	enforced := release.Enforced
 	if c.HasEnv(stack.PolicyVariable) {

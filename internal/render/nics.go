@@ -3,6 +3,7 @@ package render
 import (
 	"encoding/json"
 	"slices"
+	"strconv"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,8 @@ func wireNICs(e *editor) {
 		if spec.DNSPolicy == "" || spec.DNSPolicy == corev1.DNSClusterFirst {
 			set(&e.patch, "/spec/dnsPolicy", &spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet)
 		}
+	case nics.WithGPUs:
+		pair(e, nics.Pairs)
 	case nics.Claim != nil:
 		claim(e, nics.Claim)
 	case len(nics.Networks) > 0:
@@ -41,6 +44,24 @@ func claim(e *editor, claim *corev1.PodResourceClaim) {
 	for _, c := range e.workloads() {
 		if !c.Uses(claim.Name) {
 			appendItem(c.edits, c.path+"/resources/claims", &c.editResources().Claims, corev1.ResourceClaim{Name: claim.Name})
+		}
+	}
+}
+
+// pair points the pod's claims for GPUs at our template, and gives the further ones to the same containers.
+func pair(e *editor, pairs []decide.Pair) {
+	claims := &e.pod.Spec.ResourceClaims
+	for _, p := range pairs {
+		if i := slices.IndexFunc(*claims, func(own corev1.PodResourceClaim) bool { return own.Name == p.Name }); i >= 0 {
+			*claims = slices.Clone(*claims) // They may still be the caller's.
+			set(&e.patch, "/spec/resourceClaims/"+strconv.Itoa(i)+"/resourceClaimTemplateName", &(*claims)[i].ResourceClaimTemplateName, p.ResourceClaimTemplateName)
+			continue
+		}
+		appendItem(&e.patch, "/spec/resourceClaims", claims, p.PodResourceClaim)
+		for _, c := range e.workloads() {
+			if c.Uses(p.InPlaceOf) {
+				appendItem(c.edits, c.path+"/resources/claims", &c.editResources().Claims, corev1.ResourceClaim{Name: p.Name})
+			}
 		}
 	}
 }

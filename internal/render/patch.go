@@ -1,6 +1,7 @@
 package render
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -62,6 +63,15 @@ func appendItem[S ~[]T, T any](p *patch, path string, list *S, item T) {
 		p.add(path+"/-", item)
 	}
 	*list = append(*list, item)
+}
+
+func insertItem[S ~[]T, T any](p *patch, path string, list *S, index int, item T) {
+	if index == len(*list) {
+		appendItem(p, path, list, item)
+		return
+	}
+	p.add(path+"/"+strconv.Itoa(index), item)
+	*list = slices.Insert(slices.Clip(*list), index, item)
 }
 
 // prependItems takes items over. The operations point into it, so no later step may edit the list in place.

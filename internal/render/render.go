@@ -32,7 +32,7 @@ type slot struct {
 	facts.Container
 	*editor
 	path string
-	// edits is nil for the sidecar that this pass adds, which goes into the patch whole.
+	// edits is nil for a container that this pass adds, which goes into the patch whole.
 	edits *patch
 }
 
@@ -82,7 +82,7 @@ func wireStack(e *editor) (name string, refusal *finding.Finding) {
 			appendItem(&e.patch, "/spec/imagePullSecrets", &e.pod.Spec.ImagePullSecrets, secret)
 		}
 	}
-	return name, nil
+	return name, preparePlugin(e, daemon)
 }
 
 // equip gives a workload its mounts and its rights.

@@ -25,6 +25,12 @@ func empowerDaemon(d *slot) *finding.Finding {
 	if sc := d.SecurityContext; sc != nil && ((sc.RunAsUser != nil && *sc.RunAsUser != 0) || ptr.Deref(sc.RunAsNonRoot, false)) {
 		return finding.DaemonConflict.Cause("%s must run as root to program the NICs", d).Fix("remove its runAsUser and runAsNonRoot")
 	}
+	runAsRoot(d)
+	return nil
+}
+
+// runAsRoot overrides the user that a container would inherit from the pod.
+func runAsRoot(d *slot) {
 	if inherited := d.pod.Spec.SecurityContext; inherited.RunAsNonRoot || inherited.RunAsUser != 0 {
 		sc := d.securityContext()
 		if sc.RunAsUser == nil {
@@ -34,7 +40,6 @@ func empowerDaemon(d *slot) *finding.Finding {
 			set(d.edits, d.path+"/securityContext/runAsNonRoot", &sc.RunAsNonRoot, new(false))
 		}
 	}
-	return nil
 }
 
 // makePrivileged is for hostNetwork pods, which reach the devices in no other way. It needs the pod's consent.

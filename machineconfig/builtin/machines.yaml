@@ -20,6 +20,7 @@
 version: 1
 # CEA: the first on Standard clusters, and the others on Autopilot.
 installerNamespaces: [kube-system, gpudirect-system, rdma-system]
+pluginWaitSeconds: 600
 machines:
   a3-highgpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpx/nccl-test-latest.yaml
@@ -69,6 +70,7 @@ machines:
     stack: rdma
     nics: 8
     networks: [rdma-0, rdma-1, rdma-2, rdma-3, rdma-4, rdma-5, rdma-6, rdma-7]
+    sharedByClaims: true # github.com/kubernetes-sigs/dranet at f258477, examples/demo_nvidia_dranet
     optionalNetwork: gvnic-1 # CEA gpudirect-rdma/nccl-test-autopilot.yaml
     env: # CT examples/machine-learning/a3-ultragpu-8g/nemo-framework/Dockerfile
       NCCL_CROSS_NIC: 0
@@ -103,6 +105,7 @@ machines:
     networks: [rdma-0, rdma-1, rdma-2, rdma-3]
     optionalNetwork: gvnic-1
     computeDomain: true
+    pluginImage: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib-arm64 # the same file
     manifests:
       nccl-rdma-installer: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/gpudirect-rdma/nccl-rdma-installer-a4x.yaml
     env:
@@ -136,6 +139,7 @@ machines:
     dranet: true
     computeDomain: true
     # The workload's image brings gIB and its settings, which the node's directory would hide.
+    pluginInImage: true
     omitMounts: [gib]
     libraryPath: [/usr/local/nvidia/lib64]
     env: {NCCL_IB_ADAPTIVE_ROUTING: null, NCCL_IB_FIFO_TC: null, NCCL_IB_QPS_PER_CONNECTION: null, NCCL_IB_TC: null,

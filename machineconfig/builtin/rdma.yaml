@@ -14,6 +14,8 @@ stacks:
     plugin: # REC src/helm-charts/a4/jobset/templates/workload-jobset.yaml
       nodeDirectory: /usr/local/gib
       podDirectory: /usr/local/gib
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib
+      command: [/bin/sh, -c, '/scripts/container_entry.sh install --install-nccl && cp -R /var/lib/gib/. /target']
     transport: gIB # CT examples/gke-a3-ultragpu, gke-a4 and gke-a4x
     anyInterfaceName: true # DOC ai-hypercomputer/docs/nccl/collect-and-understand uses gpu0rdma0 and so on
     libraryPath: [/usr/local/gib/lib64, /usr/local/nvidia/lib64] # the same page

@@ -15,6 +15,8 @@ stacks:
     plugin: # CEA gpudirect-tcpx/nccl-tcpx-installer.yaml
       nodeDirectory: /usr/local/nvidia
       podDirectory: /usr/local/tcpx # CHS deploy/helm/health_checks/nccl_healthcheck/a3.yaml
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpx/nccl-plugin-gpudirecttcpx-dev
+      command: [/bin/sh, -c, '/scripts/container_entry.sh install --install-nccl && cp -R /var/lib/tcpx/. /target']
     transport: GPUDirectTCPX_v7 # OX src/nccl_plugin.cc
     libraryPath: [/usr/local/nvidia/lib64]
     capabilities: [IPC_LOCK]

@@ -15,6 +15,8 @@ stacks:
       nodeDirectory: /usr/local/nvidia
       podDirectory: /usr/local/tcpxo # CHS
       needsInstaller: true # It loads a kernel module, and fills /dev/aperture_devices.
+      image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/nccl-plugin-gpudirecttcpx-dev
+      command: [/bin/sh, -c, 'bash /scripts/container_entry.sh install --install-nccl && cp -R /var/lib/tcpxo/. /target']
     transport: FasTrak # OXO tcpdirect_plugin/fastrak_offload/fastrak_plugin.cc
     libraryPath: [/usr/local/nvidia/lib64]
     mounts:

@@ -6,6 +6,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -42,6 +43,9 @@ func Explain(pod *Pod, table *machineconfig.Table, cluster Cluster) (_ Result, c
 	add("placement", cmp.Or(facts.DescribeLabels(plan.Placement.Value.Selector), "no selector"), plan.Placement.Reason)
 	add("nics", describeNICs(plan.NICs.Value), plan.NICs.Reason)
 	add("plugin", string(plan.Plugin.Value.Source), plan.Plugin.Reason)
+	if w := plan.Wait; w != nil {
+		add("wait", "for "+w.Installer, decide.Reason{Source: decide.FromInstaller, Why: "on a new node the plugin may not be there yet"})
+	}
 	if r := plan.Release.Value; r != nil {
 		add("release", r.Name, plan.Release.Reason)
 	}
@@ -57,6 +61,8 @@ func describeNICs(nics decide.NICs) string {
 	switch {
 	case nics.Host:
 		return "the node's own"
+	case len(nics.Pairs) > 0:
+		return text.Count(len(nics.Pairs), "claim") + " for a GPU and its NIC"
 	case nics.Claim != nil:
 		return "claim " + nics.Claim.Name
 	}

@@ -7,14 +7,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 func TestExplainGivesEachChoiceItsSource(t *testing.T) {
 	var pod inject.Pod
 	require.NoError(t, json.Unmarshal(given{mode: "auto"}.bringing(tcpxPlugin+":v3.1.9", "/p").json(t), &pod))
-	table, err := machineconfig.Parse("table", nil)
+	table, err := builtinTable()
 	require.NoError(t, err)
 	_, choices, err := inject.Explain(&pod, table, withPools(inject.Cluster{}, highPool("a", "r-a")))
 	require.NoError(t, err)

@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -25,6 +26,8 @@ type (
 	DaemonSet = facts.DaemonSet
 	// ClaimTemplate is what wiring reads of a ResourceClaimTemplate.
 	ClaimTemplate = facts.ClaimTemplate
+	// ComputeClass is what wiring reads of one of GKE's.
+	ComputeClass = facts.ComputeClass
 	// LimitRange is what a LimitRange says of containers and pods.
 	LimitRange = facts.LimitRange
 )
@@ -50,6 +53,14 @@ func DaemonSetOf(ds *appsv1.DaemonSet) DaemonSet { return facts.DaemonSetOf(ds) 
 // ClaimTemplateOf summarizes a ResourceClaimTemplate.
 func ClaimTemplateOf(template *resourcev1.ResourceClaimTemplate) ClaimTemplate {
 	return facts.ClaimTemplateOf(template)
+}
+
+// ClaimOf summarizes a ResourceClaim.
+func ClaimOf(claim *resourcev1.ResourceClaim) ClaimTemplate { return facts.ClaimOf(claim) }
+
+// ComputeClassOf summarizes a ComputeClass.
+func ComputeClassOf(object *unstructured.Unstructured) (ComputeClass, error) {
+	return facts.ComputeClassOf(object)
 }
 
 // LimitRangeOf summarizes a LimitRange.

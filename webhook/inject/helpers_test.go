@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -72,9 +73,14 @@ func (g given) json(t *testing.T) []byte {
 	return data
 }
 
+var builtinTable = sync.OnceValues(func() (*machineconfig.Table, error) { return machineconfig.Parse("table", nil) })
+
 func (g given) try(t *testing.T, data []byte) (inject.Result, error) {
 	t.Helper()
-	table, err := machineconfig.Parse("table", []byte(g.table))
+	table, err := builtinTable()
+	if g.table != "" {
+		table, err = machineconfig.Parse("table", []byte(g.table))
+	}
 	require.NoError(t, err)
 	var pod inject.Pod
 	require.NoError(t, json.Unmarshal(data, &pod))

@@ -23,7 +23,7 @@ type Result struct {
 	Notices  []Notice
 	// Machine is empty if the pod was left alone.
 	Machine string
-	// Stack is tcpx, tcpxo, rdma, schedule or env. It is empty if the pod was left alone.
+	// Stack is tcpx, tcpxo, rdma, nics, schedule or env. It is empty if the pod was left alone.
 	Stack string
 	// Pool is the one of Cluster.Pools that the pod is wired to, if any.
 	Pool *v1alpha1.GPUPool

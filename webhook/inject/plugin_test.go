@@ -30,6 +30,15 @@ func (g given) bringing(image, dir string, others ...string) given {
 	return g
 }
 
+// seenWith is a cluster that has every machine's usual Networks, and these DaemonSets alone.
+func seenWith(daemonSets ...inject.DaemonSet) inject.Cluster {
+	cluster := inject.Cluster{Complete: true, DaemonSets: daemonSets}
+	for i := range 8 {
+		cluster.Networks = append(cluster.Networks, fmt.Sprint("vpc", i+1), fmt.Sprint("rdma-", i))
+	}
+	return cluster
+}
+
 func (w wired) codes() (codes []string) {
 	for _, f := range w.Findings {
 		codes = append(codes, string(f.Code))
@@ -38,9 +47,8 @@ func (w wired) codes() (codes []string) {
 }
 
 func TestAPodKeepsItsOwnGIB(t *testing.T) {
-	cluster := inject.Cluster{Complete: true, Networks: []string{"rdma-0", "rdma-1", "rdma-2", "rdma-3", "rdma-4", "rdma-5", "rdma-6", "rdma-7"}}
 	for _, dir := range []string{"/usr/local/gib", "/opt/fast"} {
-		w := given{annotations: onA4, cluster: cluster}.bringing(gibPlugin+":v1.1.0", dir).wire(t)
+		w := given{annotations: onA4, cluster: seenWith()}.bringing(gibPlugin+":v1.1.0", dir).wire(t)
 		assert.Equal(t, "pod", w.Plugin)
 		assert.Equal(t, "v1.1.0", w.Release)
 		assert.Len(t, w.Networks, 8)
@@ -99,8 +107,7 @@ func TestThePodsDaemonIsHeldAgainstItsOwnPlugin(t *testing.T) {
 }
 
 func TestTCPXONeedsItsInstallerEvenWithThePodsPlugin(t *testing.T) {
-	cluster := inject.Cluster{Complete: true, Networks: []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}}
-	assert.Contains(t, given{mode: "tcpxo", cluster: cluster}.bringing(tcpxoPlugin+":v1.0.7", "/p").wire(t).warned(), "prepare the pod's a3-megagpu-8g nodes")
+	assert.Contains(t, given{mode: "tcpxo", cluster: seenWith()}.bringing(tcpxoPlugin+":v1.0.7", "/p").wire(t).warned(), "prepare the pod's a3-megagpu-8g nodes")
 }
 
 func TestThePodsPluginGoesAheadOfTheNodesUnlessTheUserWroteTheOrder(t *testing.T) {

@@ -94,7 +94,7 @@ func TestChoosingThePool(t *testing.T) {
 		"none in another zone":               {given{spec: "nodeSelector: {" + zone + ": r-c}"}, ""},
 		"none for another node pool":         {given{spec: "nodeSelector: {" + nodePool + ": mine}"}, ""},
 		"none for other Networks":            {given{annotations: ownNICs("eth1=vpc1")}, ""},
-		"none for a label that it may lack":  {given{spec: "nodeSelector: {cloud.google.com/gke-gpu-sharing-strategy: time-sharing}"}, ""},
+		"none for a label that it may lack":  {given{spec: "nodeSelector: {cloud.google.com/gke-boot-disk: pd-ssd}"}, ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tt.mode, tt.cluster = "tcpx", cluster

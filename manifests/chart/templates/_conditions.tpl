@@ -20,7 +20,7 @@ must reach us, or the pod would run unwired with no warning.
   'gpudirect.dev/allow-env-mismatch', 'gpudirect.dev/privileged', 'gpudirect.dev/sidecar-requests',
   'gpudirect.dev/sidecar-limits', 'gpudirect.dev/injected', 'gpudirect.dev/needs', 'gpudirect.dev/dranet',
   'gpudirect.dev/compute-domain-channel', 'gpudirect.dev/release', 'gpudirect.dev/pin-transport',
-  'gpudirect.dev/plugin'])) ||
+  'gpudirect.dev/plugin', 'gpudirect.dev/wait-for-plugin'])) ||
  object.?metadata.?labels.orValue({}).exists(key, key.startsWith('gpudirect.dev/') &&
   !(key in ['gpudirect.dev/waiting-for', 'gpudirect.dev/wired-for'])))
 {{- end }}

@@ -1,0 +1,151 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// class is the ComputeClass from which GKE gives a pod its nodes. Beside one, GKE rejects a pod that selects a machine.
+type class struct {
+	// names has several only if an affinity allows several.
+	names       []string
+	byNamespace bool
+	// spec is nil if the class cannot be read.
+	spec *facts.ClassSpec
+}
+
+// classOf returns nil for a pod that has none.
+func classOf(pod *facts.Pod, cluster *facts.Cluster) *class {
+	names, byNamespace := facts.ClassesOf(pod, cluster.NamespaceLabels)
+	if len(names) == 0 {
+		return nil
+	}
+	c := &class{names: names, byNamespace: byNamespace}
+	if len(names) == 1 {
+		c.spec = facts.FindClass(cluster, names[0])
+	}
+	return c
+}
+
+func (c *class) String() string { return "ComputeClass " + text.Escape(strings.Join(c.names, " or ")) }
+
+func (c *class) reason(why string) Reason { return Reason{FromClass, why, c.names[0]} }
+
+func (c *class) usesDRANET() bool {
+	return c != nil && c.spec != nil && c.spec.NodePoolConfig.DRA.Networking.Enabled
+}
+
+func (c *class) hasNetworkProfile() bool {
+	return c != nil && c.spec != nil && slices.ContainsFunc(c.spec.Priorities, func(p facts.ClassPriority) bool { return p.NetworkProfile != "" })
+}
+
+// installs reports whether GKE itself installs a stack's plugin on all the class's GPU nodes.
+func (c *class) installs(stack string) bool {
+	if c == nil || c.spec == nil {
+		return false
+	}
+	does := func(p facts.ClassPriority) bool { return p.GPUDirect == stack }
+	return slices.ContainsFunc(c.spec.Priorities, does) &&
+		list.All(c.spec.Priorities, func(p facts.ClassPriority) bool { return does(p) || (p.GPU.Type == "" && p.NetworkProfile == "") })
+}
+
+// taints are those that GKE gives the class's nodes. The class's own custom ones are for the pod to tolerate.
+func (c *class) taints() []machineconfig.Taint {
+	return list.Map(c.names, func(name string) machineconfig.Taint {
+		return machineconfig.Taint{Key: facts.ComputeClassLabel, Value: name, Effect: corev1.TaintEffectNoSchedule}
+	})
+}
+
+// offer is the machines on which a class may put the pod.
+type offer struct {
+	machines machines
+	// unknown names GPU machines that the table lacks.
+	unknown []string
+	// open is set if some priority does not tell its machine.
+	open bool
+}
+
+func (c *candidates) offerOf(spec *facts.ClassSpec) (o offer) {
+	all := machines(c.table.SortedMachines())
+	o.open = len(spec.Priorities) == 0
+	for _, p := range spec.Priorities {
+		var given machines
+		switch {
+		case len(p.NodePools) > 0:
+			for _, name := range p.NodePools {
+				node, exists := list.Find(c.cluster.Nodes, func(n facts.Node) bool { return n.Labels[facts.NodePoolLabel] == name })
+				if o.open = o.open || !exists; exists {
+					given = append(given, list.Filter(all, node.Is)...)
+				}
+			}
+		case p.MachineType+p.MachineFamily+p.GPU.Type == "":
+			o.open = true
+		case p.GPU.Sharing == nil && p.GPU.Count > 0 && p.GPU.Count < c.gpus:
+			continue
+		default:
+			if given = list.Filter(all, func(m machine) bool { return gives(p, m) }); len(given) == 0 && p.GPU.Type != "" {
+				o.unknown = append(o.unknown, text.Escape(cmp.Or(p.MachineType, p.GPU.Type)))
+			}
+		}
+		if p.GPU.Sharing != nil {
+			c.shared = c.class.String() + " shares its GPUs"
+		}
+		o.machines = append(o.machines, list.Filter(given, func(m machine) bool { return c.holds(m) && c.where.AllowsSome(m) })...)
+	}
+	o.machines = list.Filter(all, func(m machine) bool { return slices.Contains(o.machines, m) })
+	return o
+}
+
+// gives reports whether a priority that describes its nodes can lead to a machine.
+func gives(p facts.ClassPriority, m machine) bool {
+	inFamily := func(instanceType string) bool { return facts.FamilyOf(instanceType) == p.MachineFamily }
+	// A machine that stands for many types, as N1 with T4 does, has GPUs only where they are asked for.
+	attached := slices.ContainsFunc(m.InstanceTypes, facts.IsPrefix)
+	return m.Accelerator != "" && (p.GPU.Type == m.Accelerator || (p.GPU.Type == "" && !attached)) &&
+		(p.MachineType == "" || m.HasInstanceType(p.MachineType)) &&
+		(p.MachineFamily == "" || slices.ContainsFunc(m.InstanceTypes, inFamily)) &&
+		(p.GPU.Count == 0 || p.GPU.Count == int64(m.GPUs) || attached)
+}
+
+// applyClass keeps the class's machines. Nothing of ours can narrow a class, so they must all be wired alike.
+func (c *candidates) applyClass() *finding.Finding {
+	class := c.class
+	if c.poolName != "" {
+		return finding.NoPool.Cause("the pod names GPUPool %s, and gets its nodes from %s", text.Quote(c.poolName), class).Fix("remove the annotation %s, or the class", v1alpha1.PoolAnnotation)
+	}
+	if class.spec == nil {
+		c.warn(finding.ClassUnread.Cause("%s cannot be read, so the pod's own word and the cluster's nodes chose its machine", class).
+			Fix("create the class first, or give it to the command with the pod, and see that all its machines are wired alike"))
+		return nil
+	}
+	o := c.offerOf(class.spec)
+	getsStack := func(m machine) bool { return c.modeOn(m) != facts.Schedule }
+	switch {
+	case len(o.machines) == 0 && o.open:
+		return nil
+	case len(o.machines) == 0:
+		return finding.NoMachine.Cause("%s gives no machine in the table that the pod's GPUs and selectors fit", class).
+			Fix("compare its priorities with `gpudirect machines`, or select another class")
+	case !c.wiredAlike(o.machines) || (len(o.unknown) > 0 && getsStack(o.machines[0])):
+		names := append(list.Map(o.machines, func(m machine) string { return m.Name }), o.unknown...)
+		return finding.AmbiguousMachine.Cause("%s may give the pod %s, which are wired differently", class, text.List(names, 8)).
+			Fix("split it into one class for each, with machineType in its priorities, and select one of those")
+	case !c.narrow(class.reason("the pod's ComputeClass gives it"), func(m machine) bool { return slices.Contains(o.machines, m) }):
+		return finding.NoMachine.Cause("%s gives %s, but the pod's annotations and selectors allow only %s", class, o.machines, c.left).
+			Fix("remove the annotation %s, or select another class", v1alpha1.MachineTypeAnnotation)
+	case getsStack(o.machines[0]) && (o.open || class.spec.WhenUnsatisfiable == "ScaleUpAnyway"):
+		c.warn(finding.ClassMayVary.Cause("the pod is wired for %s, and %s may also give nodes that it does not describe", o.machines, class).
+			Fix("give each priority a machineType, and set whenUnsatisfiable: DoNotScaleUp"))
+	}
+	return nil
+}

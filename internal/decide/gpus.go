@@ -1,0 +1,166 @@
+package decide
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/agnivade/levenshtein"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+)
+
+// demand is the GPUs that a pod asks for, by limits and by claims.
+type demand struct {
+	// gpus is the least that a node must have, and allGPUs is set where a claim takes however many it has.
+	gpus    int64
+	allGPUs bool
+	// gpuContainers are those that get any.
+	gpuContainers []facts.Container
+	// gpuClaims are the pod's claims that hold whole GPUs.
+	gpuClaims []gpuClaim
+	// shared says what makes them parts of GPUs, if they are.
+	shared string
+}
+
+type gpuClaim struct {
+	corev1.PodResourceClaim
+	facts.ClaimedGPUs
+}
+
+// readDemand refuses a pod that names a stack and asks for GPUs in a way that cannot have it.
+func readDemand(r *request) *finding.Finding {
+	d := &r.demand
+	d.gpus = facts.GPUs(r.pod)
+	containers := facts.Containers(r.pod)
+	for _, claim := range r.pod.Spec.ResourceClaims {
+		if !slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) }) {
+			continue
+		}
+		switch summary, _ := (claims{r}).summaryOf(claim); {
+		case summary.gpus.Slices:
+			d.shared = "claim " + text.Quote(claim.Name) + " asks for MIG slices"
+		case summary.gpus.Count > 0 && !summary.gpus.Alternatives:
+			d.gpuClaims = append(d.gpuClaims, gpuClaim{claim, summary.gpus})
+			d.gpus, d.allGPUs = d.gpus+summary.gpus.Count, d.allGPUs || summary.gpus.All
+		}
+	}
+	d.gpuContainers = list.Filter(containers, func(c facts.Container) bool {
+		return c.GPUs() > 0 || slices.ContainsFunc(d.gpuClaims, func(claim gpuClaim) bool { return c.Uses(claim.Name) })
+	})
+	if d.gpus == 0 && r.asked != facts.Env {
+		if refusal := explainNoGPUs(r, containers); refusal != nil {
+			return refusal
+		}
+	}
+	for _, key := range []string{facts.PartitionSizeLabel, facts.SharingStrategyLabel} {
+		if d.gpus > 0 && facts.PlacementOf(r.pod).Requires(key) {
+			d.shared = "the pod selects nodes by " + key
+		}
+	}
+	if d.shared != "" {
+		d.gpus = max(d.gpus, 1)
+	}
+	return nil
+}
+
+// explainNoGPUs speaks up for a pod that meant to ask for GPUs. One that did not, such as a Ray head, hears nothing.
+func explainNoGPUs(r *request, containers []facts.Container) *finding.Finding {
+	const whole = string(facts.GPUResource)
+	for _, c := range containers {
+		for _, resource := range c.ResourceNames() {
+			name := strings.ToLower(text.Clip(string(resource)))
+			switch {
+			case string(resource) == whole:
+			case strings.HasPrefix(name, "nvidia.com/mig-") || name == whole+".shared":
+				r.shared = c.String() + " requests " + text.Escape(string(resource))
+			case levenshtein.ComputeDistance(name, whole) <= 2 || name == "gpu" || name == "nvidia/gpu":
+				draft := "%s requests %s, which is no resource of GKE's, so the pod has no GPUs"
+				if r.asked.IsStack() {
+					return finding.NotWholeGPUs.Cause(draft, c, text.Quote(string(resource))).Fix("did you mean %s?", whole)
+				}
+				r.warn(finding.NoGPUs.Cause(draft+" and is not wired", c, text.Quote(string(resource))).Fix("did you mean %s?", whole))
+			case strings.HasPrefix(name, "nvidia.com/") || (strings.Contains(name, "gpu") && !strings.HasPrefix(name, "networking.gke.io")):
+				r.warn(finding.NoGPUs.Cause("%s requests %s and no %s, so the pod is not wired", c, text.Quote(string(resource)), whole).Fix("request whole GPUs by that name"))
+			}
+		}
+	}
+	for _, claim := range r.pod.Spec.ResourceClaims {
+		if r.shared != "" || !slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) }) {
+			continue
+		}
+		switch summary, known := (claims{r}).summaryOf(claim); {
+		case summary.gpus.Alternatives:
+			r.warn(finding.NoGPUs.Cause("claim %s lists alternatives in firstAvailable, so its GPUs cannot be counted and the pod is not wired", text.Quote(claim.Name)).
+				Fix("ask for an exact count of class %s", facts.GPUDeviceClass))
+		case known:
+		case r.cluster.Admitting && r.asked != facts.Schedule && !r.byNamespace:
+			// The pod could not start without it either, and its controller tries again.
+			return finding.ClaimMissing.Cause("claim %s comes from %s, which does not exist, so its GPUs cannot be counted", text.Quote(claim.Name), sourceOf(claim)).Fix("create that first")
+		default:
+			r.warn(finding.NoGPUs.Cause("claim %s comes from %s, which cannot be seen, so any GPUs in it are not counted and the pod is not wired", text.Quote(claim.Name), sourceOf(claim)).
+				Fix("create that first, or give it to the command with the pod"))
+		}
+	}
+	return nil
+}
+
+func sourceOf(claim corev1.PodResourceClaim) string {
+	if claim.ResourceClaimName != nil {
+		return "ResourceClaim " + text.Quote(*claim.ResourceClaimName)
+	}
+	return "ResourceClaimTemplate " + text.Quote(facts.TemplateName(claim))
+}
+
+// gpusOf returns how many of a machine's GPUs a container gets.
+func (d *demand) gpusOf(c facts.Container, m machine) int64 {
+	count := c.GPUs()
+	for _, claim := range d.gpuClaims {
+		if c.Uses(claim.Name) {
+			if count += claim.Count; claim.All {
+				return int64(m.GPUs)
+			}
+		}
+	}
+	return count
+}
+
+func (d *demand) takesAllOf(m machine) bool { return d.allGPUs || d.gpus == int64(m.GPUs) }
+
+// mayShare reports whether the pod could have GPUDirect on part of a machine's node, each GPU with a NIC of its own.
+func (r *request) mayShare(m machine) bool {
+	if !m.SharedByClaims || len(r.gpuClaims) == 0 || r.gpus > int64(m.GPUs) || facts.GPUs(r.pod) > 0 || r.pod.Spec.HostNetwork || !r.agreesWith(fabric{}, true) {
+		return false
+	}
+	_, hasNICs := claims{r}.forNICs()
+	first := r.gpuClaims[0]
+	return hasNICs || list.All(r.gpuClaims, func(c gpuClaim) bool {
+		return c.Plain != nil && facts.TemplateName(c.PodResourceClaim) == facts.TemplateName(first.PodResourceClaim)
+	})
+}
+
+// fallShort is for a pod that has too little of a node for the stack. A named stack is refused, and auto is told.
+func (r *request) fallShort(m machine) *finding.Finding {
+	byClaims := ""
+	if m.SharedByClaims && len(r.gpuClaims) > 0 {
+		byClaims = ", or on DRANET nodes claim them all from one template with one request"
+	}
+	switch {
+	case r.shared != "" && r.asked.IsStack():
+		return finding.NotWholeGPUs.Cause("%s, and GPUDirect needs whole GPUs", r.shared).Fix("request %s on nodes that do not share them, or use mode schedule", facts.GPUResource)
+	case r.asked.IsStack():
+		return finding.PartialNode.Cause("%s needs exactly the %d GPUs of one %s node, and the pod requests %d", r.asked, m.GPUs, m.Name, r.gpus).
+			Fix("request %d%s, or use mode auto or schedule", m.GPUs, byClaims)
+	case r.asked != facts.Auto:
+	case r.shared != "":
+		r.warn(finding.PartOfNode.Cause("%s, and GPUDirect needs whole GPUs, so the pod gets scheduling only", r.shared).Fix("mode schedule says that this is meant"))
+	case m.Stack != "":
+		r.warn(finding.PartOfNode.Cause("GPUDirect needs all %d GPUs of a node and the pod requests %d, so it gets scheduling only", m.GPUs, r.gpus).
+			Fix("%s", cmp.Or(strings.TrimPrefix(byClaims, ", or "), "mode schedule says that this is meant")))
+	}
+	return nil
+}

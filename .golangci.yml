@@ -92,7 +92,6 @@ linters:
             - github.com/gpudirect/gpudirect/internal/finding
             - github.com/gpudirect/gpudirect/internal/list
             - github.com/gpudirect/gpudirect/internal/text
-            - github.com/gpudirect/gpudirect/internal/flavor
             - github.com/gpudirect/gpudirect/webhook
           deny: *ours
         gke:

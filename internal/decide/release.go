@@ -127,6 +127,7 @@ func releaseOfNodes(t *target, pinned releaseChoice, daemon *facts.Container, in
 func releaseOfPod(t *target, pinned releaseChoice, daemon *facts.Container, own *facts.OwnPlugin) (r release) {
 	var ofTag, nearest, ofDaemon releaseChoice
 	if pinned.Source != FromPod {
+		// The admin's pin describes the nodes, and here stands in only for the default.
 		pinned = releaseChoice{}
 	}
 	if own != nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,6 +41,17 @@ func TestCheckJudgesWholeWorkloads(t *testing.T) {
 			assert.NotContains(t, result.Message, "needs exactly")
 		}
 	}
+	// The cluster has no installer.
+	lacksInstaller := func(machine, plugin string) bool {
+		pod := "{kind: Pod, metadata: {annotations: {gpudirect.dev/machine-type: " + machine + ", gpudirect.dev/plugin: " + plugin + "}}, " + spec + "}"
+		return slices.ContainsFunc(runCheck(t, s, pod, "-f", "-", "--skip", "dry-run").results, func(r checkResult) bool {
+			return r.Check == "installers" && strings.Contains(r.Message, "-installer runs on "+machine)
+		})
+	}
+	assert.True(t, lacksInstaller("a3-ultragpu-8g", "node"))
+	assert.False(t, lacksInstaller("a3-ultragpu-8g", "pod"))
+	assert.True(t, lacksInstaller("a3-megagpu-8g", "pod"), "TCPXO's installer also prepares the node")
+
 	// The cluster has several machines, so auto would refuse these.
 	audited := runCheck(t, s, twins, "-f", "-", "-n", newNamespace(t, s, "audit"))
 	assert.Equal(t, "passed", audited.statusOf("opt-in"))

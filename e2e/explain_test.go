@@ -49,7 +49,6 @@ func (e explained) says(args string, status int, patterns ...string) (out string
 		}
 		return nil
 	})
-	e.Log("\n" + out)
 	return out
 }
 
@@ -182,6 +181,11 @@ func TestExplain(t *testing.T) {
 		e.says("pod/"+pod.Name+" --opt-in auto", 0, "1 pod was left alone", "1 pod would be wired")
 		e.kubectl("", "label", "namespace", e.namespace, v1alpha1.InjectKey+"=auto")
 		e.says("pod/"+pod.Name, 1, "✗ AdmittedUnwired")
+	})
+
+	subtest("a pod's own plugin", func(e explained) {
+		e.create(jobOf("train", e.pod(8, v1alpha1.InjectKey, "tcpxo", v1alpha1.PluginAnnotation, "pod"), 1))
+		assert.NotContains(e, e.says("job/train", 0, "1 pod was wired", "plugin +pod +the pod"), "≠")
 	})
 
 	subtest("a bare pod", func(e explained) {

@@ -4,6 +4,8 @@ import (
 	"strings"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // Recorded returns an entry of what wiring wrote in a pod's annotations, such as its stack or its claim, or "".
@@ -14,4 +16,12 @@ func Recorded(annotations map[string]string, key string) string {
 		}
 	}
 	return ""
+}
+
+// BringsPlugin reports whether a pod that has been wired says, or shows, that it has a plugin of its own.
+func BringsPlugin(p *Pod, table *machineconfig.Table) bool {
+	if said := text.Normalize(Meta(p).Annotations[v1alpha1.PluginAnnotation]); said != "" {
+		return said == "pod"
+	}
+	return len(OwnPlugins(p, table, GPUContainers(p))) > 0
 }

@@ -6,8 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -20,14 +22,25 @@ func (c *checker) installers(_ context.Context, f *findings) string {
 	var healthy []string
 	for _, u := range c.uses() {
 		for _, name := range c.Table.StackOf(u.machine).DaemonSets {
-			healthy = append(healthy, c.daemonSet(f, u.machine, name)...)
+			if name != c.Table.StackOf(u.machine).Installer.Name || c.needsInstaller(u.machine) {
+				healthy = append(healthy, c.daemonSet(f, u.machine, name)...)
+			}
 		}
 	}
 	if len(c.uses()) == 0 {
 		return nothingToCheck
 	}
-	slices.Sort(healthy)
+	if slices.Sort(healthy); len(healthy) == 0 {
+		return "the pods need no DaemonSet"
+	}
 	return "every pod of " + some(slices.Compact(healthy)) + " is ready"
+}
+
+// needsInstaller is false if the workload's pods for a machine all bring their plugin, and the installer does nothing else.
+func (c *checker) needsInstaller(m *machineconfig.Machine) bool {
+	pods := list.Filter(c.pods, func(p *preview.Pod) bool { return p.Machine == m.Name && facts.Mode(p.Stack).IsStack() })
+	return len(pods) == 0 || c.Table.StackOf(m).Plugin.NeedsInstaller ||
+		slices.ContainsFunc(pods, func(p *preview.Pod) bool { return p.Plugin == "node" })
 }
 
 // daemonSet checks one of the DaemonSets that a machine needs, and describes those that do its job.

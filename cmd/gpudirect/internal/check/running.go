@@ -129,7 +129,7 @@ func (c *checker) releases(ctx context.Context, f *findings) string {
 		if release == "" {
 			continue
 		}
-		if now := (change{release, pod.group.wired.Release}); now.to != "" && now.to != now.from {
+		if now := (change{release, pod.group.wired.Release}); now.to != "" && now.to != now.from && !facts.BringsPlugin(pod.facts, c.Table) {
 			if stale[now] = append(stale[now], pod.String()); len(stale[now]) == 1 {
 				changes = append(changes, now)
 			}

@@ -91,6 +91,11 @@ func valuesOn(pod *facts.Pod, table *machineconfig.Table) map[string]string {
 	if !facts.Mode(values["stack"]).IsStack() {
 		return values
 	}
+	if m, err := table.Machine(values["machine"]); err == nil && values["plugin"] == "" {
+		if values["plugin"] = "node"; facts.BringsPlugin(pod, table) || table.StackOf(m).Installer.Name == "" {
+			values["plugin"] = "pod"
+		}
+	}
 	interfaces, _ := facts.Interfaces(pod)
 	interfaces = list.Filter(interfaces, func(i facts.Interface) bool { return i.Network != facts.PodInterface.Network })
 	values["nics"] = strings.Join(list.Map(interfaces, func(i facts.Interface) string { return i.Network }), ",")

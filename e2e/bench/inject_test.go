@@ -54,7 +54,11 @@ type injection struct {
 }
 
 func injectJobs(b *testing.B, s shape, count int, flags ...string) injection {
-	job, err := os.ReadFile("../../manifests/examples/job.yaml")
+	return runOnJobs(b, "../../manifests/examples/job.yaml", s, count, append([]string{"inject"}, flags...))
+}
+
+func runOnJobs(b *testing.B, path string, s shape, count int, args []string) injection {
+	job, err := os.ReadFile(path)
 	require.NoError(b, err)
 	dir := b.TempDir()
 	input, output := filepath.Join(dir, "jobs.yaml"), filepath.Join(dir, "out")
@@ -64,7 +68,7 @@ func injectJobs(b *testing.B, s shape, count int, flags ...string) injection {
 	defer out.Close()
 
 	var stderr strings.Builder
-	cmd := exec.CommandContext(b.Context(), program, append([]string{"inject", "-f", input}, flags...)...)
+	cmd := exec.CommandContext(b.Context(), program, append(args, "-f", input)...)
 	cmd.Stdout, cmd.Stderr = out, &stderr
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		b.Fatal(err)
@@ -79,11 +83,15 @@ func injectJobs(b *testing.B, s shape, count int, flags ...string) injection {
 	}
 }
 
-// BenchmarkInject measures `gpudirect inject` on 300 and on 3,000 Jobs, and on input past its limits.
-func BenchmarkInject(b *testing.B) {
+func buildProgram(b *testing.B) {
 	built, err := exec.CommandContext(b.Context(), "go", "build", "-o", program, "../../cmd/gpudirect").CombinedOutput()
 	require.NoError(b, err, string(built))
 	b.ReportMetric(0, "ns/op")
+}
+
+// BenchmarkInject measures `gpudirect inject` on 300 and on 3,000 Jobs, and on input past its limits.
+func BenchmarkInject(b *testing.B) {
+	buildProgram(b)
 	const few, many = 300, 3000
 	rows := []string{"JOBS AS\tFLAGS\tCPU s, 300\tCPU s, 3,000\tPEAK MB, 3,000"}
 	for _, s := range []shape{asDocuments, asList, asJobSet} {
@@ -103,4 +111,17 @@ func BenchmarkInject(b *testing.B) {
 		require.Contains(b, refused.stderr, "give it in parts")
 		goal(b, fmt.Sprintf("CPU seconds to refuse a List of %d Jobs", count), refused.cpu.Seconds(), 5)
 	}
+}
+
+// BenchmarkUninject measures `gpudirect uninject --diff` on a List of 30 and of 300 hand-wired Jobs.
+func BenchmarkUninject(b *testing.B) {
+	buildProgram(b)
+	msForEach := func(count int) float64 {
+		run := runOnJobs(b, "../../cmd/gpudirect/testdata/uninject/by-hand.yaml", asList, count, []string{"uninject", "--diff"})
+		require.Contains(b, run.stderr, fmt.Sprintf("changed %d pod templates", count))
+		return run.cpu.Seconds() * 1000 / float64(count)
+	}
+	small, large := msForEach(30), msForEach(300)
+	table("CPU ms FOR EACH OF 30\tOF 300", fmt.Sprintf("%.0f\t%.0f", small, large))
+	goal(b, "CPU for each Job at 300, as a multiple of that at 30", large/small, 1.5)
 }

@@ -121,6 +121,8 @@ func TestWhatCannotBeKeptIsRefused(t *testing.T) {
 		"{<<: 1}":                    "stdin:6: << takes a mapping",
 		"!!int many":                 "stdin:6: cannot decode !!str `many` as a !!int",
 		"1\nb:\u00a0c\nd: e":         "no-break spaces",
+		"1\n```\n":                   "Markdown code fence",
+		"{\n// a\n\"b\": 1}":         "// comments",
 		".inf":                       "stdin:1: kubectl cannot read this",
 		"&a 1\n---\nkind: A\nb: *a":  "unknown anchor 'a'",
 		"1\n---\nkind: A\n\tb: c":    "stdin:8: found a tab",

@@ -82,6 +82,8 @@ func Read(paths []string, stdin io.Reader) (documents []*Document, _ error) {
 
 var (
 	errNoManifest = errors.New("no manifest")
+	codeFence     = regexp.MustCompile("(?m)^```")
+	slashComment  = regexp.MustCompile(`(?m)^\s*//`)
 	kindAtTheTop  = regexp.MustCompile(`(?m)^kind:|^\s*"kind":`)
 )
 
@@ -132,8 +134,13 @@ func (d *Document) parse() error {
 	if err != nil {
 		// The library counts lines from the start of what it is given.
 		_, err = parseOne(append(bytes.Repeat([]byte("\n"), d.lines), d.text...))
-		if err = text.YAMLError(d.filename, err); bytes.ContainsRune(d.text, '\u00a0') {
+		switch err = text.YAMLError(d.filename, err); {
+		case bytes.ContainsRune(d.text, '\u00a0'):
 			return fmt.Errorf("%w; the document has no-break spaces, as text copied from a web page does, so replace them with spaces", err)
+		case codeFence.Match(d.text):
+			return fmt.Errorf("%s: it has a Markdown code fence; remove the lines that start with ```", d.filename)
+		case slashComment.Match(d.text):
+			return fmt.Errorf("%w; neither JSON nor YAML has // comments, so remove any", err)
 		}
 		return err
 	}

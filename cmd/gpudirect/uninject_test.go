@@ -50,6 +50,9 @@ func TestUninjectUndoesInject(t *testing.T) {
 		"host network": fmt.Sprintf(pod, `gpudirect.dev/inject: tcpxo, gpudirect.dev/privileged: "true"`, "  hostNetwork: true\n", 8, "", ""),
 		"by selector":  fmt.Sprintf(pod, "gpudirect.dev/inject: auto", "  nodeSelector: {cloud.google.com/gke-accelerator: nvidia-b200}\n", 8, "", ""),
 		"settings":     fmt.Sprintf(pod, "gpudirect.dev/inject: tcpxo, gpudirect.dev/release: v1.0.7, gpudirect.dev/networks: 'n-[1-8]'", "", 8, "", ""),
+		"own plugin": fmt.Sprintf(pod, "gpudirect.dev/inject: tcpxo", "  volumes: [{name: p, emptyDir: {}}]\n  initContainers:\n"+
+			"  - {name: fetch, image: gpudirect-tcpxo/nccl-plugin-gpudirecttcpx-dev:v1.0.7, volumeMounts: [{name: p, mountPath: /out}]}\n", 8, "",
+			"    volumeMounts: [{name: p, mountPath: /opt/plugin}]\n"),
 		"own variables": fmt.Sprintf(pod, "gpudirect.dev/machine-type: a3-ultra", "", 8, "",
 			"    env:\n    - {name: LD_LIBRARY_PATH, value: /opt/lib}\n    - {name: A, value: $(NCCL_NET)}\n"),
 	}
@@ -70,6 +73,14 @@ func TestUninjectUndoesInject(t *testing.T) {
 			assert.NotContains(t, said, "warning")
 		})
 	}
+}
+
+func TestUninjectSaysThatAQueuedTemplateKeepsItsSelector(t *testing.T) {
+	wired, _ := injected(t, read(t, "../../manifests/examples/jobset-kueue.yaml"))
+	out, said := uninjected(t, wired)
+	assert.Contains(t, out, "nodeSelector:")
+	assert.NotContains(t, out, "tcpxo-daemon")
+	assert.Contains(t, said, "Kueue chooses a flavor by them")
 }
 
 func TestWhatDiffersFromOursStays(t *testing.T) {
@@ -134,7 +145,7 @@ func TestWhatIsNotWiredOrCannotBeIsLeftAlone(t *testing.T) {
 	job := read(t, byHand)
 	for input, says := range map[string]string{
 		"kind: Pod\nspec:\n  tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]\n  " + strings.Trim(gpuSpec[6:], "{}") + "\n": "",
-		"kind:  ConfigMap\ndata: &a {b: c}\n":                                     "",
+		"# Licence\n---\nkind:  ConfigMap\ndata: &a {b: c}\n":                     "",
 		replaced(t, job, "team: speech", "gpudirect.dev/inject: off"):             "",
 		replaced(t, job, "nvidia.com/gpu: 8", "cpu: 8"):                           "",
 		replaced(t, job, "nvidia.com/gpu: 8", "nvidia.com/gpu: 4"):                "all the GPUs",

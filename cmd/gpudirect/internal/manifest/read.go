@@ -138,7 +138,7 @@ func (d *Document) parse() error {
 		case bytes.ContainsRune(d.text, '\u00a0'):
 			return fmt.Errorf("%w; the document has no-break spaces, as text copied from a web page does, so replace them with spaces", err)
 		case codeFence.Match(d.text):
-			return fmt.Errorf("%s: it has a Markdown code fence; remove the lines that start with ```", d.filename)
+			return fmt.Errorf("%w; the document has a Markdown code fence, so remove the lines that start with ```", err)
 		case slashComment.Match(d.text):
 			return fmt.Errorf("%w; neither JSON nor YAML has // comments, so remove any", err)
 		}

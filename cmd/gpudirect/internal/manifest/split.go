@@ -30,7 +30,7 @@ func splitYAML(data []byte) []part {
 			line = line[len(start):]
 			if len(parts) == 1 && !hasContent && len(bytes.TrimSpace(last.text)) > 0 {
 				// The comments at the top of a file, such as its licence, stay with its first document.
-				last.text = append(last.text, start[len(bytes.TrimRight(start, "\n")):]...)
+				last.text, hasContent = append(last.text, start...), true
 			} else {
 				parts = append(parts, part{lines: lines + bytes.Count(start, []byte("\n"))})
 				last = &parts[len(parts)-1]

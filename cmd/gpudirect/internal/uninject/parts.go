@@ -45,7 +45,7 @@ func containersOf(pod *corev1.PodTemplateSpec) (all []container) {
 }
 
 func (u *unwiring) parts() (p parts) {
-	spec, filled := &u.written.Spec, u.volumesFilledAtStart()
+	spec := &u.written.Spec
 	for _, c := range containersOf(u.written) {
 		if c.Name == u.daemon {
 			// A daemon goes or stays whole. The API server refuses a Job whose rules name a container that it lacks.
@@ -55,7 +55,7 @@ func (u *unwiring) parts() (p parts) {
 			continue
 		}
 		for i, m := range c.VolumeMounts {
-			if !filled[m.Name] {
+			if !slices.ContainsFunc(u.plugins, func(p facts.OwnPlugin) bool { return p.Volume == m.Name }) {
 				p.mounts = append(p.mounts, partAt(mountKey(c.Name, &m), item(c.pointer+"/volumeMounts", i)))
 			}
 		}
@@ -139,20 +139,6 @@ func (u *unwiring) usesOfClaim(name string) (pointers []string) {
 		}
 	}
 	return pointers
-}
-
-// volumesFilledAtStart returns the emptyDirs that an init container mounts, such as that of a pod's own plugin.
-func (u *unwiring) volumesFilledAtStart() map[string]bool {
-	mounted, filled := map[string]bool{}, map[string]bool{}
-	for _, c := range u.written.Spec.InitContainers {
-		for _, m := range c.VolumeMounts {
-			mounted[m.Name] = mounted[m.Name] || (c.Name != u.daemon && c.Resources.Limits.Name(facts.GPUResource, "").IsZero())
-		}
-	}
-	for _, v := range u.written.Spec.Volumes {
-		filled[v.Name] = mounted[v.Name] && v.HostPath == nil
-	}
-	return filled
 }
 
 // volumesFreedBy returns the pointers of the volumes whose every use is among those removed.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
@@ -24,7 +25,8 @@ type unwiring struct {
 	template manifest.Template
 	written  *corev1.PodTemplateSpec
 	// daemon is the name of its own, if it has one.
-	daemon string
+	daemon  string
+	plugins []facts.OwnPlugin
 	// namedContainers are those that its object refers to, as a podFailurePolicy does.
 	namedContainers []string
 
@@ -97,6 +99,7 @@ func (u *unwiring) strip(ctx context.Context) {
 	parts := u.parts()
 	for before := -1; before < len(u.edits.removed); {
 		before, u.kept = len(u.edits.removed), map[key]string{}
+		u.remove(ctx, parts.others)
 		// A volume that the daemon shares goes with it only once the workload has let go.
 		u.remove(ctx, parts.mounts)
 		u.withSettings(ctx, func() {
@@ -104,11 +107,10 @@ func (u *unwiring) strip(ctx context.Context) {
 			u.remove(ctx, parts.annotations)
 			u.shortenInterfaces(ctx)
 		})
-		u.remove(ctx, parts.others)
 		// These come last, since a selector tells the machine as well as an annotation would.
 		u.remove(ctx, parts.placement)
 	}
-	if _, wiredByUs := u.written.Annotations[v1alpha1.InjectedAnnotation]; wiredByUs {
+	if u.isWiredByUs() {
 		u.shortenLibraryPaths(ctx)
 	} else if o, _ := u.try(ctx, u.edits); o.warnsOf(finding.LibraryPathHidden) && !u.goal.warnsOf(finding.LibraryPathHidden) {
 		// The template's own value hid the image's too, so its jobs need no warning of that.
@@ -163,6 +165,19 @@ func (u *unwiring) describeKept() *finding.Finding {
 		return nil
 	}
 	return finding.WiringKept.Cause("kept what differs from gpudirect's: %s", strings.Join(groups, "; ")).Fix("remove any that you do not need, and the webhook adds its own")
+}
+
+// describeQueued explains why not all of what inject wrote has gone.
+func (u *unwiring) describeQueued() *finding.Finding {
+	if u.kept == nil || u.template.Queue() == "" || !u.isWiredByUs() || len(u.written.Spec.NodeSelector) == 0 {
+		return nil
+	}
+	return finding.WiringKept.Cause("kept the node selector and the tolerations, since Kueue chooses a flavor by them").Fix("remove any that `gpudirect inject` added")
+}
+
+func (u *unwiring) isWiredByUs() bool {
+	_, recorded := u.written.Annotations[v1alpha1.InjectedAnnotation]
+	return recorded
 }
 
 func setOf(items []string) map[string]bool {

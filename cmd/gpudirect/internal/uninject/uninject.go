@@ -54,8 +54,10 @@ func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Surrou
 			if errs = append(errs, err); changed {
 				report.Changed++
 			}
-			if warning != nil {
-				report.Findings.Add(t.Place(), *warning)
+			for _, warning := range []*finding.Finding{warning, u.describeQueued()} {
+				if warning != nil {
+					report.Findings.Add(t.Place(), *warning)
+				}
 			}
 		}
 	}
@@ -100,6 +102,7 @@ func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _
 	if daemons := facts.Daemons(pod, u.Table); len(daemons) > 0 {
 		u.daemon = daemons[0].Name
 	}
+	u.plugins = facts.OwnPlugins(pod, u.Table, facts.GPUContainers(pod))
 	if obstacle, err := u.optIn(ctx, mode, machineType); obstacle != nil || err != nil {
 		return false, obstacle, err
 	}
@@ -153,6 +156,7 @@ func isWired(pod *facts.Pod, table *machineconfig.Table) bool {
 	interfaces, _ := facts.Interfaces(pod)
 	claimsNICs := func(c corev1.PodResourceClaim) bool { return strings.Contains(c.Name+facts.TemplateName(c), "rdma") }
 	signs := len(interfaces) > 2 || len(facts.Daemons(pod, table)) > 0 || slices.ContainsFunc(pod.Spec.ResourceClaims, claimsNICs)
+	signs = signs || len(facts.OwnPlugins(pod, table, facts.GPUContainers(pod))) > 0
 	for _, stack := range table.Stacks {
 		signs = signs || hasPluginOf(stack, pod)
 	}

@@ -52,7 +52,7 @@ func TestEachWayToOptInWiresEachStack(t *testing.T) {
 				assert.Contains(t, pod.Annotations[v1alpha1.InjectedAnnotation], "machine="+stack.machine+",stack="+stack.mode+",")
 				assert.Contains(t, pod.Annotations["networking.gke.io/interfaces"], "eth4")
 				assert.True(t, slices.ContainsFunc(pod.Spec.Containers[0].Env, func(e corev1.EnvVar) bool { return e.Name == stack.variable }))
-				assert.Equal(t, stack.mode != "rdma", len(pod.Spec.InitContainers) == 1)
+				assert.Equal(t, stack.mode != "rdma", slices.Contains(sidecars(pod), stack.mode+"-daemon"))
 			})
 		}
 	}
@@ -190,7 +190,7 @@ func TestAPodThatNoLaterWebhookChangesCostsOneCall(t *testing.T) {
 		wiredPod(t, shared, pod)
 		assert.Equal(t, before+1, metric(t, shared.Server, admissions), stack)
 		assert.Contains(t, fmt.Sprint(pod.Spec.Containers[0].VolumeMounts), "kube-api-access")
-		assert.NotContains(t, fmt.Sprint(pod.Spec.InitContainers[0].VolumeMounts), "kube-api-access")
+		assert.NotContains(t, fmt.Sprint(pod.Spec.InitContainers), "kube-api-access")
 	}
 }
 

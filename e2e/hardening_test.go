@@ -115,7 +115,7 @@ func TestTheServerHolds(t *testing.T) {
 		}
 		large.Spec.SchedulerName = "none"
 		require.NoError(t, s.Client.Create(t.Context(), large))
-		assert.Len(t, large.Spec.InitContainers, 1)
+		assert.Len(t, sidecars(large), 1)
 		assert.Greater(t, large.Size(), 1<<20)
 		require.NoError(t, s.Client.Delete(t.Context(), large, client.GracePeriodSeconds(0)))
 	})

@@ -143,6 +143,16 @@ func newPod(namespace string, gpus int64, annotations ...string) *corev1.Pod {
 	return pod
 }
 
+// sidecars returns the names of a pod's native sidecars.
+func sidecars(pod *corev1.Pod) (names []string) {
+	for _, c := range pod.Spec.InitContainers {
+		if c.RestartPolicy != nil {
+			names = append(names, c.Name)
+		}
+	}
+	return names
+}
+
 func labelled(pod *corev1.Pod, key, value string) *corev1.Pod {
 	metav1.SetMetaDataLabel(&pod.ObjectMeta, key, value)
 	return pod

@@ -108,7 +108,7 @@ func TestAParentsTemplateIsNeverChanged(t *testing.T) {
 	job.Labels, job.Spec.Suspend = map[string]string{"kueue.x-k8s.io/prebuilt-workload-name": "w", v1alpha1.InjectKey: "tcpxo"}, new(true)
 	require.NoError(t, shared.Client.Create(t.Context(), job))
 	require.NoError(t, shared.Client.Patch(t.Context(), job, client.RawPatch("application/merge-patch+json", []byte(`{"spec": {"suspend": false}}`))))
-	assert.Len(t, awaitJob(t, shared, namespace, job.Name)[0].Spec.InitContainers, 1)
+	assert.Len(t, sidecars(&awaitJob(t, shared, namespace, job.Name)[0]), 1)
 	require.NoError(t, shared.Client.Get(t.Context(), client.ObjectKeyFromObject(job), job))
 	assert.Empty(t, job.Spec.Template.Spec.InitContainers)
 	assert.Len(t, job.Spec.Template.Annotations, 1)

@@ -15,6 +15,7 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -57,7 +58,7 @@ func TestALaterWebhooksDamageIsRepairedOrRefused(t *testing.T) {
 		mode, lacks string
 		damage      func(*corev1.Pod)
 	}{
-		{"tcpx", "the sidecar tcpx-daemon", func(p *corev1.Pod) { p.Spec.InitContainers[0].RestartPolicy = nil }},
+		{"tcpx", "the sidecar tcpx-daemon", func(p *corev1.Pod) { p.Spec.InitContainers[len(p.Spec.InitContainers)-1].RestartPolicy = nil }},
 		{"tcpxo", "the sidecar tcpxo-daemon", func(p *corev1.Pod) { p.Spec.InitContainers = nil }},
 		{"tcpxo", "the annotation devices.gke.io/container.tcpxo-daemon", func(p *corev1.Pod) { delete(p.Annotations, "devices.gke.io/container.tcpxo-daemon") }},
 		{"rdma", "the annotation " + interfaces + " with its 8 NICs", func(p *corev1.Pod) { delete(p.Annotations, interfaces) }},
@@ -78,7 +79,7 @@ func TestALaterWebhooksDamageIsRepairedOrRefused(t *testing.T) {
 		assert.Equal(t, want.Annotations, repaired.Annotations, c.lacks)
 		assert.Equal(t, want.Spec.ResourceClaims, repaired.Spec.ResourceClaims, c.lacks)
 		assert.True(t, slices.EqualFunc(want.Spec.InitContainers, repaired.Spec.InitContainers, func(a, b corev1.Container) bool {
-			return a.Image == b.Image && *a.RestartPolicy == *b.RestartPolicy
+			return a.Image == b.Image && ptr.Equal(a.RestartPolicy, b.RestartPolicy)
 		}), c.lacks)
 		assert.ErrorContains(t, shared.Client.Create(t.Context(), pod(always), client.DryRunAll), "but lacks "+c.lacks)
 	}

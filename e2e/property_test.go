@@ -97,10 +97,11 @@ func survives(path string, before, after any) error {
 	case map[string]any:
 		is, _ := after.(map[string]any)
 		for key, value := range was {
-			if key == "value" && was["name"] == "LD_LIBRARY_PATH" && strings.HasPrefix(fmt.Sprint(is[key]), fmt.Sprint(value)) {
-				continue
+			now := is[key]
+			if key == "value" && was["name"] == "LD_LIBRARY_PATH" {
+				value, now = directories(value), directories(now)
 			}
-			if err := survives(path+"/"+key, value, is[key]); err != nil {
+			if err := survives(path+"/"+key, value, now); err != nil {
 				return err
 			}
 		}
@@ -126,6 +127,16 @@ func survives(path string, before, after any) error {
 	return nil
 }
 
+func directories(libraryPath any) (dirs []any) {
+	for dir := range strings.SplitSeq(fmt.Sprint(libraryPath), ":") {
+		dirs = append(dirs, dir)
+	}
+	return dirs
+}
+
+// saysWhichPlugin tells a pod that is wired the same whatever installers the cluster has.
+func saysWhichPlugin(pod *corev1.Pod) bool { return pod.Annotations[v1alpha1.PluginAnnotation] != "" }
+
 func TestTheAPIServerTakesEveryWiredPodAndTheWebhookGivesTheSame(t *testing.T) {
 	namespace := newNamespace(t, shared, "")
 	// kube-system is out of the webhook's reach, so it shows what the API server makes of a pod by itself.
@@ -133,7 +144,9 @@ func TestTheAPIServerTakesEveryWiredPodAndTheWebhookGivesTheSame(t *testing.T) {
 	forEachWiredPod(t, func(pod *corev1.Pod) []byte { return marshal(t, pod) }, func(rt *rapid.T, before, after []byte) {
 		plain, offline, online := admit(rt, "kube-system", before), admit(rt, "kube-system", after), admit(rt, namespace, before)
 		require.Equal(rt, offline.Annotations, online.Annotations)
-		require.Equal(rt, offline.Spec, online.Spec)
+		if saysWhichPlugin(plain) {
+			require.Equal(rt, offline.Spec, online.Spec)
+		}
 		if _, asked := plain.Annotations[v1alpha1.SidecarLimitsAnnotation]; !asked || plain.Status.QOSClass == corev1.PodQOSGuaranteed {
 			require.Equal(rt, plain.Status.QOSClass, online.Status.QOSClass)
 		}
@@ -166,7 +179,7 @@ func TestTheCommandLineAndTheWebhookGiveTheSamePod(t *testing.T) {
 	require.NoError(t, shared.CreateNamespace(t.Context(), "kube-system", nil))
 	compared := 0
 	for seed := range 60 {
-		pod := podgen.Pod().Example(seed)
+		pod := podgen.Pod().Filter(saysWhichPlugin).Example(seed)
 		input, err := yaml.Marshal(pod)
 		require.NoError(t, err)
 		stdout, stderr, err := runProgram(t, shared, string(input), "gpudirect", "inject", "-f", "-")

@@ -135,7 +135,7 @@ func TestAStreamOfPodsSurvivesRotationRestartsAndCrashes(t *testing.T) {
 	require.NoError(t, s.Client.List(t.Context(), &stored, client.InNamespace("default")))
 	require.Greater(t, len(stored.Items), created)
 	for _, pod := range stored.Items {
-		assert.True(t, len(pod.Spec.InitContainers) == 1 && strings.Contains(pod.Annotations["networking.gke.io/interfaces"], "vpc8"), pod.Name)
+		assert.True(t, len(sidecars(&pod)) == 1 && strings.Contains(pod.Annotations["networking.gke.io/interfaces"], "vpc8"), pod.Name)
 	}
 	t.Logf("all %d stored pods are wired", len(stored.Items))
 }

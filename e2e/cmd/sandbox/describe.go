@@ -55,6 +55,10 @@ func describeWiring(out io.Writer, pod *corev1.Pod) error {
 	section("Tolerations", 1, tolerations)
 	section("NICs", 3, nics)
 	for _, c := range pod.Spec.InitContainers {
+		if c.RestartPolicy == nil {
+			section("Init container", 1, []string{c.Name, c.Image})
+			continue
+		}
 		section("Sidecar", 1, []string{c.Name, c.Image})
 		section("Its devices", 4, strings.Fields(strings.ReplaceAll(pod.Annotations["devices.gke.io/container."+c.Name], "- path:", "")))
 	}

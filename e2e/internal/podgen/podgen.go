@@ -4,6 +4,7 @@ package podgen
 
 import (
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -43,6 +44,7 @@ var variables = []corev1.EnvVar{
 	{Name: "EMPTY"},
 	{Name: "NCCL_DEBUG", Value: "INFO"},
 	{Name: "NCCL_BUFFSIZE", Value: "$(B)"},
+	{Name: "NCCL_NET_PLUGIN", Value: "none"},
 	{Name: "NCCL_CROSS_NIC", Value: "0"},
 	{Name: "NCCL_PROTO", Value: "Simple"},
 	{Name: "NCCL_GPUDIRECTTCPX_UNIX_CLIENT_PREFIX", Value: "/tmp"},
@@ -107,8 +109,31 @@ func Pod() *rapid.Generator[*corev1.Pod] {
 			daemon := add(oneOf(t, "daemon's list", &spec.InitContainers, &spec.Containers), "rxdm", 0)
 			daemon.Image, daemon.Command = "registry.example/"+target.daemon, oneOf(t, "command", nil, []string{"rxdm", "--uds_path=/tmp"})
 		}
+		choosePlugin(t, pod, target)
 		return pod.DeepCopy()
 	})
+}
+
+// choosePlugin mostly says where the plugin comes from, so that the cluster's installers do not decide.
+func choosePlugin(t *rapid.T, pod *corev1.Pod, target target) {
+	source := oneOf(t, "plugin", "node", "node", "deliver", "pod", "")
+	if source == "" {
+		return
+	}
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "gpudirect.dev/plugin", source)
+	metav1.SetMetaDataAnnotation(&pod.ObjectMeta, "gpudirect.dev/wait-for-plugin", "false")
+	if source != "pod" || rarely(t, "in the image") {
+		return
+	}
+	image := "nccl-plugin-gib:v1.0.6"
+	if stack, _, found := strings.Cut(target.daemon, "/"); found {
+		image = stack + "/nccl-plugin-gpudirecttcpx-dev:" + oneOf(t, "tag", "v1.0.8-1", "v3.1.9", "latest")
+	}
+	spec := &pod.Spec
+	spec.Volumes = append(spec.Volumes, corev1.Volume{Name: "plugin", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}})
+	spec.InitContainers = append(spec.InitContainers, corev1.Container{Name: "copy", Image: image, VolumeMounts: []corev1.VolumeMount{{Name: "plugin", MountPath: "/to"}}})
+	main := &spec.Containers[slices.IndexFunc(spec.Containers, func(c corev1.Container) bool { return c.Name == "main" })]
+	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: "plugin", MountPath: oneOf(t, "plugin's path", "/usr/local/gib", "/opt/plugin")})
 }
 
 func optIn(t *rapid.T, pod *corev1.Pod, target target) {

@@ -1,21 +1,27 @@
 package e2e
 
 import (
+	"bytes"
 	"context"
+	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"testing"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admission/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,7 +30,10 @@ import (
 )
 
 func TestTwoReplicasServeJobs(t *testing.T) {
-	s := newGKE(t, sandbox.Options{Replicas: 2, Networks: vpcs, APIServerArgs: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"}})
+	s := newGKE(t, sandbox.Options{Replicas: 2, APIServerArgs: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"}})
+	t.Run("a Job with its own plugin goes from an empty cluster to Complete", func(t *testing.T) { testAJobWithItsOwnPluginCompletes(t, s) })
+	require.NoError(t, s.Sim.CreateNetworks(t.Context(), 8244, vpcs...))
+	s.awaitNoPool(t, "default")
 	// No controller runs behind these, so the tests make their Jobs and StatefulSets.
 	kubectl(t, s.Sandbox, looseCRD("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets")+"\n---\n"+
 		looseCRD("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets"), "create", "-f", "-")
@@ -106,14 +115,42 @@ func (s gkeSandbox) total(t *testing.T, prefix string) (sum int) {
 func (s gkeSandbox) createPoolFor(t *testing.T, namespace string) *v1alpha1.GPUPool {
 	t.Helper()
 	pool := s.createPool(t, namespace, "namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: "+namespace+"}}")
-	awaitWiring(t, s.Sandbox, newPod(namespace, 8, v1alpha1.InjectKey, "tcpxo"), "pool="+namespace)
+	s.awaitEachReplica(t, namespace, "pool="+namespace)
 	return pool
 }
 
 // awaitNoPool returns once new pods in a namespace get the cluster's own Networks.
 func (s gkeSandbox) awaitNoPool(t *testing.T, namespace string) {
 	t.Helper()
-	awaitWiring(t, s.Sandbox, newPod(namespace, 8, v1alpha1.InjectKey, "tcpxo"), `\"vpc1\"`)
+	s.awaitEachReplica(t, namespace, `\"vpc1\"`)
+}
+
+// awaitEachReplica returns once every replica's patch for a new TCPXO pod holds a text.
+func (s gkeSandbox) awaitEachReplica(t *testing.T, namespace, text string) {
+	t.Helper()
+	review := marshal(t, admissionv1.AdmissionReview{
+		TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
+		Request: &admissionv1.AdmissionRequest{
+			Kind: metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}, Operation: admissionv1.Create, Namespace: namespace, DryRun: new(true),
+			Object: runtime.RawExtension{Object: newPod(namespace, 8, v1alpha1.InjectKey, "tcpxo")},
+		},
+	})
+	direct := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}}
+	defer direct.CloseIdleConnections()
+	for _, replica := range s.Replicas {
+		await(t, "a patch with "+text, func(context.Context) error {
+			response, err := direct.Post("https://"+replica.WebhookAddress+"/mutate", "application/json", bytes.NewReader(review))
+			if err != nil {
+				return err
+			}
+			defer response.Body.Close()
+			var answer admissionv1.AdmissionReview
+			if err := json.NewDecoder(response.Body).Decode(&answer); err != nil || bytes.Contains(answer.Response.Patch, []byte(text)) {
+				return err
+			}
+			return fmt.Errorf("the answer is %v %s", answer.Response.Result, answer.Response.Patch)
+		})
+	}
 }
 
 func (s gkeSandbox) jobWirings(t *testing.T, namespace string) []v1alpha1.JobWiring {
@@ -182,7 +219,7 @@ func testTwoHundredPodsAgree(t *testing.T, s gkeSandbox) {
 	awaitPods(t, s.Sandbox, namespace, 140)
 
 	giveTo(pool.Name)
-	awaitWiring(t, s.Sandbox, newPod(namespace, 8, v1alpha1.InjectKey, "tcpxo"), "pool="+pool.Name)
+	s.awaitEachReplica(t, namespace, "pool="+pool.Name)
 	for _, replica := range s.Replicas {
 		replica.Kill()
 		require.NoError(t, replica.Launch())

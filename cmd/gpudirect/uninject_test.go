@@ -132,7 +132,8 @@ func TestAPodKeepsItsPluginAndItsOtherNICs(t *testing.T) {
 	assert.Contains(t, said, "name one with --machine-type [StillHandWired]")
 
 	out, _ = uninjected(t, rdmaByHand, "--machine-type", "a4x")
-	assert.True(t, strings.HasSuffix(out, rdmaByHand[strings.Index(rdmaByHand, "spec:"):]), out)
+	_, spec, _ := strings.Cut(rdmaByHand, "spec:")
+	assert.True(t, strings.HasSuffix(out, spec), out)
 	assert.Contains(t, out, "gpudirect.dev/networks: a,b,c,d")
 	assert.Contains(t, out, `"second"`)
 	assert.NotContains(t, out, "eth2")

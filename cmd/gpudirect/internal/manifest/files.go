@@ -73,7 +73,7 @@ func (l *loader) add(f file, from io.Reader) (err error) {
 	if f.text, err = io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxBytes+1)); err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	if f.found && !(bytes.Contains(f.text, []byte("apiVersion")) && bytes.Contains(f.text, []byte("kind"))) {
+	if f.found && (!bytes.Contains(f.text, []byte("apiVersion")) || !bytes.Contains(f.text, []byte("kind"))) {
 		l.leftOut = append(l.leftOut, f.name)
 		return nil
 	}

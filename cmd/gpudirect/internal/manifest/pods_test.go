@@ -52,11 +52,11 @@ func podsOf(t *testing.T, s *Surroundings, documents []*Document) (summaries []s
 			pod, err := DecodeTemplate[corev1.Pod](template)
 			require.NoError(t, err)
 			main := pod.Spec.Containers[len(pod.Spec.Containers)-1]
-			summary := fmt.Sprintf("%d× gpu=%s cpu=%s", template.Count(), main.Resources.Limits.Name("nvidia.com/gpu", ""), main.Resources.Limits.Cpu())
+			summary := []string{fmt.Sprintf("%d× gpu=%s cpu=%s", template.Count(), main.Resources.Limits.Name("nvidia.com/gpu", ""), main.Resources.Limits.Cpu())}
 			for _, variable := range main.Env {
-				summary += " " + variable.Name + "=" + variable.Value
+				summary = append(summary, variable.Name+"="+variable.Value)
 			}
-			summaries = append(summaries, strings.Join(strings.Fields(summary+" "+pod.Annotations["gpudirect.dev/inject"]+" "+pod.Spec.NodeSelector["pool"]), " "))
+			summaries = append(summaries, strings.Join(strings.Fields(strings.Join(summary, " ")+" "+pod.Annotations["gpudirect.dev/inject"]+" "+pod.Spec.NodeSelector["pool"]), " "))
 		}
 	}
 	return summaries

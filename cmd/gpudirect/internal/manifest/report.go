@@ -65,7 +65,7 @@ func (f Findings) Messages(severity finding.Severity) (messages []string) {
 		}
 	}
 	for _, first := range firsts {
-		message := first.Finding.String()
+		message := first.String()
 		if severity == finding.Refusal {
 			message = cmp.Or(first.Place.String(), "the input") + " is refused: " + message
 		} else if first.Place != (Place{}) {

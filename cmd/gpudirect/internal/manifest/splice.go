@@ -62,7 +62,7 @@ func (s splicer) entries(node *yaml.Node, from, to int) (all []entry, margin int
 		}
 		all, margin, from = append(all, entry{nodes: nodes, head: head, body: body}), column, body+1
 	}
-	for i := len(all) - 1; i >= 0; i-- {
+	for i := range slices.Backward(all) {
 		e := &all[i]
 		for e.tail, e.end = to, to; e.tail > e.body+1 && isOutside(s.lines[e.tail-1], margin); {
 			e.tail--

@@ -66,11 +66,11 @@ func (a *author) value(margin string, depth int) string {
 		})
 	case choice < 5:
 		return a.anchored(&a.others, func() string {
-			text := " " + a.pick("", "", "!!str ") + a.pick("|", ">") + "3" + a.pick("", "-", "+") + a.comment() + "\n"
+			text := []string{" " + a.pick("", "", "!!str ") + a.pick("|", ">") + "3" + a.pick("", "-", "+") + a.comment() + "\n"}
 			for range a.IntN(4) {
-				text += margin + "   " + a.pick(blockLines...) + "\n"
+				text = append(text, margin+"   "+a.pick(blockLines...)+"\n")
 			}
-			return text
+			return strings.Join(text, "")
 		})
 	case choice < 6:
 		return a.pick("\n", " first\n"+margin+"  second\n", " 'first\n\n"+margin+"  second'\n", " first\n\n"+margin+"  second\n")
@@ -81,11 +81,11 @@ func (a *author) value(margin string, depth int) string {
 func (a *author) flow(margin string, depth int) string {
 	collection := func(open, end string, entry func() string) func() string {
 		return func() string {
-			text := " " + open
+			text := []string{" " + open}
 			for range a.IntN(4) {
-				text += entry() + " ," + a.pick("", "", "", a.comment()+"\n"+margin+" ", "\n"+margin+" # own line\n"+margin+" ")
+				text = append(text, entry()+" ,"+a.pick("", "", "", a.comment()+"\n"+margin+" ", "\n"+margin+" # own line\n"+margin+" "))
 			}
-			return text + end
+			return strings.Join(text, "") + end
 		}
 	}
 	switch choice := a.IntN(8); {
@@ -152,9 +152,9 @@ func (a *author) document() string {
 	if a.oneIn(2) {
 		return a.job("")
 	}
-	text := "kind: List\nitems:\n"
+	text := []string{"kind: List\nitems:\n"}
 	for range 1 + a.IntN(2) {
-		text += a.pick("", "# an item\n") + "- &job\n  " + a.job("  ") + a.pick("", "", "- *job\n", "- {<<: *job, extra: other}\n")
+		text = append(text, a.pick("", "# an item\n")+"- &job\n  "+a.job("  ")+a.pick("", "", "- *job\n", "- {<<: *job, extra: other}\n"))
 	}
-	return text
+	return strings.Join(text, "")
 }

@@ -125,7 +125,7 @@ func (c *candidates) applyClass() *finding.Finding {
 	}
 	if class.spec == nil {
 		c.warn(finding.ClassUnread.Cause("%s cannot be read, so the pod's own word and the cluster's nodes chose its machine", class).
-			Fix("create the class first, or give it to the command with the pod, and see that all its machines are wired alike"))
+			Fix("see that the class gives no other; if it is not one of GKE's own, create it first or give it to the command"))
 		return nil
 	}
 	o := c.offerOf(class.spec)

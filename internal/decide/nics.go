@@ -109,10 +109,12 @@ func canClaimNICs(t *target) bool {
 // checkContainerOrder never reorders: other tools go by the first container too.
 func checkContainerOrder(t *target) *finding.Finding {
 	c, found := list.Find(t.gpuContainers, func(c facts.Container) bool { return !c.Init })
-	if !t.stack.RoCE || !found || c.Index == 0 {
+	// Such an entry only names an image for Cloud Storage FUSE's webhook, which takes it off the list.
+	first := slices.IndexFunc(t.pod.Spec.Containers, func(c facts.ContainerSpec) bool { return !strings.HasPrefix(c.Name, "gke-gcsfuse-") })
+	if !t.stack.RoCE || !found || first < 0 || c.Index <= first {
 		return nil
 	}
-	return finding.GPUContainerNotFirst.Cause("GKE gives the devices of RDMA Networks only to the first container, %q, and the GPUs are in %s", t.pod.Spec.Containers[0].Name, c).
+	return finding.GPUContainerNotFirst.Cause("GKE gives the devices of RDMA Networks only to the first container, %q, and the GPUs are in %s", t.pod.Spec.Containers[first].Name, c).
 		Fix("list that one first, or use nodes with DRANET")
 }
 

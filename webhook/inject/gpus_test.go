@@ -130,6 +130,7 @@ func TestAClaimThatCannotBeCountedIsNamed(t *testing.T) {
 func TestWithRDMANetworksTheGPUContainerMustBeFirst(t *testing.T) {
 	g := given{annotations: onA4, main: "resources: {}", others: "{name: trainer, image: a, resources: {limits: {nvidia.com/gpu: 8}}}"}
 	g.refused(t, `"main"`, `"trainer"`, "DRANET")
+	assert.NotEmpty(t, g.rewire(t, patched(t, g.json(t), `[{"op": "replace", "path": "/spec/containers/0/name", "value": "gke-gcsfuse-sidecar"}]`)).Patch)
 	for _, fine := range []string{onDRANET, "~/machine-type: a3-mega"} {
 		g.annotations = fine
 		assert.NotEmpty(t, g.wire(t).Patch)

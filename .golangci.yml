@@ -24,9 +24,16 @@ linters:
       # Each rule lists the packages of ours that a package may import.
       rules:
         leaves:
-          files: ["**/api/**", "**/certs/**", "**/hack/**", "**/internal/{finding,list,text}/*.go"]
+          files: ["**/api/**", "**/certs/**", "**/internal/{finding,list,text}/*.go"]
           list-mode: lax
           deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
+        hack:
+          files: ["**/hack/**"]
+          list-mode: lax
+          allow:
+            - github.com/gpudirect/gpudirect/hack
+            - github.com/gpudirect/gpudirect/internal/finding
+          deny: *ours
         exporter:
           files: ["**/exporter/**"]
           list-mode: lax

@@ -134,6 +134,8 @@ lint: ## Type-check and lint all code, and the chart
 CRDS := manifests/chart/templates/gpudirect.dev_*.yaml
 # The packages whose tests compare today's interfaces with hack/compat/baseline.
 COMPAT := ./hack/compat ./cmd/gpudirect ./cmd/gpudirect-exporter
+# The pages of docs/reference that hack/refdoc writes.
+REFERENCE := annotations findings gpupool metrics
 
 generate: ## Rewrite the CRDs, the deep-copy code, the chart's schema, the golden files and the generated docs
 	@e2e/tools/install.sh generate
@@ -141,6 +143,7 @@ generate: ## Rewrite the CRDs, the deep-copy code, the chart's schema, the golde
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=manifests/chart/templates
 	go run ./hack/chartdoc schema manifests/chart/values.yaml >manifests/chart/values.schema.json
 	go run ./hack/chartdoc page manifests/chart/values.yaml >docs/values.md
+	for page in $(REFERENCE); do go run ./hack/refdoc $$page >docs/reference/$$page.md || exit; done
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden' -update
 
 verify: ## Check that go.mod and the generated files are current, and that nothing released is broken
@@ -151,6 +154,7 @@ verify: ## Check that go.mod and the generated files are current, and that nothi
 		$(TOOLS)/controller-gen crd paths=./api/... output:crd:dir="$$crds/generated" && diff -r "$$crds/chart" "$$crds/generated"
 	go run ./hack/chartdoc schema manifests/chart/values.yaml | diff manifests/chart/values.schema.json -
 	go run ./hack/chartdoc page manifests/chart/values.yaml | diff docs/values.md -
+	for page in $(REFERENCE); do go run ./hack/refdoc $$page | diff docs/reference/$$page.md - || exit; done
 	go test -count=1 ./webhook/inject $(COMPAT) -run 'Golden|Released'
 
 baseline: ## At a release, record its Go API, flags, chart values, CRD fields and metrics as what `make verify` holds

@@ -1,0 +1,38 @@
+package main
+
+import (
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/gpudirect/gpudirect/hack/internal/source"
+)
+
+const metricsIntroduction = "Both programs serve Prometheus metrics at `/metrics`. [Running it](../operating.md#health-metrics-and-logs) and\n" +
+	"[the exporter's page](../exporter.md#metrics) show how to query them, and what to alert on."
+
+func writeMetrics(p *page) error {
+	packages, err := source.Packages(os.DirFS("."))
+	if err != nil {
+		return err
+	}
+	var metrics []source.Metric
+	for _, files := range packages {
+		metrics = append(metrics, source.Metrics(files)...)
+	}
+	slices.SortFunc(metrics, func(a, b source.Metric) int { return strings.Compare(a.Name, b.Name) })
+	p.start("Metrics", "the metrics' definitions", metricsIntroduction)
+	for _, program := range []struct{ name, prefix, note string }{
+		{"gpudirect serve", "gpudirect_", "It also has controller-runtime's and Go's own series. Those about pools, gates and Google Cloud come only from the leader."},
+		{"gpudirect-exporter", "gpu_", "The label `gpu` is the GPU's index, and `uuid` is that of the physical GPU."},
+	} {
+		p.section(program.name, program.note)
+		p.table("Metric", "Type", "Labels", "Meaning")
+		for _, m := range metrics {
+			if strings.HasPrefix(m.Name, program.prefix) {
+				p.row(quoted(m.Name), m.Type, quoted(m.Labels...), m.Help)
+			}
+		}
+	}
+	return nil
+}

@@ -124,6 +124,25 @@ func Installs(d DaemonSet, table *machineconfig.Table, m *machineconfig.Machine)
 	return d.PluginTag(table, m)
 }
 
+// FollowOwnInstallers has a newly parsed table follow the installers of gpudirect's own namespace, where the chart
+// puts them. Whoever can write a DaemonSet there can replace the webhook too.
+func FollowOwnInstallers(table *machineconfig.Table, namespace string) {
+	if namespace != "" && !slices.Contains(table.InstallerNamespaces, namespace) {
+		table.InstallerNamespaces = append(table.InstallerNamespaces, namespace)
+	}
+}
+
+// ChartValue returns the setting by which the chart runs a DaemonSet that a stack names, or "" if it has none.
+func ChartValue(daemonSet string) string {
+	key, has := map[string]string{
+		"nccl-tcpx-installer": "tcpxInstaller", "nccl-tcpxo-installer": "tcpxoInstaller", "nccl-rdma-installer": "rdmaInstaller", "device-injector": "deviceInjector",
+	}[daemonSet]
+	if !has {
+		return ""
+	}
+	return "nodeComponents." + key + ".enabled=true"
+}
+
 // Provides reports whether a DaemonSet does, on a machine's nodes, the job of one that its stack names.
 func Provides(d DaemonSet, name string, table *machineconfig.Table, m *machineconfig.Machine) bool {
 	if name != table.StackOf(m).Installer.Name {

@@ -86,6 +86,32 @@ networkPolicy:
   # Further egress rules for the webhook's pods.
   extraEgress: []
 
+# What GPUDirect needs on each node, in place of Google's manifests: see docs/install.md. Each is off unless asked for,
+# because it changes the nodes. Images come through the registryMirrors of machineTable.
+nodeComponents:
+  tcpxInstaller:
+    # Installs the TCPX plugin on A3 High and A3 Edge nodes.
+    enabled: false
+    # The plugin's tag. The default is the stack's pinnedRelease in machineTable, or else the built-in default.
+    release: ""
+  tcpxoInstaller:
+    # Prepares A3 Mega nodes for TCPXO, and installs its plugin.
+    enabled: false
+    # The plugin's tag, with a default as for TCPX.
+    release: ""
+  rdmaInstaller:
+    # Installs the gIB plugin on A3 Ultra, A4 and A4X nodes, unless GKE does.
+    enabled: false
+    # The plugin's tag, with a default as for TCPX.
+    release: ""
+  deviceInjector:
+    # Runs Google's NRI device injector, which gives the TCPX and TCPXO daemons their devices.
+    enabled: false
+  # Narrows the nodes of them all.
+  nodeSelector: {}
+  # Of their pods. For a system class, the chart adds the ResourceQuota that GKE asks for.
+  priorityClassName: system-node-critical
+
 # GPU memory by pod: see docs/exporter.md.
 exporter:
   # It is off unless asked for, because its pods are privileged and see the node's processes.

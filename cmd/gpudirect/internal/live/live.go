@@ -153,7 +153,11 @@ func (c *Snapshot) Table(ctx context.Context) (*machineconfig.Table, error) {
 	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading the cluster's machine table: %w", err)
 	}
-	return machineconfig.Parse("ConfigMap "+namespace+"/"+Name, []byte(file.Data["machines.yaml"]))
+	table, err := machineconfig.Parse("ConfigMap "+namespace+"/"+Name, []byte(file.Data["machines.yaml"]))
+	if err == nil {
+		facts.FollowOwnInstallers(table, namespace)
+	}
+	return table, err
 }
 
 // TableOrBuiltIn is Table for a command that can go on without it. Unread says why it has to.

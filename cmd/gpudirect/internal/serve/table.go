@@ -12,14 +12,15 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // tableFile keeps the last good machine table of a file that may change. It polls, which sees a kubelet's swap of
 // symbolic links as surely as an editor's save.
 type tableFile struct {
-	path    string
-	current atomic.Pointer[machineconfig.Table]
+	path, namespace string
+	current         atomic.Pointer[machineconfig.Table]
 	// seen is the last reading, and judged is the last that was parsed.
 	seen, judged reading
 }
@@ -33,8 +34,8 @@ func (r reading) equals(other reading) bool {
 	return bytes.Equal(r.data, other.data) && fmt.Sprint(r.err) == fmt.Sprint(other.err)
 }
 
-func openTable(path string) (*tableFile, error) {
-	f := &tableFile{path: path}
+func openTable(path, namespace string) (*tableFile, error) {
+	f := &tableFile{path: path, namespace: namespace}
 	f.seen = f.read()
 	return f, f.judge()
 }
@@ -52,6 +53,7 @@ func (f *tableFile) judge() error {
 	}
 	table, err := machineconfig.Parse(f.path, f.seen.data)
 	if err == nil {
+		facts.FollowOwnInstallers(table, f.namespace)
 		f.current.Store(table)
 	}
 	return err

@@ -104,7 +104,7 @@ test-node: ## Install, upgrade and uninstall the real images on a real kubelet. 
 		install -m 644 networking.gke.io_networks.yaml networking.gke.io_gkenetworkparamsets.yaml "$(CURDIR)/.tools/node"
 	go test -count=1 -v $(if $(SUDO),-exec '$(SUDO)') ./e2e/node -node $(NODE_FLAGS)
 
-test-kueue: test-tools build ## Run a JobSet through the real Kueue and JobSet controllers, which take 6 minutes to build
+test-kueue: test-tools build ## Run a JobSet through the real Kueue and JobSet controllers, which take 8 minutes to build
 	@e2e/tools/operators.sh controllers
 	go test -count=1 ./e2e -run Kueue -kueue
 
@@ -129,7 +129,8 @@ lint: ## Type-check and lint all code, and the chart
 	$(CGO) $(TOOLS)/golangci-lint run ./exporter/nvml
 	$(TOOLS)/helm lint --strict --quiet manifests/chart
 	$(TOOLS)/helm lint --strict --quiet manifests/chart --values manifests/examples/values-exporter.yaml
-	$(TOOLS)/helm lint --strict --quiet manifests/chart --set certManager.enabled=true,networkPolicy.enabled=true,cleanup.hook=always
+	$(TOOLS)/helm lint --strict --quiet manifests/chart --set certManager.enabled=true,networkPolicy.enabled=true,cleanup.hook=always \
+		--set nodeComponents.tcpxoInstaller.enabled=true,nodeComponents.rdmaInstaller.enabled=true,nodeComponents.deviceInjector.enabled=true
 
 CRDS := manifests/chart/templates/gpudirect.dev_*.yaml
 # The packages whose tests compare today's interfaces with hack/compat/baseline.

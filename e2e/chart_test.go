@@ -154,7 +154,7 @@ func TestChartTakesValuesAsToolsWriteThem(t *testing.T) {
 		renderChart(t, "--set-string", "replicas=3,webhook.port=443,provisioner.projectId=123,image.tag=7,exporter.enabled=true,exporter.processLabels=false"))
 	// These are a parent chart's, and what `helm upgrade --reuse-values` leaves of values newer than the release.
 	assert.Equal(t, renderChart(t), renderChart(t, "--set", "global.anything=1,enabled=true",
-		"--set", "certificate=null,certManager=null,cleanup=null,networkPolicy=null,env=null,webhook.clientCA=null,webhook.clientNames=null"))
+		"--set", "certificate=null,certManager=null,cleanup=null,networkPolicy=null,env=null,nodeComponents=null,webhook.clientCA=null,webhook.clientNames=null"))
 }
 
 func TestChartTellsGoItsMemoryLimit(t *testing.T) {

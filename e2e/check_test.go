@@ -107,7 +107,7 @@ func TestEachCheckOfTheClusterPassesAndFails(t *testing.T) {
 		n.Status.NodeInfo.KubeletVersion, n.Status.NodeInfo.OSImage = "v1.34.1-gke.100", "Ubuntu 24.04"
 	},
 		"gke-version failed: upgrade it to 1.34.5-gke.1153000", "prerequisites failed: needs Container-Optimized OS",
-		"installers failed: no DaemonSet nccl-tcpx-installer runs on a3-highgpu-8g nodes; kubectl apply -f https://")
+		"installers failed: no DaemonSet nccl-tcpx-installer runs on a3-highgpu-8g nodes; upgrade the chart with --set nodeComponents.tcpxInstaller.enabled=true, or kubectl apply -f https://")
 	withNode("a3-ultragpu-8g", nil, asIs, "prerequisites warning: mixes RDMA with TCPX or TCPXO", `networks failed: Network "rdma-0" does not exist`,
 		"installers failed: first narrow its affinity to the node pools that need it")
 	withNode("a4-highgpu-8g", nil, func(n *corev1.Node) { n.Labels[sim.DRANETLabel] = "true" }, "prerequisites warning: mixes DRANET with Networks", "networks passed: ")

@@ -24,7 +24,7 @@ import (
 )
 
 // installerController reports on the DaemonSets that a pool's stack needs. It never installs them: they
-// are privileged, and an RDMA one changes nodes for workloads that did not ask.
+// change the nodes, so that is for an admin to ask of the chart.
 type installerController struct {
 	table *machineconfig.Table
 	cache client.Reader
@@ -91,7 +91,7 @@ func (c *installerController) judge(pool *v1alpha1.GPUPool, all []appsv1.DaemonS
 		found := list.Filter(all, func(ds appsv1.DaemonSet) bool { return facts.Provides(facts.DaemonSetOf(&ds), name, c.table, m) })
 		if len(found) == 0 {
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Missing", Message: fmt.Sprintf(
-				"no DaemonSet %s runs on %s nodes, so GPUDirect will fail there; apply it from github.com/GoogleCloudPlatform/container-engine-accelerators", name, m.Accelerator)}
+				"no DaemonSet %s runs on %s nodes, so GPUDirect will fail there; `gpudirect check` says how to install it", name, m.Accelerator)}
 		}
 		if ds, ails := list.Find(found, func(ds appsv1.DaemonSet) bool { return ds.Status.NumberReady < ds.Status.DesiredNumberScheduled }); ails {
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Unhealthy", Message: fmt.Sprintf(

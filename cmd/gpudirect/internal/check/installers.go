@@ -1,8 +1,10 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -99,13 +101,16 @@ func (c *checker) daemonSet(f *findings, m *machineconfig.Machine, name string) 
 }
 
 func installCommand(stack *machineconfig.Stack, name string) string {
-	manifest, known := stack.Manifests[name]
-	if !known {
-		return "install it"
+	var ways []string
+	if value := facts.ChartValue(name); value != "" {
+		ways = append(ways, "upgrade the chart with --set "+value)
 	}
-	command := "kubectl apply -f " + manifest + " (on Autopilot, the file whose name ends in -autopilot.yaml)"
-	if stack.RoCE && name == stack.Installer.Name {
-		command += "; it affects every GPU pod on its nodes, so first narrow its affinity to the node pools that need it"
+	if manifest, known := stack.Manifests[name]; known {
+		command := "kubectl apply -f " + manifest + " (on Autopilot, the file whose name ends in -autopilot.yaml)"
+		if stack.RoCE && name == stack.Installer.Name {
+			command += ", which affects every GPU pod on its nodes, so first narrow its affinity to the node pools that need it"
+		}
+		ways = append(ways, command)
 	}
-	return command
+	return cmp.Or(strings.Join(ways, ", or "), "install it")
 }

@@ -63,7 +63,7 @@ func (o Options) check() error {
 
 // Run serves until stop is done and the requests under way have been answered.
 func Run(stop context.Context, opts Options, logs io.Writer) error {
-	table, err := openTable(opts.MachineTable, opts.Namespace)
+	table, err := openTable(opts.MachineTable, opts.Certs.Namespace)
 	if err := errors.Join(err, opts.check()); err != nil {
 		return err
 	}

@@ -50,13 +50,13 @@ runtime)
 	;;
 esac
 
-# The stamp changes with any pinned version.
-stamp=$(cat "$here/install.sh" "$here"/*/go.mod | cksum)
+# The stamp changes with any version that this script pins or builds.
+stamp=$(cat "$here/install.sh" "$here/kubernetes/go.mod" "$here/helm/go.mod" | cksum)
 current=yes
 for program in $programs; do
 	[ -x "$bin/$program" ] || current=no
 done
-if [ $current = yes ] && [ "$(cat "$tools/$group.stamp" 2>/dev/null)" = "$stamp" ]; then
+if [ $current = yes ] && [ "$(cat "$tools/$group.installed" 2>/dev/null)" = "$stamp" ]; then
 	exit 0
 fi
 mkdir -p "$bin"
@@ -170,4 +170,4 @@ elif ! from_conda; then
 	echo "conda-forge does not have these for this machine."
 	from_source
 fi
-echo "$stamp" >"$tools/$group.stamp"
+echo "$stamp" >"$tools/$group.installed"

@@ -104,7 +104,7 @@ test-node: ## Install, upgrade and uninstall the real images on a real kubelet. 
 		install -m 644 networking.gke.io_networks.yaml networking.gke.io_gkenetworkparamsets.yaml "$(CURDIR)/.tools/node"
 	go test -count=1 -v $(if $(SUDO),-exec '$(SUDO)') ./e2e/node -node $(NODE_FLAGS)
 
-test-kueue: test-tools build ## Run a JobSet through the real Kueue and JobSet controllers, which take 8 minutes to build
+test-kueue: test-tools build ## Run workloads through the real Kueue and JobSet controllers, which take 8 minutes to build
 	@e2e/tools/operators.sh controllers
 	go test -count=1 ./e2e -run Kueue -kueue
 

@@ -51,7 +51,7 @@ func TestOperatorsWorkloads(t *testing.T) {
 	s := newGKE(t, sandbox.Options{HelmArgs: impatient})
 	// The server is running by now, so it has to notice that Kueue has come.
 	require.NoError(t, s.InstallCRDs(t.Context(), "kueue.x-k8s.io_workloads", "kueue.x-k8s.io_resourceflavors", "kueue.x-k8s.io_clusterqueues",
-		"kueue.x-k8s.io_localqueues", "jobset.x-k8s.io_jobsets", "leaderworkerset.x-k8s.io_leaderworkersets", "ray.io_rayclusters",
+		"kueue.x-k8s.io_localqueues", "kueue.x-k8s.io_topologies", "jobset.x-k8s.io_jobsets", "leaderworkerset.x-k8s.io_leaderworkersets", "ray.io_rayclusters",
 		"kubeflow.org_mpijobs", "kubeflow.org_pytorchjobs", "trainer.kubeflow.org_trainingruntimes"))
 	kubectl(t, s.Sandbox, looseCRD("resource.nvidia.com", "v1beta1", "ComputeDomain", "computedomains"), "create", "-f", "-")
 	kubectl(t, s.Sandbox, looseCRD("batch.volcano.sh", "v1alpha1", "Job", "jobs"), "create", "-f", "-")
@@ -99,6 +99,26 @@ func TestOperatorsWorkloads(t *testing.T) {
 		submit("c-one-pool", `"active": true`, "tcpx")
 		s.awaitReady(t, high)
 	})
+
+	t.Run("so is one whose GPUs are claimed", func(t *testing.T) {
+		pool, namespace := s.createPool(t, "l4", "machineType: g2-standard-96"), newNamespace(t, s.Sandbox, "auto")
+		s.awaitState(t, pool, "WaitingForPods")
+		kubectl(t, s.Sandbox, gpuClaimTemplate+flavorFor("l4", "cloud.google.com/gke-nodepool: gpudirect-l4")+queueFor(namespace, []string{"claimed-gpus"}, "l4")+
+			"---\n{apiVersion: kueue.x-k8s.io/v1beta2, kind: Workload, metadata: {name: w}, spec: {queueName: q, podSets: [{name: main, template: {spec: {"+claimedGPUs+"}}}]}}",
+			"create", "-n", namespace, "-f", "-")
+		s.awaitReady(t, pool)
+	})
+
+	t.Run("a StatefulSet's pod is wired for the flavor that it awaits", func(t *testing.T) {
+		namespace := newNamespace(t, s.Sandbox, "")
+		kubectl(t, s.Sandbox, flavorFor("a4", "cloud.google.com/gke-accelerator: nvidia-b200")+queueFor(namespace, []string{"nvidia.com/gpu"}, "a4")+
+			queuedStatefulSet(namespace, "kueue.x-k8s.io/pod-suspending-parent: statefulset, gpudirect.dev/dranet: 'true'"), "create", "-f", "-")
+		var pod corev1.Pod
+		await(t, "its pod", func(ctx context.Context) error {
+			return s.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: "s-0"}, &pod)
+		})
+		assert.Equal(t, "nvidia-b200", pod.Spec.NodeSelector["cloud.google.com/gke-accelerator"])
+	})
 }
 
 // https://github.com/kubernetes-sigs/kueue/issues/13046
@@ -119,7 +139,7 @@ func TestKueueAdmitsAJobSetToALazyPool(t *testing.T) {
 		t.Skip("`make test-kueue` runs this")
 	}
 	s := newGKE(t, sandbox.Options{HelmArgs: impatient, Objects: []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()}})
-	require.NoError(t, s.StartKueue(t.Context()))
+	require.NoError(t, s.StartKueue(t.Context(), ""))
 	kubectl(t, s.Sandbox, example(t, "gpupool.yaml"), "apply", "-f", "-")
 	pool := &v1alpha1.GPUPool{ObjectMeta: metav1.ObjectMeta{Name: "mega"}}
 	s.awaitState(t, pool, "WaitingForPods")

@@ -60,6 +60,8 @@ type Machine struct {
 	PluginInImage bool   `json:"pluginInImage,omitempty"`
 	// ComputeDomain is set where NVLink between nodes needs a ComputeDomain claim.
 	ComputeDomain bool `json:"computeDomain,omitempty"`
+	// Topology is how close together a job's nodes should be.
+	Topology Topology `json:"topology,omitzero"`
 	// Env overrides the variables of the stack and the release.
 	Env Env `json:"env,omitempty"`
 
@@ -79,6 +81,13 @@ type Machine struct {
 	stack *Stack
 	// variableNames are those that any release could have here, in order.
 	variableNames []string
+}
+
+// Topology is what a job asks of Kueue's topology-aware scheduling.
+type Topology struct {
+	// Level is one of Table.TopologyLevels. Unless it is Required, Kueue starts there and widens until the job fits.
+	Level    string `json:"level,omitempty"`
+	Required bool   `json:"required,omitempty"`
 }
 
 // NodePool is what GKE needs to know, beyond the above, to make a node pool of a machine.

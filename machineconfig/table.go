@@ -31,6 +31,8 @@ type Table struct {
 	// InstallerNamespaces are where a DaemonSet may be taken for a plugin's installer. Whoever can write one
 	// there chooses every pod's release.
 	InstallerNamespaces []string `json:"installerNamespaces,omitempty"`
+	// TopologyLevels are the node labels that tell how far apart two nodes are, from the widest domain to the node.
+	TopologyLevels []string `json:"topologyLevels,omitempty"`
 
 	Machines map[string]*Machine `json:"machines"`
 	Stacks   map[string]*Stack   `json:"stacks"`

@@ -53,6 +53,9 @@ func validate(t *Table, file *overlay.File) error {
 	for _, namespace := range t.InstallerNamespaces {
 		v.syntax(overlay.Path{"installerNamespaces"}, namespace, validation.IsDNS1123Label)
 	}
+	for _, level := range t.TopologyLevels {
+		v.syntax(overlay.Path{"topologyLevels"}, level, validation.IsQualifiedName)
+	}
 	owners := map[string]string{}
 	for _, name := range sortedKeys(t.Machines) {
 		at := overlay.Path{"machines", name}
@@ -124,6 +127,9 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 	v.require(m.Accelerator == "" || !v.file.Mentions(at.Child("basedOn")) || v.file.Mentions(at.Child("instanceTypes")), at,
 		"set instanceTypes to its nodes' %s label, which basedOn does not copy", corev1.LabelInstanceTypeStable)
 	v.require(m.GPUs > 0, at.Child("gpus"), "must be 1 or more: the GPUs in one node")
+	if m.Topology.Level != "" {
+		v.oneOf(at.Child("topology", "level"), m.Topology.Level, "one of topologyLevels", v.table.TopologyLevels)
+	}
 	v.env(at.Child("env"), m.Env)
 	v.bandwidthTest(at.Child("bandwidth"), m.Bandwidth)
 	for _, minimum := range m.NodePool.GKEVersions {

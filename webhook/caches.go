@@ -22,6 +22,7 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/internal/jobwiring"
 	"github.com/gpudirect/gpudirect/webhook/internal/mirror"
+	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
 
 var (
@@ -47,6 +48,8 @@ type caches struct {
 	devices    *mirror.View[inject.DeviceNetwork]
 	pools      *mirror.View[*v1alpha1.GPUPool]
 	daemonSets *mirror.View[inject.DaemonSet]
+	// queues reads Kueue's objects when they are needed.
+	queues kueue.Getter
 	// These are grouped by namespace, and the last two by job.
 	namespaces *mirror.View[namespace]
 	templates  *mirror.View[inject.ClaimTemplate]
@@ -86,7 +89,8 @@ func newCaches(live client.WithWatch) *caches {
 		limits: mirror.NewView(func(r *corev1.LimitRange) (string, inject.LimitRange, bool) {
 			return r.Namespace, inject.LimitRangeOf(r), true
 		}),
-		jobs: jobwiring.New(live),
+		jobs:   jobwiring.New(live),
+		queues: cachedGetter(kueue.From(live)),
 		releases: mirror.NewTally(func(pod metav1.Object) (job, release string) {
 			if pod.GetDeletionTimestamp() != nil {
 				return "", ""
@@ -179,7 +183,9 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 		}
 		cluster.LimitRanges = list.Map(live.Items, func(r corev1.LimitRange) inject.LimitRange { return inject.LimitRangeOf(&r) })
 	}
-	return c.withNodes(cluster, &req.Object, table), nil
+	flavors, err := c.awaitedFlavors(ctx, req.Namespace, &req.Object)
+	cluster.Flavors = flavors
+	return c.withNodes(cluster, &req.Object, table), err
 }
 
 // isBehind reports whether a pod was sent because of a label on its namespace that the cached labels do not show.

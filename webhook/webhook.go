@@ -17,7 +17,6 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/internal/events"
-	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
 
 // Options configure the endpoint.
@@ -64,7 +63,7 @@ func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	}
 	return errors.Join(
 		start(caches.run), start(caches.jobs.Sweep), start(reporter.Run),
-		start((&queues{table: table, caches: caches, demand: demand, get: cachedGetter(kueue.From(live))}).run),
+		start((&queues{table: table, caches: caches, demand: demand}).run),
 		mgr.AddReadyzCheck("caches", caches.ready),
 		mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
 	)

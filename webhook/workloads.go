@@ -72,7 +72,6 @@ type queues struct {
 	table  func() *machineconfig.Table
 	caches *caches
 	demand *demand
-	get    kueue.Getter
 	// failed asks for another look at every Workload.
 	failed atomic.Bool
 }
@@ -150,7 +149,7 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 		if result, refusal := inject.Wire(&podSet.Template, q.table(), facts); refusal == nil && result.Stack == "" {
 			continue
 		}
-		choices, err := q.flavorsFor(ctx, &w, object.GetNamespace(), podSet.Name)
+		choices, err := q.flavorsFor(ctx, &w, object.GetNamespace(), podSet.Name, &podSet.Template)
 		if err != nil {
 			return err
 		}
@@ -164,9 +163,9 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 }
 
 // flavorsFor returns those that Kueue may give a pod set. Once it has reserved quota, all of its flavors count as one.
-func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet string) ([]kueue.Flavor, error) {
+func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet string, pod *inject.Pod) ([]kueue.Flavor, error) {
 	if assigned := w.flavorsOf(podSet); len(assigned) > 0 {
-		flavors, err := q.get.Flavors(ctx, assigned...)
+		flavors, err := q.caches.queues.Flavors(ctx, assigned...)
 		labels := map[string]string{}
 		for _, flavor := range flavors {
 			maps.Copy(labels, flavor.NodeLabels)
@@ -176,7 +175,7 @@ func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet 
 	var flavors []kueue.Flavor
 	var err error
 	if w.Spec.QueueName != "" {
-		flavors, err = q.get.GPUFlavors(ctx, namespace, w.Spec.QueueName)
+		flavors, err = q.caches.queues.FlavorsFor(ctx, namespace, w.Spec.QueueName, pod)
 	}
 	if w.Spec.QueueName == "" || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
 		return []kueue.Flavor{{}}, nil // The template is all that there is to go by.
@@ -190,7 +189,7 @@ func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, facts inject.
 	wire := func(placed *inject.Pod) (inject.Result, error) {
 		return inject.Wire(placed, table, q.caches.withNodes(facts, placed, table))
 	}
-	for under := range kueue.Try(pod, choices, wire) {
+	for under := range kueue.Try(pod, facts.NamespaceLabels, choices, wire) {
 		switch {
 		case under.Refusal != nil:
 		case under.Result.Pool == nil || (pool != nil && pool != under.Result.Pool):

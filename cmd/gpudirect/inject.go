@@ -35,5 +35,6 @@ nothing is printed and the exit status is 1.`,
 	}
 	r.addFlags(cmd)
 	r.in.addOptInFlag(cmd)
+	cmd.Flags().BoolVar(&r.surroundings.RequestTopology, "topology", false, "also ask Kueue's topology-aware scheduling to put the pods close together")
 	return cmd
 }

@@ -29,25 +29,25 @@ location and name, which shows as HASH unless you give both.`,
 			if err != nil {
 				return err
 			}
+			if flavors {
+				text, err := plan.ResourceFlavors(documents, table, cluster)
+				if err == nil {
+					_, err = io.WriteString(cmd.OutOrStdout(), text)
+				}
+				return err
+			}
 			plans, err := plan.New(documents, table, cluster)
 			if err != nil {
 				return err
 			}
-			if !flavors {
-				return format.print(cmd.OutOrStdout(), plans)
-			}
-			text, err := plans.ResourceFlavors(table)
-			if err == nil {
-				_, err = io.WriteString(cmd.OutOrStdout(), text)
-			}
-			return err
+			return format.print(cmd.OutOrStdout(), plans)
 		},
 	}
 	in.addFlags(cmd)
 	format.addFlag(cmd)
 	cmd.Flags().StringVar(&cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal")
 	cmd.Flags().StringVar(&cluster.Name, "cluster-name", "", "the cluster's name")
-	cmd.Flags().BoolVar(&flavors, "resource-flavor", false, "print only the Kueue ResourceFlavor that matches each pool, as YAML")
+	cmd.Flags().BoolVar(&flavors, "resource-flavor", false, "print only Kueue's ResourceFlavors and Topology for each GPUPool and ComputeClass, as YAML")
 	cmd.MarkFlagsMutuallyExclusive("resource-flavor", "output")
 	return cmd
 }

@@ -32,5 +32,5 @@ func TestPlanNamesTheLineOfAMistake(t *testing.T) {
 func TestTheExamplesFlavorIsTheOneThatPlanPrints(t *testing.T) {
 	flavor, _, err := run("", "plan", "-f", "../../manifests/examples/gpupool.yaml", "--resource-flavor")
 	require.NoError(t, err)
-	assert.YAMLEq(t, strings.Split(read(t, "../../manifests/examples/jobset-kueue.yaml"), "---\n")[1], flavor)
+	assert.YAMLEq(t, strings.Split(read(t, "../../manifests/examples/jobset-kueue.yaml"), "---\n")[1], strings.Split(flavor, "---\n")[0])
 }

@@ -117,6 +117,13 @@ func gives(p facts.ClassPriority, m machine) bool {
 		(p.GPU.Count == 0 || p.GPU.Count == int64(m.GPUs) || attached)
 }
 
+// MachinesOf returns the table's machines that a class's priorities describe.
+func MachinesOf(spec *facts.ClassSpec, table *machineconfig.Table) []*machineconfig.Machine {
+	return list.Filter(table.SortedMachines(), func(m machine) bool {
+		return slices.ContainsFunc(spec.Priorities, func(p facts.ClassPriority) bool { return gives(p, m) })
+	})
+}
+
 // applyClass keeps the class's machines. Nothing of ours can narrow a class, so they must all be wired alike.
 func (c *candidates) applyClass() *finding.Finding {
 	class := c.class

@@ -38,7 +38,19 @@ type target struct {
 }
 
 // Decide fills in the plan and adds to the warnings. After a refusal, the plan holds what was settled before it.
-func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *facts.Cluster, warnings *finding.List) (refusal *finding.Finding) {
+func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *facts.Cluster, warnings *finding.List) *finding.Finding {
+	if len(cluster.Flavors) == 0 || facts.CheckSize(pod) != nil {
+		return decidePod(plan, pod, table, cluster, warnings)
+	}
+	chosen := decideUnderFlavors(pod, table, cluster)
+	*plan = chosen.plan
+	for i := range chosen.warnings {
+		warnings.Add(&chosen.warnings[i])
+	}
+	return chosen.refusal
+}
+
+func decidePod(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *facts.Cluster, warnings *finding.List) (refusal *finding.Finding) {
 	warnOfUnknownKeys(pod, warnings)
 	if plan.Mode, refusal = askedMode(pod, cluster); refusal != nil || plan.Mode.Value == facts.Off {
 		return refusal
@@ -84,7 +96,7 @@ func Decide(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *fac
 		plan.Mode.Value, plan.Mode.Why = facts.Schedule, "auto gives scheduling only on part of a node that is not seen to use DRANET"
 	}
 	if r.asked != facts.Env {
-		plan.Placement = place(t, site.instanceType)
+		plan.Placement = place(t, plan.Mode.Value, site.instanceType)
 	}
 	if plan.Mode.Value != facts.Schedule {
 		if refusal := planStack(plan, t); refusal != nil {
@@ -113,6 +125,9 @@ func planStack(plan *Plan, t *target) (refusal *finding.Finding) {
 		return refusal
 	}
 	plan.Channel = chooseChannel(t)
+	if t.cluster.Queued || facts.IsSizedAsStored(t.pod) {
+		t.warn(warnOfAddedClaims(t.pod, plan))
+	}
 	warnOfHazards(t)
 	return nil
 }

@@ -15,7 +15,7 @@ import (
 )
 
 // place chooses the selectors and tolerations that bring the pod to its machine.
-func place(t *target, instanceType string) Choice[Placement] {
+func place(t *target, mode facts.Mode, instanceType string) Choice[Placement] {
 	p, reason := Placement{Selector: t.machine.Labels(), Taints: t.machine.Taints}, Reason{FromTable, "the machine's nodes have these labels", ""}
 	if t.class != nil {
 		return Choice[Placement]{Placement{Taints: slices.Concat(p.Taints, t.class.taints())}, t.class.reason("GKE rejects a machine's selectors beside a ComputeClass")}
@@ -33,9 +33,10 @@ func place(t *target, instanceType string) Choice[Placement] {
 		p.Gated = !t.pool.IsReady() && t.pod.Spec.NodeName == ""
 		warnOfNoProvisioningRequest(t)
 	}
-	// A selector of ours would come too late for Kueue's choice of flavor and nodes, and could contradict them.
-	if meta := facts.Meta(t.pod); t.cluster.Admitting && meta.Labels[facts.PodSetLabel]+meta.Labels[facts.QueueLabel]+meta.Annotations[facts.SuspendingParentAnnotation] != "" {
-		p.Selector, reason = nil, Reason{FromPod, "Kueue places the pod", ""}
+	if t.cluster.Admitting && facts.IsQueued(t.pod) {
+		if p.Selector, reason = queuedSelector(t, mode, instanceType), (Reason{FromPod, "Kueue places the pod", ""}); p.Selector != nil {
+			reason.Why = "Kueue places the pod later, and must not give it another machine"
+		}
 		warnOfOpenPlacement(t)
 	}
 	if t.machine.TimeSlices > 1 && t.gpus > int64(t.machine.GPUs) {

@@ -12,9 +12,11 @@ import (
 // The DeviceClasses that wiring knows.
 const (
 	// RDMADeviceClass is the one through which GKE's managed DRANET offers RDMA NICs.
-	RDMADeviceClass  = "mrdma.google.com"
-	GPUDeviceClass   = "gpu.nvidia.com"
-	sliceDeviceClass = "mig.nvidia.com"
+	RDMADeviceClass = "mrdma.google.com"
+	GPUDeviceClass  = "gpu.nvidia.com"
+	// ChannelDeviceClass is that of a ComputeDomain's channel.
+	ChannelDeviceClass = "compute-domain-default-channel.nvidia.com"
+	sliceDeviceClass   = "mig.nvidia.com"
 )
 
 // ClaimTemplate is what wiring reads of a ResourceClaimTemplate, or of a ResourceClaim.

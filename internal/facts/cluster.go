@@ -13,6 +13,8 @@ type Cluster struct {
 	// Admitting is set for a pod that is being created. A queue has then had its say on placement, which it
 	// has not for a manifest.
 	Admitting bool
+	// Queued is set for a template that Kueue will read with its wiring.
+	Queued bool
 
 	// Namespace is the pod's, and the next five describe it.
 	Namespace            string
@@ -31,6 +33,8 @@ type Cluster struct {
 	Pools          []*v1alpha1.GPUPool
 	DaemonSets     []DaemonSet
 	ComputeClasses []ComputeClass
+	// Flavors are those that Kueue may yet give a pod that is created before it has one.
+	Flavors []Flavor
 	// JobReleases are the plugin releases that the other pods of the pod's job were wired for.
 	JobReleases []string
 	// JobChoices are what its first pods were wired for, the oldest first.

@@ -45,6 +45,9 @@ func NodeLabelsRead(pod *Pod, table *machineconfig.Table, cluster Cluster) []str
 	for _, m := range table.SortedMachines() {
 		addSelector(m.NodeSelector)
 	}
+	for _, flavor := range cluster.Flavors {
+		addSelector(flavor.NodeLabels)
+	}
 	for _, pool := range cluster.Pools {
 		if pool.Status.Wiring != nil {
 			addSelector(pool.Status.Wiring.NodeSelector)

@@ -53,6 +53,7 @@ var (
 	TimeSliced            = warning("TimeSliced", "")
 	NoProvisioningRequest = warning("NoProvisioningRequest", "")
 	JobSplit              = warning("JobSplit", "")
+	ClaimQueued           = warning("ClaimQueued", TopicQueue)
 	OpenPlacement         = warning("OpenPlacement", TopicQueue)
 )
 
@@ -135,6 +136,9 @@ var (
 	QueueMissing       = warning("QueueMissing", TopicQueue)
 	FlavorRefused      = warning("FlavorRefused", TopicQueue)
 	FlavorWithoutStack = warning("FlavorWithoutStack", TopicQueue)
+	ClaimMayNotQueue   = warning("ClaimMayNotQueue", TopicQueue)
+	ClaimCannotQueue   = warning("ClaimCannotQueue", TopicQueue)
+	NoTopologyRequest  = warning("NoTopologyRequest", TopicQueue)
 	ResourceNotCovered = warning("ResourceNotCovered", TopicQueue)
 )
 
@@ -204,7 +208,7 @@ func warning(c Code, topic Topic) Code { entries[c] = entry{len(entries), Warnin
 // IsInformative reports whether the code only says what was done, at no cost in speed or correctness. It causes no event.
 func (c Code) IsInformative() bool {
 	switch c {
-	case SidecarSized, SidecarSizeKept, MadePrivileged, Unconfirmed, NetworksIgnored, ComputeDomainIgnored:
+	case ClaimQueued, SidecarSized, SidecarSizeKept, MadePrivileged, Unconfirmed, NetworksIgnored, ComputeDomainIgnored:
 		return true
 	}
 	return false

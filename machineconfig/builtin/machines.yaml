@@ -21,6 +21,8 @@ version: 1
 # CEA: the first on Standard clusters, and the others on Autopilot.
 installerNamespaces: [kube-system, gpudirect-system, rdma-system]
 pluginWaitSeconds: 600
+# These and each machine's topology: CT examples/gke-a*, in kueue-configuration.yaml.tftpl and the NCCL JobSets.
+topologyLevels: [cloud.google.com/gce-topology-block, cloud.google.com/gce-topology-subblock, cloud.google.com/gce-topology-host, kubernetes.io/hostname]
 machines:
   a3-highgpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpx/nccl-test-latest.yaml
@@ -31,6 +33,7 @@ machines:
     stack: tcpx
     nics: 4
     networks: [vpc1, vpc2, vpc3, vpc4]
+    topology: {level: kubernetes.io/hostname}
     bandwidth: {floor: 60, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3.yaml}
     nodePool:
       gkeVersions: [1.30.0-gke.0, 1.34.5-gke.1153000, 1.35.2-gke.1485000]
@@ -56,6 +59,7 @@ machines:
     stack: tcpxo
     nics: 8
     networks: [vpc1, vpc2, vpc3, vpc4, vpc5, vpc6, vpc7, vpc8]
+    topology: {level: kubernetes.io/hostname}
     bandwidth: {floor: 150, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3plus.yaml}
     nodePool:
       gkeVersions: [1.30.4-gke.1129000, 1.31.1-gke.2008000, 1.32.2-gke.1489001]
@@ -78,6 +82,7 @@ machines:
       NCCL_NVLS_CHUNKSIZE: 524288
       NCCL_P2P_NET_CHUNKSIZE: 131072
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a3u.txtpb
+    topology: {level: kubernetes.io/hostname}
     bandwidth: {floor: 250, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3ultra.yaml}
     nodePool: {gkeVersions: [1.31.4-gke.1183000], diskType: hyperdisk-balanced, localSSDs: 32}
 
@@ -110,6 +115,7 @@ machines:
       nccl-rdma-installer: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/gpudirect-rdma/nccl-rdma-installer-a4x.yaml
     env:
       NCCL_PXN_C2C: 1
+    topology: {level: cloud.google.com/gce-topology-subblock, required: true}
     bandwidth:
       source: CHS deploy/helm/health_checks/nccl_healthcheck/a4x.yaml; CEA gpudirect-rdma/nccl-test-imex-a4x.yaml
       floor: 160
@@ -148,6 +154,7 @@ machines:
     daemonSets: [asapd-lite]
     manifests:
       asapd-lite: https://raw.githubusercontent.com/GoogleCloudPlatform/container-engine-accelerators/master/asapd-lite-installer/asapd-lite-installer-a4x-max-bm-cos.yaml
+    topology: {level: cloud.google.com/gce-topology-subblock, required: true}
     bandwidth:
       source: CT examples/gke-a4x-max-bm/nccl-jobset-example.yaml; CHS has no floor for it
       image: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-gib-a4x-max-arm64:v1.1.1

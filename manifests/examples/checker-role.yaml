@@ -18,6 +18,11 @@ rules:
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainingruntimes, clustertrainingruntimes]
     verbs: [get]
+  # Kueue's configuration, for its deviceClassMappings.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [kueue-manager-config]
+    verbs: [get]
   # The chart's own objects. The ConfigMap holds the machine table.
   - apiGroups: ["", apps, admissionregistration.k8s.io]
     resources: [configmaps, deployments, mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]

@@ -12,6 +12,7 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
@@ -25,7 +26,7 @@ var admitting = inject.Cluster{Admitting: true}
 // https://github.com/kubernetes-sigs/kueue/issues/4571
 func TestAQueuedPodsPlacementIsCheckedAndLeftAlone(t *testing.T) {
 	const gates = ", schedulingGates: [{name: kueue.x-k8s.io/topology}]"
-	for _, g := range []given{{metadata: admitted}, {metadata: "labels: {kueue.x-k8s.io/queue-name: q}"}, {annotations: "kueue.x-k8s.io/pod-suspending-parent: lws, "}} {
+	for _, g := range []given{{metadata: admitted}, {metadata: "labels: {kueue.x-k8s.io/queue-name: q}"}} {
 		g.annotations += "~/machine-type: a3-mega"
 		g.cluster, g.spec = admitting, onMega+gates
 		w := g.wire(t)
@@ -106,4 +107,57 @@ func TestAQueuedPodThatNothingHoldsToItsNodes(t *testing.T) {
 	assert.Contains(t, pooled.wire(t).warned(), "wired for GPUPool a and its placement is left to Kueue")
 	pooled.spec = "nodeSelector: {" + nodePool + ": gpudirect-a}"
 	assert.Empty(t, pooled.wire(t).Notices)
+}
+
+func TestAPodThatAwaitsItsFlavorIsWiredForNoMachineThatItMayNotGet(t *testing.T) {
+	const h100, h200, class = "nvidia-h100-mega-80gb", "nvidia-h200-141gb", "cloud.google.com/compute-class"
+	flavor := func(name string, labels ...string) facts.Flavor {
+		return facts.Flavor{Name: name, NodeLabels: map[string]string{labels[0]: labels[1]}}
+	}
+	mega, ultra, l4 := flavor("mega", accelerator, h100), flavor("ultra", accelerator, h200), flavor("l4", accelerator, "nvidia-l4")
+	for name, c := range map[string]struct {
+		mode, table      string
+		flavors          []facts.Flavor
+		selects          map[string]string
+		warning, refusal string
+	}{
+		"the flavor settles what is open":     {mode: "auto", flavors: []facts.Flavor{ultra}, selects: map[string]string{accelerator: h200}},
+		"the flavor beats a default":          {mode: "auto", table: "defaultMachine: a3-mega", flavors: []facts.Flavor{ultra}, selects: map[string]string{accelerator: h200}},
+		"a default that one flavor allows":    {mode: "auto", table: "defaultMachine: a3-mega", flavors: []facts.Flavor{ultra, mega}, selects: map[string]string{accelerator: h100}, warning: "will not run if Kueue gives it ultra"},
+		"a stack that one flavor allows":      {mode: "tcpxo", flavors: []facts.Flavor{l4, mega}, selects: map[string]string{accelerator: h100}, warning: "will not run if Kueue gives it l4"},
+		"a queue that cannot be read":         {mode: "tcpxo", selects: map[string]string{accelerator: h100}, warning: "may choose another machine"},
+		"a flavor with a class":               {mode: "tcpxo", flavors: []facts.Flavor{flavor("c", class, "mega")}, selects: map[string]string{class: "mega"}},
+		"scheduling only, which any will do":  {mode: "schedule", flavors: []facts.Flavor{mega, ultra}},
+		"flavors that are wired differently":  {mode: "auto", flavors: []facts.Flavor{mega, ultra}, refusal: "yet to choose among the flavors mega, ultra"},
+		"no flavor under which it could work": {mode: "tcpxo", flavors: []facts.Flavor{ultra}, refusal: "none of its queue's flavors (ultra)"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			g := given{mode: c.mode, table: c.table, annotations: "kueue.x-k8s.io/pod-suspending-parent: statefulset", cluster: inject.Cluster{Admitting: true, Flavors: c.flavors}}
+			if c.refusal != "" {
+				g.refused(t, c.refusal)
+				return
+			}
+			w := g.wire(t)
+			assert.Equal(t, c.selects, w.Spec.NodeSelector)
+			assert.Contains(t, w.warned(), c.warning)
+			assert.Equal(t, c.warning != "", strings.Contains(w.warned(), "Kueue"))
+		})
+	}
+}
+
+func TestAClaimOfOursIsWarnedOfWhereKueueSeesIt(t *testing.T) {
+	const parent = "kueue.x-k8s.io/pod-suspending-parent: "
+	for _, c := range []struct {
+		given
+		isSeen bool
+	}{
+		{given{metadata: "labels: {kueue.x-k8s.io/queue-name: q}"}, true},
+		{given{annotations: parent + "deployment, "}, true},
+		{given{annotations: parent + "statefulset, "}, false},
+		{given{metadata: admitted}, false},
+		{given{}, false},
+	} {
+		c.annotations, c.cluster = c.annotations+"~/machine-type: a4, ~/dranet: 'true'", admitting
+		assert.Equal(t, c.isSeen, strings.Contains(c.wire(t).warned(), "claims mrdma.google.com, and from 0.18 Kueue"), c.given)
+	}
 }

@@ -4,11 +4,15 @@ package kueue
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 // Group is Kueue's API group, and QueueLabel names a workload's LocalQueue.
@@ -29,6 +33,8 @@ type Object struct {
 		} `json:"resourceGroups"`
 		NodeLabels map[string]string `json:"nodeLabels"`
 	} `json:"spec"`
+	// Topology is a ResourceFlavor's spec.topologyName.
+	Topology string `json:"-"`
 }
 
 // Getter returns an object of one of those kinds.
@@ -46,15 +52,13 @@ func From(c client.Client) Getter {
 		if err := c.Get(ctx, key, whole); err != nil {
 			return nil, err
 		}
+		object.Topology, _, _ = unstructured.NestedString(whole.Object, "spec", "topologyName") // The CRD holds it to a string.
 		return object, runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, object)
 	}
 }
 
 // Flavor is a ResourceFlavor.
-type Flavor struct {
-	Name       string
-	NodeLabels map[string]string
-}
+type Flavor = facts.Flavor
 
 // Flavors returns those of the names.
 func (get Getter) Flavors(ctx context.Context, names ...string) (flavors []Flavor, _ error) {
@@ -63,7 +67,7 @@ func (get Getter) Flavors(ctx context.Context, names ...string) (flavors []Flavo
 		if err != nil {
 			return nil, err
 		}
-		flavors = append(flavors, Flavor{name, flavor.Spec.NodeLabels})
+		flavors = append(flavors, Flavor{Name: name, NodeLabels: flavor.Spec.NodeLabels, Topology: flavor.Topology})
 	}
 	return flavors, nil
 }
@@ -79,6 +83,32 @@ func (get Getter) ClusterQueue(ctx context.Context, namespace, queue string) (*O
 
 // GPUFlavors returns the flavors from which a LocalQueue gives GPUs, in the order that Kueue tries them.
 func (get Getter) GPUFlavors(ctx context.Context, namespace, queue string) ([]Flavor, error) {
+	return get.flavorsCovering(ctx, namespace, queue, func(resource string) bool { return resource == string(facts.GPUResource) })
+}
+
+// FlavorsFor is GPUFlavors for one pod, which may claim its GPUs or ask for a topology.
+func (get Getter) FlavorsFor(ctx context.Context, namespace, queue string, pod *inject.Pod) (flavors []Flavor, err error) {
+	// Claimed GPUs count under a name that an admin chose in Kueue's configuration, so we take the likeliest.
+	if facts.GPUs(pod) == 0 {
+		flavors, err = get.flavorsCovering(ctx, namespace, queue, func(resource string) bool {
+			return strings.Contains(resource, "gpu") && resource != string(facts.GPUResource)
+		})
+	}
+	if err == nil && len(flavors) == 0 {
+		flavors, err = get.GPUFlavors(ctx, namespace, queue)
+	}
+	if err == nil && len(flavors) == 0 && facts.GPUs(pod) == 0 {
+		flavors, err = get.flavorsCovering(ctx, namespace, queue, func(resource string) bool {
+			return !slices.Contains([]string{"cpu", "memory", "ephemeral-storage", "pods"}, resource)
+		})
+	}
+	if facts.RequestsTopology(pod) {
+		flavors = slices.DeleteFunc(flavors, func(f Flavor) bool { return f.Topology == "" })
+	}
+	return flavors, err
+}
+
+func (get Getter) flavorsCovering(ctx context.Context, namespace, queue string, wanted func(resource string) bool) ([]Flavor, error) {
 	shared, err := get.ClusterQueue(ctx, namespace, queue)
 	if err != nil {
 		return nil, err
@@ -86,7 +116,7 @@ func (get Getter) GPUFlavors(ctx context.Context, namespace, queue string) ([]Fl
 	var names []string
 	for _, group := range shared.Spec.ResourceGroups {
 		for _, flavor := range group.Flavors {
-			if slices.Contains(group.CoveredResources, "nvidia.com/gpu") {
+			if slices.ContainsFunc(group.CoveredResources, wanted) {
 				names = append(names, flavor.Name)
 			}
 		}

@@ -3,6 +3,7 @@ package kueue
 import (
 	"iter"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
@@ -16,14 +17,18 @@ type Trial struct {
 }
 
 // Try wires a pod under each of the flavors that Kueue could give it, in order.
-func Try(pod *inject.Pod, flavors []Flavor, wire func(*inject.Pod) (inject.Result, error)) iter.Seq[Trial] {
+func Try(pod *inject.Pod, namespaceLabels map[string]string, flavors []Flavor, wire func(*inject.Pod) (inject.Result, error)) iter.Seq[Trial] {
 	return func(yield func(Trial) bool) {
 		for _, flavor := range flavors {
 			placed, eligible := pod.On(flavor.NodeLabels)
 			if !eligible {
 				continue
 			}
-			if result, refusal := wire(placed); !yield(Trial{flavor, placed, result, refusal}) {
+			result, refusal := wire(placed)
+			if conflict := facts.ClassConflict(placed, flavor, namespaceLabels); conflict != nil {
+				result, refusal = inject.Result{}, &inject.Refusal{Reason: string(conflict.Code), Message: conflict.Message()}
+			}
+			if !yield(Trial{flavor, placed, result, refusal}) {
 				return
 			}
 		}

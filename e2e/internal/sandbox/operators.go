@@ -39,7 +39,8 @@ func (s *Sandbox) InstallCRDs(ctx context.Context, names ...string) error {
 }
 
 // StartKueue installs JobSet and Kueue from their own manifests, and runs their controllers as local processes.
-func (s *Sandbox) StartKueue(ctx context.Context) error {
+// moreConfig is added to Kueue's configuration.
+func (s *Sandbox) StartKueue(ctx context.Context, moreConfig string) error {
 	// Left to issue its own certificate, JobSet looks for it in a fixed directory, and Kueue does so if it is not.
 	certificate, key, err := certutil.GenerateSelfSignedCertKey("jobset-webhook-service.jobset-system.svc", nil, nil)
 	if err != nil {
@@ -56,7 +57,7 @@ func (s *Sandbox) StartKueue(ctx context.Context) error {
 	}
 	return s.startOperator(ctx, operator{
 		name: "kueue", args: []string{"--feature-gates=VisibilityOnDemand=false"},
-		config: "apiVersion: config.kueue.x-k8s.io/v1beta2\nintegrations: {frameworks: [batch/job, jobset.x-k8s.io/jobset, pod]}",
+		config: "apiVersion: config.kueue.x-k8s.io/v1beta2\nintegrations: {frameworks: [batch/job, jobset.x-k8s.io/jobset, pod, statefulset]}\n" + moreConfig,
 	}, func(ctx context.Context) (map[string][]byte, error) {
 		var secret corev1.Secret
 		err := s.Client.Get(ctx, client.ObjectKey{Namespace: "kueue-system", Name: "kueue-webhook-server-cert"}, &secret)
@@ -115,6 +116,12 @@ func (s *Sandbox) applyOperator(ctx context.Context, o operator, port int64) err
 			err = s.Client.Create(ctx, &corev1.Service{
 				ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName()},
 				Spec:       corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "localhost"},
+			})
+		case "ConfigMap":
+			// Its readers must find the configuration that is in force.
+			err = s.Client.Create(ctx, &corev1.ConfigMap{
+				ObjectMeta: metav1.ObjectMeta{Namespace: object.GetNamespace(), Name: object.GetName()},
+				Data:       map[string]string{"controller_manager_config.yaml": o.config},
 			})
 		case "Namespace", "Secret", "CustomResourceDefinition", "MutatingWebhookConfiguration", "ValidatingWebhookConfiguration":
 			o.redirect(object.Object, port)

@@ -47,6 +47,7 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]
     verbs: [list, watch]
+  # A queue's flavors tell which nodes its pods get.
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues, clusterqueues, resourceflavors]
     verbs: [get]

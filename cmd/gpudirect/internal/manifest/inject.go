@@ -70,7 +70,11 @@ func (in *injector) wireTemplate(ctx context.Context, t Template) error {
 		in.optedIn++
 		return nil
 	}
-	t.QuoteOurValues()
+	if t.QuoteOurValues(); in.RequestTopology {
+		if err := in.requestTopology(ctx, t); err != nil {
+			return err
+		}
+	}
 	w, err := in.wire(ctx, t)
 	if err != nil {
 		return err

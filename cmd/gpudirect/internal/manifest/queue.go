@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
@@ -22,7 +23,11 @@ func (t Template) Queue() string {
 func (s *Surroundings) Queues() kueue.Getter {
 	return func(ctx context.Context, kind string, key client.ObjectKey) (*kueue.Object, error) {
 		if o, ok := s.declared[objectKey{schema.GroupKind{Group: kueue.Group, Kind: kind}, key}]; ok {
-			return Decode[kueue.Object](o)
+			object, err := Decode[kueue.Object](o)
+			if err == nil {
+				object.Topology = scalar(o.node, "spec", "topologyName")
+			}
+			return object, err
 		}
 		if s.LiveQueues == nil {
 			return nil, errNotInInput
@@ -33,13 +38,14 @@ func (s *Surroundings) Queues() kueue.Getter {
 
 // wireForQueue is inject.Wire for a template that Kueue will read. Our selectors must leave it a flavor, so
 // if they would not, or the machine is open, the queue's first flavor that works is selected too.
-func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, facts inject.Cluster) wiring {
-	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, s.Table, facts) }
+func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, cluster inject.Cluster) wiring {
+	cluster.Queued = queue != ""
+	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, s.Table, cluster) }
 	w := wiringOf(wire(pod))
 	if queue == "" || w.Stack == "env" || (!w.isRefused() && w.Stack == "") {
 		return w
 	}
-	flavors, err := s.Queues().GPUFlavors(ctx, facts.Namespace, queue)
+	flavors, err := s.Queues().FlavorsFor(ctx, cluster.Namespace, queue, pod)
 	if err != nil {
 		if w.Pool != nil {
 			w.Findings = append(w.Findings, *finding.FlavorUnchecked.
@@ -49,10 +55,13 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 		return w
 	}
 	if wired, agrees := pod.On(w.NodeSelector); !w.isRefused() && agrees &&
-		slices.ContainsFunc(flavors, func(f kueue.Flavor) bool { _, eligible := wired.On(f.NodeLabels); return eligible }) {
+		slices.ContainsFunc(flavors, func(f kueue.Flavor) bool {
+			placed, eligible := wired.On(f.NodeLabels)
+			return eligible && facts.ClassConflict(placed, f, cluster.NamespaceLabels) == nil
+		}) {
 		return w
 	}
-	for under := range kueue.Try(pod, flavors, wire) {
+	for under := range kueue.Try(pod, cluster.NamespaceLabels, flavors, wire) {
 		if selector := under.Pod.Spec.NodeSelector; under.Refusal == nil && len(selector) > 0 {
 			w = wiringOf(under.Result, nil)
 			w.Patch = slices.Insert(w.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: selector})
@@ -61,6 +70,7 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 			return w
 		}
 	}
-	w.Findings = append(w.Findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes, so Kueue will not admit it", queue).Fix("add one"))
+	w.Findings = append(w.Findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes%s, so Kueue will not admit it", queue, WithTopology(pod)).
+		Fix("add one, which `gpudirect plan --resource-flavor` prints"))
 	return w
 }

@@ -34,6 +34,8 @@ type Surroundings struct {
 	LiveQueues kueue.Getter
 	// LiveObjects reads any other of its objects, such as a TrainJob's runtime.
 	LiveObjects Getter
+	// RequestTopology has Inject ask Kueue to put each template's pods close together.
+	RequestTopology bool
 
 	declared      map[objectKey]Object
 	runtimesInUse map[objectKey]bool

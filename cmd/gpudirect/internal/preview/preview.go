@@ -7,10 +7,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
@@ -86,7 +86,7 @@ func Workloads(ctx context.Context, in Input) (workloads []*Workload, _ error) {
 		}
 	}
 	errs := []error{s.Declare(in.Documents)}
-	queues := remembering(s.Queues())
+	queues, mappings := remembering(s.Queues()), sync.OnceValue(func() deviceMappings { return readDeviceMappings(ctx, in.Cluster) })
 	for _, o := range manifest.Objects(in.Documents) {
 		w := &Workload{Object: o}
 		templates, err := s.Pods(ctx, o)
@@ -98,12 +98,13 @@ func Workloads(ctx context.Context, in Input) (workloads []*Workload, _ error) {
 			p := &Pod{Template: t, Unquoted: t.QuoteOurValues(), table: in.Table}
 			p.Facts, _ = s.Of(o)
 			p.Unseen = unseen[p.Facts.Namespace]
-			if errs = append(errs, p.admit(ctx, queues)); p.Wired != nil {
+			if errs = append(errs, p.admit(ctx, queues, mappings)); p.Wired != nil {
 				w.Pods = append(w.Pods, p)
 			}
 		}
 		w.Findings = s.Findings(ctx, o)
 		w.findSilentPods()
+		w.checkTopology()
 		workloads = append(workloads, w)
 	}
 	return workloads, errors.Join(errs...)
@@ -134,11 +135,11 @@ func (o Outcome) IsFatal(f finding.Finding) bool {
 func IsFatal(f finding.Finding) bool {
 	return f.Severity == finding.Refusal || slices.Contains([]finding.Code{
 		finding.NotOptedIn, finding.MisplacedOptIn, finding.HalfWiredJob, finding.AdmittedUnwired, finding.HostnameTooLong, finding.PodSecurity,
-		finding.QueueMissing, finding.NoFlavor, finding.FlavorRefused, finding.ResourceNotCovered,
+		finding.QueueMissing, finding.NoFlavor, finding.FlavorRefused, finding.ResourceNotCovered, finding.ClaimCannotQueue,
 	}, f.Code)
 }
 
-func (p *Pod) admit(ctx context.Context, queues kueue.Getter) error {
+func (p *Pod) admit(ctx context.Context, queues kueue.Getter, mappings func() deviceMappings) error {
 	pod, err := p.Pod()
 	if err != nil {
 		return err
@@ -152,12 +153,12 @@ func (p *Pod) admit(ctx context.Context, queues kueue.Getter) error {
 	p.created = p.Written.DeepCopy()
 	p.created.Spec.Hostname, p.created.Spec.Subdomain = pod.Spec.Hostname, pod.Spec.Subdomain
 	if p.Facts.Admitting = true; p.Queuing.Name != "" {
-		metav1.SetMetaDataLabel(&p.created.ObjectMeta, facts.PodSetLabel, "main")
+		p.markAsQueued(pod.Spec.NodeSelector)
 	}
 	if p.Outcome, err = p.Under(p.Facts); err != nil {
 		return fmt.Errorf("%s: %w", p.Where(), err)
 	}
-	p.checkCoverage(ctx, queues)
+	p.checkCoverage(ctx, queues, mappings)
 	return nil
 }
 

@@ -36,7 +36,7 @@ CC_amd64 ?= $(if $(filter linux-amd64,$(HOST)),$(CC),x86_64-linux-gnu-gcc)
 CC_arm64 ?= $(if $(filter linux-arm64,$(HOST)),$(CC),aarch64-linux-gnu-gcc)
 
 .PHONY: help build demo test test-race test-kueue test-gpu fuzz bench lint generate verify baseline sandbox sandbox-down
-.PHONY: install images dist test-node cluster-tools test-tools sandbox-command compilers FORCE
+.PHONY: install images dist test-node test-ranks cluster-tools test-tools sandbox-command compilers FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -103,6 +103,11 @@ test-node: ## Install, upgrade and uninstall the real images on a real kubelet. 
 	@cd "$$(go list -m -f '{{.Dir}}' github.com/GoogleCloudPlatform/gke-networking-api)/config/crds" && \
 		install -m 644 networking.gke.io_networks.yaml networking.gke.io_gkenetworkparamsets.yaml "$(CURDIR)/.tools/node"
 	go test -count=1 -v $(if $(SUDO),-exec '$(SUDO)') ./e2e/node -node $(NODE_FLAGS)
+	@[ -n '$(NODE_FLAGS)' ] || $(MAKE) --no-print-directory test-ranks
+
+test-ranks: cluster-tools build ## Run the bandwidth test's pods with real sshd and Open MPI, over a shaped link. It needs root and micromamba
+	@e2e/tools/mpi.sh
+	go test -count=1 -v $(if $(SUDO),-exec '$(SUDO) env "PATH=$(PATH)" "HOME=$(HOME)"') ./e2e/ranks -ranks
 
 test-kueue: test-tools build ## Run workloads through the real Kueue and JobSet controllers, which take 8 minutes to build
 	@e2e/tools/operators.sh controllers
@@ -161,7 +166,7 @@ verify: ## Check that go.mod and the generated files are current, and that nothi
 baseline: ## At a release, record its Go API, flags, chart values, CRD fields and metrics as what `make verify` holds
 	MOVE_BASELINE=1 go test -count=1 $(COMPAT) -run 'Released'
 
-sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig
+sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig. NODES=8 gives it more nodes
 	@$(TOOLS)/sandbox up
 
 sandbox-down: ## Stop it

@@ -73,6 +73,12 @@ const (
 	TeardownFinalizer = Prefix + "teardown"
 )
 
+// What `gpudirect bandwidth --label` writes on a node.
+const (
+	// BandwidthLabel says whether the node passed or failed.
+	BandwidthLabel = Prefix + "bandwidth"
+)
+
 // PodAnnotations returns every pod annotation under Prefix.
 func PodAnnotations() []string {
 	return []string{

@@ -22,6 +22,7 @@ type explainCommand struct {
 	cluster    clusterFlags
 	namespace  string
 	useCluster bool
+	logs       bool
 }
 
 func newExplainCommand() *cobra.Command {
@@ -36,9 +37,9 @@ func newExplainCommand() *cobra.Command {
 KIND is any kind of workload, or pod, written as for kubectl. With -f it explains a manifest,
 and asks no cluster unless you pass --cluster, --kubeconfig or --context.
 
-It only reads. The exit status is 1 if pods are refused or go without their wiring, 2 if not
-but something could not be read, and otherwise 0.`,
-		Example: `  gpudirect explain job/train -n team
+It only reads. The exit status is 1 if pods are refused, go without their wiring or log a known
+failure, 2 if not but something could not be read, and otherwise 0.`,
+		Example: `  gpudirect explain job/train -n team --logs
   gpudirect explain lws serve -o json
   gpudirect explain -f jobset.yaml --opt-in auto`,
 		ValidArgsFunction: c.complete,
@@ -62,6 +63,7 @@ but something could not be read, and otherwise 0.`,
 	format.addFlag(cmd)
 	addNamespaceFlag(cmd, &c.namespace)
 	cmd.Flags().BoolVar(&c.useCluster, "cluster", false, "with -f, use the facts of the kubeconfig's cluster")
+	cmd.Flags().BoolVar(&c.logs, "logs", false, "also look in the pods' logs for NCCL's transport and for known failures")
 	cmd.Flags().BoolVar(&strict, "strict", false, "count a warning as a failure")
 	return cmd
 }
@@ -72,6 +74,8 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) (_ *explain.Repo
 	switch {
 	case hasFiles == (len(args) > 0):
 		return nil, errors.New("give either a workload, as in job/train, or a manifest with -f FILE")
+	case hasFiles && c.logs:
+		return nil, errors.New("a manifest has no logs; name a workload, or give a log to `gpudirect bandwidth --from-log`")
 	case hasFiles:
 		if opts.Documents, err = c.in.documents(cmd); err != nil {
 			return nil, err
@@ -97,7 +101,7 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) (_ *explain.Repo
 	if err != nil {
 		return nil, err
 	}
-	return explain.Object(ctx, object, c.in.optIn, opts)
+	return explain.Object(ctx, object, c.in.optIn, c.logs, opts)
 }
 
 func (c *explainCommand) complete(cmd *cobra.Command, args []string, typed string) ([]cobra.Completion, cobra.ShellCompDirective) {

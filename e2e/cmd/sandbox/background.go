@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,6 +20,7 @@ import (
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 	"github.com/gpudirect/gpudirect/gke/emulator"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // The files below are relative to the top of the checkout, where make runs.
@@ -89,11 +91,16 @@ func run(ctx context.Context) error {
 		return err
 	}
 	networks := []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}
+	nodes, err := megaNodes(networks)
+	if err != nil {
+		fmt.Fprintln(progress, err)
+		return err
+	}
 	s, err := sandbox.Start(ctx, sandbox.Options{
 		Dir:      dir,
 		Progress: progress,
 		Exporter: true,
-		Nodes:    []*corev1.Node{sim.GKENode("mega-0", "a3-megagpu-8g", "mega", networks...)},
+		Nodes:    nodes,
 		Networks: networks,
 		Cloud:    emulator.Options{OperationTime: time.Second},
 		Objects:  []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()},
@@ -108,7 +115,7 @@ func run(ctx context.Context) error {
 		return err
 	}
 	ready := fmt.Sprintf(`
-The sandbox is running, with one simulated A3 Mega node and its simulated GPUs. Try:
+The sandbox is running, with %s and simulated GPUs. Try:
 
   export KUBECONFIG=%s PATH=%s:%s:$PATH
   kubectl create -f manifests/examples/job.yaml
@@ -117,12 +124,24 @@ The sandbox is running, with one simulated A3 Mega node and its simulated GPUs. 
   gpudirect top --watch
 
 Metrics are at %s, and logs in %s/logs. Stop it with: make sandbox-down
-`, s.Kubeconfig(), filepath.Join(filepath.Dir(dir), "bin"), filepath.Join(filepath.Dir(dir), ".tools", "bin"), s.Server.MetricsURL(), stateDir)
+`, text.Count(len(nodes), "simulated A3 Mega node"), s.Kubeconfig(), filepath.Join(filepath.Dir(dir), "bin"), filepath.Join(filepath.Dir(dir), ".tools", "bin"), s.Server.MetricsURL(), stateDir)
 	if err := errors.Join(os.WriteFile(readyFile, []byte(ready), 0o600), progress.Close()); err != nil {
 		return err
 	}
 	<-ctx.Done()
 	return nil
+}
+
+// megaNodes returns as many as `make sandbox NODES=8` asks for, or one.
+func megaNodes(networks []string) (nodes []*corev1.Node, _ error) {
+	count, err := strconv.Atoi(cmp.Or(os.Getenv("NODES"), "1"))
+	if err != nil || count < 1 || count > 32 {
+		return nil, errors.New("NODES must be a number from 1 to 32")
+	}
+	for i := range count {
+		nodes = append(nodes, sim.GKENode(fmt.Sprint("mega-", i), "a3-megagpu-8g", "mega", networks...))
+	}
+	return nodes, nil
 }
 
 func down(ctx context.Context) error {

@@ -53,7 +53,7 @@ func demo(ctx context.Context) error {
 type show struct{ *sandbox.Sandbox }
 
 func (s show) run(ctx context.Context) error {
-	for _, act := range []func(context.Context) error{s.declarePool, s.runJob, s.showResult, s.showMemory} {
+	for _, act := range []func(context.Context) error{s.declarePool, s.runJob, s.showResult, s.showMemory, s.measure} {
 		if err := act(ctx); err != nil {
 			return err
 		}
@@ -119,6 +119,14 @@ func (s show) showMemory(ctx context.Context) error {
 	return err
 }
 
+func (s show) measure(ctx context.Context) error {
+	heading("Is the fabric fast? The command, its Job and the wiring are real; the test's output is simulated, and its figures are made up")
+	if err := s.kubectl(ctx, "delete", "-f", demoPods); err != nil {
+		return err
+	}
+	return s.program(ctx, "gpudirect", "bandwidth", "--pool", "mega", "--yes")
+}
+
 // create shows a manifest and submits it.
 func (s show) create(ctx context.Context, path string) error {
 	manifest, err := os.ReadFile(path)
@@ -130,8 +138,12 @@ func (s show) create(ctx context.Context, path string) error {
 }
 
 func (s show) kubectl(ctx context.Context, args ...string) error {
-	fmt.Println("$ kubectl", strings.Join(args, " "))
-	cmd := s.Command(ctx, "kubectl", args...)
+	return s.program(ctx, "kubectl", args...)
+}
+
+func (s show) program(ctx context.Context, name string, args ...string) error {
+	fmt.Println("$", name, strings.Join(args, " "))
+	cmd := s.Command(ctx, name, args...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	return cmd.Run()
 }

@@ -64,8 +64,9 @@ func (s *Sandbox) startControlPlane(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// On a busy machine the simulated heartbeats come late, which must not make the nodes NotReady.
 	controllers, err := s.start("kube-controller-manager", "kube-controller-manager",
-		append(common, "--flex-volume-plugin-dir="+s.path("volume-plugins"), "--node-monitor-period=1s")...)
+		append(common, "--flex-volume-plugin-dir="+s.path("volume-plugins"), "--node-monitor-period=1s", "--node-monitor-grace-period=1h")...)
 	if err != nil {
 		return err
 	}

@@ -24,8 +24,10 @@ func (s *Simulation) runPods(ctx context.Context) error {
 	for i := range pods {
 		switch pod := &pods[i]; {
 		case pod.Spec.NodeName == "":
+		case isBandwidthTest(pod) && pod.DeletionTimestamp == nil && (pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning):
+			errs = append(errs, s.runBandwidthTest(ctx, pod))
 		case pod.Status.Phase == corev1.PodPending && pod.DeletionTimestamp == nil:
-			errs = append(errs, s.setPhase(ctx, pod, corev1.PodRunning))
+			errs = append(errs, s.advertise(ctx, pod.Spec.NodeName), s.setPhase(ctx, pod, corev1.PodRunning))
 		case pod.Status.Phase == corev1.PodRunning && ends(pod) && time.Since(pod.Status.StartTime.Time) > runTime:
 			errs = append(errs, s.setPhase(ctx, pod, corev1.PodSucceeded))
 		case pod.DeletionTimestamp != nil && (pod.Status.Phase == corev1.PodPending || pod.Status.Phase == corev1.PodRunning):
@@ -58,6 +60,11 @@ func ends(pod *corev1.Pod) bool {
 }
 
 func (s *Simulation) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1.PodPhase) error {
+	return s.Status().Update(ctx, s.inPhase(pod, phase))
+}
+
+// inPhase returns a copy of the pod with the status that it then has.
+func (s *Simulation) inPhase(pod *corev1.Pod, phase corev1.PodPhase) *corev1.Pod {
 	pod, now, running := pod.DeepCopy(), metav1.Now(), phase == corev1.PodRunning
 	if pod.Status.StartTime == nil {
 		pod.Status.StartTime = &now
@@ -91,5 +98,5 @@ func (s *Simulation) setPhase(ctx context.Context, pod *corev1.Pod, phase corev1
 		{Type: corev1.ContainersReady, Status: ready, LastTransitionTime: now},
 		{Type: corev1.PodReady, Status: ready, LastTransitionTime: now},
 	}
-	return s.Status().Update(ctx, pod)
+	return pod
 }

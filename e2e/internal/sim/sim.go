@@ -42,6 +42,10 @@ type Simulation struct {
 	warden atomic.Int32
 	// podIPs counts the addresses given out. It is nil if none are to be.
 	podIPs *int
+	// logs holds what containers have printed, by their IDs.
+	logs        sync.Map
+	kubeletPort int
+	runtime     atomic.Pointer[Runtime]
 }
 
 // Start runs the simulated controllers.
@@ -74,6 +78,8 @@ func Start(ctx context.Context, opts Options) (*Simulation, error) {
 		})
 	}
 	s := &Simulation{Client: opts.Client, Stop: stop, cache: informers, cloud: opts.Cloud}
+	s.SetRuntime(s.makeUpRun)
+	context.AfterFunc(ctx, s.serveLogs())
 	if opts.PodIPs {
 		s.podIPs = new(int)
 	}

@@ -67,7 +67,7 @@ func Manifests(ctx context.Context, opts Options) (*Report, error) {
 }
 
 // Object explains one that is in the cluster. A value of optIn is tried on the templates that say nothing.
-func Object(ctx context.Context, object *unstructured.Unstructured, optIn string, opts Options) (*Report, error) {
+func Object(ctx context.Context, object *unstructured.Unstructured, optIn string, withLogs bool, opts Options) (*Report, error) {
 	r, err := newReport(ctx, &opts)
 	if err != nil {
 		return nil, err
@@ -93,6 +93,9 @@ func Object(ctx context.Context, object *unstructured.Unstructured, optIn string
 	}
 	e.addEvents(seen.events)
 	e.findWaits(seen)
+	if withLogs {
+		e.readLogs(ctx, seen.pods)
+	}
 	return r, nil
 }
 

@@ -63,7 +63,7 @@ func BenchmarkObject(b *testing.B) {
 			require.NoError(b, err)
 			whole, connection := &unstructured.Unstructured{Object: object}, &live.Connection{Client: cluster.Build()}
 			for b.Loop() {
-				report, err := Object(b.Context(), whole, "", Options{Cluster: live.Read(b.Context(), connection)})
+				report, err := Object(b.Context(), whole, "", false, Options{Cluster: live.Read(b.Context(), connection)})
 				require.NoError(b, err)
 				require.Equal(b, size, report.Workloads[0].Waits[0].Pods)
 			}

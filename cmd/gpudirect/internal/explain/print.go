@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 )
@@ -68,6 +69,10 @@ func (w *Workload) write(out screen) {
 		if wait.Fix != "" {
 			out.paragraph("  → ", wait.Fix)
 		}
+		out.row()
+	}
+	if w.Logs != nil {
+		out.paragraph("", w.Logs.String())
 		out.row()
 	}
 }
@@ -154,7 +159,7 @@ func (r *Report) writeFindings(out screen) {
 		if f.Fix != "" {
 			out.paragraph("  → ", f.Fix)
 		}
-		if hasSeveralPlaces && len(f.Places) > 0 {
+		if (hasSeveralPlaces && len(f.Places) > 0) || (f.Severity == finding.Failure && len(f.Places) > 1) {
 			out.paragraph("  in ", text.List(f.Places, 3))
 		}
 		out.row()

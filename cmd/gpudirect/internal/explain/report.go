@@ -40,6 +40,8 @@ type Workload struct {
 	Pods    map[corev1.PodPhase]int `json:"pods,omitempty"`
 	Wirings []*Wiring               `json:"wirings"`
 	Waits   []*Wait                 `json:"waits,omitempty"`
+	// Logs is set if they were asked for.
+	Logs *Logs `json:"logs,omitempty"`
 
 	title      string
 	podsUnseen bool

@@ -11,6 +11,7 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/discovery"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
@@ -22,6 +23,8 @@ import (
 type Connection struct {
 	client.Client
 	Discovery discovery.DiscoveryInterface
+	// Core is for what Client cannot do, such as reading logs.
+	Core corev1client.CoreV1Interface
 	// Host and Version are the API server's.
 	Host, Version string
 }
@@ -40,8 +43,12 @@ func Connect(config *rest.Config) (*Connection, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the API server at %s does not answer: %w; try `kubectl version`", config.Host, err)
 	}
+	core, err := corev1client.NewForConfig(config)
+	if err != nil {
+		return nil, err
+	}
 	c, err := client.New(config, client.Options{Scheme: Scheme()})
-	return &Connection{c, server, config.Host, version.GitVersion}, err
+	return &Connection{c, server, core, config.Host, version.GitVersion}, err
 }
 
 // Scheme has the kinds that the commands read by type.

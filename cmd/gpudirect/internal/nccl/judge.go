@@ -11,14 +11,9 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// The message sizes over which a floor is the mean.
-const (
-	FloorMinBytes = 2 << 30
-	FloorMaxBytes = 8 << 30
-)
-
-// CountsForFloor reports whether a size is one of those, allowing that nccl-tests rounds it down to suit the ranks.
-func CountsForFloor(bytes int64) bool { return bytes > FloorMinBytes-1<<20 && bytes <= FloorMaxBytes }
+// CountsForFloor reports whether a message size is from 2 GiB to 8 GiB, over which a floor is the mean.
+// nccl-tests rounds a size down to suit the ranks.
+func CountsForFloor(bytes int64) bool { return bytes > 2<<30-1<<20 && bytes <= 8<<30 }
 
 // Status is how a test came out.
 type Status string
@@ -38,7 +33,7 @@ type Verdict struct {
 	Hosts     []string `json:"hosts,omitempty"`
 	Ranks     int      `json:"ranks,omitempty"`
 	GPU       string   `json:"gpu,omitempty"`
-	// BusBandwidth is the mean from FloorMinBytes to FloorMaxBytes, which is what Floor is for.
+	// BusBandwidth is the mean over the sizes that count for Floor.
 	BusBandwidth *float64 `json:"busBandwidth,omitempty"`
 	Floor        int      `json:"floor,omitempty"`
 	// Peak is the highest in either half of any row, and Average is the footer's, over all sizes.

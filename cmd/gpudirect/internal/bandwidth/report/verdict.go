@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/nccl"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 )
 
@@ -41,7 +42,8 @@ func figure(v nccl.Verdict) string {
 	if v.BusBandwidth == nil {
 		return ""
 	}
-	figure := fmt.Sprintf(": %.2f GB/s from %s to %s", *v.BusBandwidth, size(nccl.FloorMinBytes), size(nccl.FloorMaxBytes))
+	counted := list.Filter(v.Curve, func(p nccl.Point) bool { return nccl.CountsForFloor(p.Bytes) })
+	figure := fmt.Sprintf(": %.2f GB/s from %s to %s", *v.BusBandwidth, size(counted[0].Bytes), size(counted[len(counted)-1].Bytes))
 	if v.Floor > 0 {
 		figure += fmt.Sprint(", where the floor is ", v.Floor)
 	}
@@ -55,7 +57,7 @@ func writeFindings(w io.Writer, findings []finding.Finding) {
 }
 
 // oneLine is for a server's message, which can hold line breaks and tabs.
-func oneLine(message string) string { return strings.Join(strings.Fields(message), " ") }
+func oneLine(message string) string { return strings.Join(strings.Fields(text.OneLine(message)), " ") }
 
 // writeCurve draws a bar for each size, and the floor as a line across the sizes that it is for.
 func writeCurve(w io.Writer, curve []nccl.Point, floor int) {

@@ -1,0 +1,69 @@
+package bandwidth
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/bandwidth/launch"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/nccl"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
+)
+
+// judge reads a pair's logs, and adds what only its pods can tell.
+func (t *Tester) judge(g *Group, o *launch.Outcome) nccl.Verdict {
+	standard := nccl.Standard{Table: t.Table, Machine: t.Table.Machines[g.Machine], Floor: t.Floor}
+	// A queue or a class may have chosen another machine than the dry run's.
+	for _, pod := range o.Pods {
+		if m := t.Table.Machines[facts.Recorded(pod.Annotations, "machine")]; m != nil && m.Stack != "" {
+			standard.Machine = m
+		}
+	}
+	results, _ := list.Find(o.Logs, func(l launch.Log) bool { return l.HasResults })
+	log := nccl.Parse(results.Text)
+	v := log.Judge(standard)
+	exitedWell := o.Ending == launch.Exited && o.Reason == ""
+	if exitedWell && results.Err == nil && v.Status == nccl.Passed {
+		return v
+	}
+	if !exitedWell || results.Err != nil {
+		// What is missing from the log is explained below.
+		v.Findings = slices.DeleteFunc(v.Findings, func(f finding.Finding) bool { return f.Code == finding.NoTestInLog || f.Code == finding.LogIncomplete })
+	}
+	for _, other := range list.Filter(o.Logs, func(l launch.Log) bool { return !l.HasResults }) {
+		for _, f := range nccl.Parse(other.Text).Diagnose("") {
+			v.Add(f.Code.Cause("in %s on node %s, %s", other.Container, other.Node, f.Cause).Fix("%s", f.Fix))
+		}
+	}
+	const readLogs = "run it again with --save-logs DIR, and read the logs"
+	switch {
+	case v.Status == nccl.Failed:
+	case o.Ending == launch.SidecarFailed:
+		v.Add(finding.DaemonFailed.Cause("%s%s", o.Reason, lastWords(o, false)).Fix("run `gpudirect check`; to see more, " + readLogs))
+	case o.Ending == launch.Abandoned:
+		v.Add(finding.TestNotRun.Cause("the test did not finish: %s%s", o.Reason, lastWords(o, true)).Fix("mend that, or if it only needs time, raise --timeout"))
+	case results.Err != nil:
+		v.Add(finding.TestNotRun.Cause("the test's log cannot be read: %v", results.Err).Fix("see that `kubectl logs` works for you in namespace %s", t.Namespace))
+	case !exitedWell && len(log.Tests) > 0:
+		v.Add(finding.TestCrashed.Cause("%s%s", o.Reason, lastWords(o, true)).Fix(readLogs))
+	case !exitedWell:
+		v.Add(finding.TestNotRun.Cause("before the test began, %s%s", o.Reason, lastWords(o, true)).
+			Fix("see that `gpudirect check` passes, and that the image has bash, sshd, Open MPI and %s; to see more, "+readLogs, g.spec.Test.Program))
+	}
+	return v
+}
+
+// lastWords quotes the last line of the tests' containers, or else of the sidecars.
+func lastWords(o *launch.Outcome, ofTest bool) (said string) {
+	for _, log := range o.Logs {
+		// Open MPI ends its messages with a rule.
+		lines := strings.TrimRight(log.Text, "-\r\n ")
+		if last := lines[strings.LastIndexByte(lines, '\n')+1:]; last != "" && (log.Container == launch.Container) == ofTest && !gpuLine.MatchString(last) {
+			said += "; the log on " + cmp.Or(log.Node, log.Pod) + " ends with " + text.Quote(last)
+		}
+	}
+	return said
+}

@@ -1,0 +1,126 @@
+package bandwidth
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/machineconfig"
+)
+
+// node is one of a GPUDirect machine.
+type node struct {
+	*corev1.Node
+	machine *machineconfig.Machine
+	// obstacle says why it cannot be tested now.
+	obstacle string
+}
+
+// pool is shared by nodes that are sure to have the same Networks. RoCE does not reach across zones.
+func (n *node) pool() [3]string {
+	return [3]string{n.machine.Name, n.Labels[facts.NodePoolLabel], n.Labels[corev1.LabelTopologyZone]}
+}
+
+func byPool(nodes []*node) (pools [][]*node) {
+	index := map[[3]string]int{}
+	for _, n := range nodes {
+		if _, seen := index[n.pool()]; !seen {
+			index[n.pool()], pools = len(pools), append(pools, nil)
+		}
+		pools[index[n.pool()]] = append(pools[index[n.pool()]], n)
+	}
+	return pools
+}
+
+// candidates returns the nodes of the kind that was asked for. With an error, it is not known which are free.
+func (p *planner) candidates(ctx context.Context) (nodes []*node, _ error) {
+	pods := live.List(ctx, p.Cluster, &corev1.PodList{}, func(pod *corev1.Pod) bool {
+		gpus := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})[facts.GPUResource]
+		return !gpus.IsZero() && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	})
+	users := map[string]string{}
+	for _, pod := range pods.Items {
+		users[pod.Spec.NodeName] = client.ObjectKeyFromObject(&pod).String()
+	}
+	machines := list.Filter(p.Table.SortedMachines(), func(m *machineconfig.Machine) bool { return m.Stack != "" && (p.Machine == nil || p.Machine == m) })
+	for i := range p.Cluster.Nodes.Items {
+		n := &node{Node: &p.Cluster.Nodes.Items[i]}
+		if !facts.HasLabels(n.Labels, p.poolLabels) || (p.Class != "" && n.Labels[facts.ComputeClassLabel] != p.Class) {
+			continue
+		}
+		if n.machine, _ = list.Find(machines, facts.NodeOf(n).Is); n.machine != nil {
+			n.obstacle, nodes = p.obstacleOf(n, users[n.Name]), append(nodes, n)
+		}
+	}
+	return nodes, errors.Join(p.Cluster.Nodes.Err, pods.Err)
+}
+
+func (p *planner) obstacleOf(n *node, user string) string {
+	gpus := n.Status.Allocatable[facts.GPUResource]
+	switch {
+	case !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	}):
+		return "not Ready"
+	case gpus.Value() != int64(n.machine.GPUs):
+		return fmt.Sprintf("offers %d GPUs, and not %d", gpus.Value(), n.machine.GPUs)
+	case n.Spec.Unschedulable && !slices.Contains(p.Tolerate, corev1.TaintNodeUnschedulable):
+		return "cordoned, with the taint " + corev1.TaintNodeUnschedulable
+	// It is a queue's job to wait for a named node.
+	case user != "" && (p.Queue == "" || !slices.Contains(p.Nodes, n.Name)):
+		return "in use by " + user
+	}
+	return ""
+}
+
+func usable(nodes []*node) []string {
+	return list.Map(list.Filter(nodes, func(n *node) bool { return n.obstacle == "" }), (*node).GetName)
+}
+
+// pin returns a group of those of the nodes that can be tested, or nil if fewer than two can. It notes the others' obstacles.
+func (p *planner) pin(ctx context.Context, nodes []*node) (*Group, error) {
+	names := usable(nodes)
+	if len(names) < 2 {
+		return nil, nil
+	}
+	spec := p.spec(nodes[0].machine)
+	// GKE lets only the pods that select a class onto its nodes.
+	if class := nodes[0].Labels[facts.ComputeClassLabel]; class != "" {
+		spec.NodeSelector[facts.ComputeClassLabel] = class
+	}
+	g, err := p.admit(ctx, spec, nodes[0].machine, names[:2])
+	if err != nil {
+		return nil, err
+	}
+	for _, n := range nodes {
+		if n.obstacle == "" && g.wired != nil {
+			n.obstacle = repels(n, g.wired)
+		}
+	}
+	if g.Nodes = usable(nodes); len(g.Nodes) < 2 {
+		return nil, nil
+	}
+	return g, nil
+}
+
+// repels says why the scheduler would keep a wired pod off a node.
+func repels(n *node, pod *corev1.Pod) string {
+	binds := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
+	if taint, found := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, pod.Spec.Tolerations, binds, false); found {
+		return "has the taint " + taint.ToString()
+	}
+	if !facts.HasLabels(n.Labels, pod.Spec.NodeSelector) {
+		return "lacks a label of " + facts.DescribeLabels(pod.Spec.NodeSelector)
+	}
+	return ""
+}

@@ -60,8 +60,8 @@ func startCluster(t *testing.T) {
 	for _, image := range append(images, writeStandInImage(t)) {
 		run(t, "ctr --namespace k8s.io images import --snapshotter native "+image)
 	}
-	// The webhook knows the daemon by its image, so that needs a name of its own.
-	run(t, "ctr --namespace k8s.io images tag localhost/stand-in:test localhost/daemon:test")
+	// The webhook knows the daemon and the plugin by their images, so those need names of their own.
+	run(t, "ctr --namespace k8s.io images tag localhost/stand-in:test localhost/daemon:test localhost/gpudirect-gib/nccl-plugin-gib:v1.1.1")
 	await(t, "kubectl get --raw /readyz")
 
 	const common = " --kubeconfig $KUBECONFIG --leader-elect=false --secure-port 0"

@@ -57,7 +57,14 @@ func runInsideNode() error {
 	}
 	// Ctrl-C reaches the node too, which needs a moment to remove its containers.
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
-	return cmd.Run()
+	if !hasCgroup2() {
+		return cmd.Run()
+	}
+	removeCgroup, err := startInOwnCgroup(cmd.SysProcAttr)
+	if err != nil {
+		return err
+	}
+	return errors.Join(cmd.Run(), removeCgroup())
 }
 
 // setUpMachine hides every directory that a node writes to, and gives it a network that leads nowhere.
@@ -70,6 +77,9 @@ func setUpMachine(t *testing.T) {
 	must := func(errs ...error) { t.Helper(); require.NoError(t, errors.Join(errs...)) }
 	must(unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""))
 	must(unix.Mount("proc", "/proc", "proc", 0, ""))
+	if hasCgroup2() {
+		must(mountOwnCgroup())
+	}
 	for _, dir := range []string{"/run", "/var/lib", "/var/log", "/home"} {
 		must(emptyDir(dir))
 	}

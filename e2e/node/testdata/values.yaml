@@ -7,8 +7,14 @@ exporter:
   processLabels: true
 # This node's network accepts policies, but does not enforce them.
 networkPolicy: {enabled: true}
+# The installer stays off the node until a test gives it the label.
+nodeComponents:
+  rdmaInstaller: {enabled: true}
+  nodeSelector: {example.com/install: "true"}
 machineTable: |
   version: 1
+  pluginWaitSeconds: 2
+  registryMirrors: {us-docker.pkg.dev/gce-ai-infra: localhost}
   stacks:
     tcpxo:
       daemon: {image: localhost/daemon, imagePullPolicy: Never}

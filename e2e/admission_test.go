@@ -176,6 +176,11 @@ func TestWithRequireLabelAnAnnotationCountsOnlyInANamespaceThatOptsIn(t *testing
 	wiredPod(t, s, labelled(newPod(audited, 8), v1alpha1.InjectKey, "tcpxo"))
 	assert.NoError(t, s.Client.Create(t.Context(), damagedCopy(audited), client.DryRunAll))
 
+	nics := wiredPod(t, s, labelled(newPod(plain, 8, v1alpha1.MachineTypeAnnotation, "a4", v1alpha1.DRANETAnnotation, "true"), v1alpha1.InjectKey, "nics"))
+	delete(nics.Labels, v1alpha1.InjectKey)
+	nics.Spec.Containers[0].Resources.Claims = nil
+	assert.ErrorContains(t, s.Client.Create(t.Context(), nics, client.DryRunAll), "lacks the resource claim")
+
 	delete(wired.Labels, v1alpha1.InjectKey)
 	wired.Spec.InitContainers = nil
 	assert.ErrorContains(t, s.Client.Create(t.Context(), wired, client.DryRunAll), "lacks the sidecar")

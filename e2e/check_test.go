@@ -106,10 +106,8 @@ func TestEachCheckOfTheClusterPassesAndFails(t *testing.T) {
 	withNode("a3-highgpu-8g", vpcs[:4], func(n *corev1.Node) {
 		n.Status.NodeInfo.KubeletVersion, n.Status.NodeInfo.OSImage = "v1.34.1-gke.100", "Ubuntu 24.04"
 	},
-		"gke-version failed: upgrade it to 1.34.5-gke.1153000", "prerequisites failed: needs Container-Optimized OS",
-		"installers failed: no DaemonSet nccl-tcpx-installer runs on a3-highgpu-8g nodes; upgrade the chart with --set nodeComponents.tcpxInstaller.enabled=true, or kubectl apply -f https://")
-	withNode("a3-ultragpu-8g", nil, asIs, "prerequisites warning: mixes RDMA with TCPX or TCPXO", `networks failed: Network "rdma-0" does not exist`,
-		"installers failed: first narrow its affinity to the node pools that need it")
+		"gke-version failed: upgrade it to 1.34.5-gke.1153000", "prerequisites failed: needs Container-Optimized OS")
+	withNode("a3-ultragpu-8g", nil, asIs, "prerequisites warning: mixes RDMA with TCPX or TCPXO", `networks failed: Network "rdma-0" does not exist`, "installers passed: ")
 	withNode("a4-highgpu-8g", nil, func(n *corev1.Node) { n.Labels[sim.DRANETLabel] = "true" }, "prerequisites warning: mixes DRANET with Networks", "networks passed: ")
 
 	kubectl(t, s.Sandbox, "", "delete", "gkenetworkparamset", "vpc8", "--wait=false")
@@ -211,7 +209,7 @@ func TestEachCheckOfAWorkloadPassesAndFails(t *testing.T) {
 		"[{matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: NotIn, values: [nvidia-l4]}]}]}}}\n      restartPolicy:", 1), "queue passed: (mega)")
 	finds(strings.Replace(queues("{name: mega}"), "{cloud.google.com/gke-nodepool: mega}", "{}", 1), "queue warning: may choose another machine")
 	finds(edited("inject: tcpxo", "inject: tcpx\n        gpudirect.dev/privileged: 'true'", "restartPolicy:", "hostNetwork: true\n      restartPolicy:"),
-		"installers failed: no DaemonSet nccl-tcpx-installer")
+		"installers failed: no DaemonSet device-injector runs on a3-highgpu-8g nodes; kubectl apply -f https://")
 
 	// A user who may only read, and then one who may do nothing.
 	config, err := clientcmd.LoadFromFile(s.Kubeconfig())

@@ -45,11 +45,13 @@ func TestCheckJudgesWholeWorkloads(t *testing.T) {
 	lacksInstaller := func(machine, plugin string) bool {
 		pod := "{kind: Pod, metadata: {annotations: {gpudirect.dev/machine-type: " + machine + ", gpudirect.dev/plugin: " + plugin + "}}, " + spec + "}"
 		return slices.ContainsFunc(runCheck(t, s, pod, "-f", "-", "--skip", "dry-run").results, func(r checkResult) bool {
-			return r.Check == "installers" && strings.Contains(r.Message, "-installer runs on "+machine)
+			return r.Check == "installers" && strings.Contains(r.Message, "-installer runs on "+machine) &&
+				strings.Contains(r.Fix, "kubectl apply -f https://") && strings.Contains(r.Fix, "first narrow its affinity") == (machine == "a3-ultragpu-8g")
 		})
 	}
 	assert.True(t, lacksInstaller("a3-ultragpu-8g", "node"))
 	assert.False(t, lacksInstaller("a3-ultragpu-8g", "pod"))
+	assert.False(t, lacksInstaller("a3-ultragpu-8g", "deliver"))
 	assert.True(t, lacksInstaller("a3-megagpu-8g", "pod"), "TCPXO's installer also prepares the node")
 
 	// The cluster has several machines, so auto would refuse these.

@@ -33,6 +33,10 @@ type Table struct {
 	InstallerNamespaces []string `json:"installerNamespaces,omitempty"`
 	// TopologyLevels are the node labels that tell how far apart two nodes are, from the widest domain to the node.
 	TopologyLevels []string `json:"topologyLevels,omitempty"`
+	// CreateComputeDomains gives each job a ComputeDomain, on a machine that has NVLink between nodes.
+	CreateComputeDomains bool `json:"createComputeDomains"`
+	// DRADriverNamespaces are where a DaemonSet may be taken for NVIDIA's DRA driver.
+	DRADriverNamespaces []string `json:"draDriverNamespaces,omitempty"`
 
 	Machines map[string]*Machine `json:"machines"`
 	Stacks   map[string]*Stack   `json:"stacks"`

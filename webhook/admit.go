@@ -16,6 +16,7 @@ import (
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/internal/events"
 	"github.com/gpudirect/gpudirect/webhook/internal/jobwiring"
@@ -129,13 +130,29 @@ func (h *handler) wire(ctx context.Context, req *request) (inject.Result, error)
 				return inject.Result{}, err
 			}
 			cluster.JobChoices = choices
-			result, err := inject.Wire(&req.Object, table, cluster)
+			result, err := h.wireWithDomain(ctx, req, table, cluster)
 			refusal, refused := errors.AsType[*inject.Refusal](err)
 			if !refused || !slices.Contains(mayPass, refusal.Reason) || req.auditOnly || time.Since(start) >= cacheGrace {
 				return result, err
 			}
 		}
 	})
+}
+
+// wireWithDomain creates the job's ComputeDomain before the pod is admitted, since a pod whose channel never comes would wait for ever.
+func (h *handler) wireWithDomain(ctx context.Context, req *request, table *machineconfig.Table, cluster inject.Cluster) (inject.Result, error) {
+	result, err := inject.Wire(&req.Object, table, cluster)
+	if result.ComputeDomain == nil || req.auditOnly {
+		return result, err
+	}
+	switch err := h.ensureDomain(ctx, result.ComputeDomain, req.DryRun); {
+	case jobwiring.IsLasting(err):
+		cluster.DomainObstacle = fmt.Sprintf("%.300v", err)
+		return inject.Wire(&req.Object, table, cluster)
+	case err != nil:
+		return inject.Result{}, fmt.Errorf("creating ComputeDomain %s: %w", result.ComputeDomain.Metadata.Name, err)
+	}
+	return result, nil
 }
 
 // fail refuses the pod, unless it is only audited: one that asked to be wired must never run without it.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"sync"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
@@ -11,7 +12,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -48,6 +51,7 @@ type caches struct {
 	devices    *mirror.View[inject.DeviceNetwork]
 	pools      *mirror.View[*v1alpha1.GPUPool]
 	daemonSets *mirror.View[inject.DaemonSet]
+	classes    *mirror.View[inject.ComputeClass]
 	// queues reads Kueue's objects when they are needed.
 	queues kueue.Getter
 	// These are grouped by namespace, and the last two by job.
@@ -82,6 +86,10 @@ func newCaches(live client.WithWatch) *caches {
 		daemonSets: mirror.NewView(func(ds *appsv1.DaemonSet) (string, inject.DaemonSet, bool) {
 			return everything, inject.DaemonSetOf(ds), true
 		}),
+		classes: mirror.NewView(func(o *unstructured.Unstructured) (string, inject.ComputeClass, bool) {
+			class, err := inject.ComputeClassOf(o)
+			return everything, class, err == nil
+		}),
 		namespaces: mirror.NewView(func(o metav1.Object) (string, namespace, bool) { return o.GetName(), namespaceOf(o), true }),
 		templates: mirror.NewView(func(t *resourcev1.ResourceClaimTemplate) (string, inject.ClaimTemplate, bool) {
 			return t.Namespace, inject.ClaimTemplateOf(t), true
@@ -92,12 +100,14 @@ func newCaches(live client.WithWatch) *caches {
 		jobs:   jobwiring.New(live),
 		queues: cachedGetter(kueue.From(live)),
 		releases: mirror.NewTally(func(pod metav1.Object) (job, release string) {
-			if pod.GetDeletionTimestamp() != nil {
+			if pod.GetDeletionTimestamp() != nil || pod.GetLabels()[v1alpha1.WiredForLabel] == "" {
 				return "", ""
 			}
 			return jobKey(pod.GetNamespace(), pod), pod.GetLabels()[v1alpha1.WiredForLabel]
 		}),
 	}
+	classList := &unstructured.UnstructuredList{}
+	classList.SetGroupVersionKind(facts.ComputeClassKind.GroupVersion().WithKind("ComputeClassList"))
 	c.mirrors = []*mirror.Mirror{
 		{Name: "nodes", NewList: mirror.Metadata(nodeKind), Store: c.nodes},
 		{Name: "namespaces", NewList: mirror.Metadata(namespaceKind), Store: c.namespaces},
@@ -107,6 +117,7 @@ func newCaches(live client.WithWatch) *caches {
 		{Name: "GKENetworkParamSets", NewList: mirror.Whole(&networkv1.GKENetworkParamSetList{}), Store: c.devices, Optional: true},
 		{Name: "DaemonSets", NewList: mirror.Whole(&appsv1.DaemonSetList{}), Store: c.daemonSets, Optional: true},
 		{Name: "ResourceClaimTemplates", NewList: mirror.Whole(&resourcev1.ResourceClaimTemplateList{}), Store: c.templates, Optional: true},
+		{Name: "ComputeClasses", NewList: mirror.Whole(classList), Store: c.classes, Optional: true},
 		{Name: "LimitRanges", NewList: mirror.Whole(&corev1.LimitRangeList{}), Store: c.limits, Optional: true},
 		c.jobs.Mirror(),
 		{Name: "wired pods", NewList: mirror.Metadata(podKind), Store: c.releases, Optional: true,
@@ -144,7 +155,7 @@ func (c *caches) cached(name string) (_ inject.Cluster, hasNamespace bool) {
 	cluster := inject.Cluster{
 		Complete: true, Namespace: name, ClaimTemplates: c.templates.List(name), LimitRanges: c.limits.List(name),
 		Networks: c.networks.List(everything), DeviceNetworks: c.devices.List(everything),
-		Pools: c.pools.List(everything), DaemonSets: c.daemonSets.List(everything),
+		Pools: c.pools.List(everything), DaemonSets: c.daemonSets.List(everything), ComputeClasses: c.classes.List(everything),
 	}
 	for _, ns := range c.namespaces.List(name) {
 		cluster.NamespaceLabels, cluster.NamespaceAnnotations, hasNamespace = ns.labels, ns.annotations, true
@@ -183,9 +194,36 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 		}
 		cluster.LimitRanges = list.Map(live.Items, func(r corev1.LimitRange) inject.LimitRange { return inject.LimitRangeOf(&r) })
 	}
+	if err := c.readUnseen(ctx, &cluster, &req.Object); err != nil {
+		return cluster, err
+	}
 	flavors, err := c.awaitedFlavors(ctx, req.Namespace, &req.Object)
 	cluster.Flavors = flavors
 	return c.withNodes(cluster, &req.Object, table), err
+}
+
+// readUnseen asks the API server for what the pod refers to and no cache has: a ResourceClaim, a template of an
+// earlier version than v1, or a template or a ComputeClass that was made an instant ago.
+func (c *caches) readUnseen(ctx context.Context, cluster *inject.Cluster, pod *inject.Pod) error {
+	// It is four times a claim for each GPU and each NIC of a node.
+	const maxReads = 64
+	unseen := facts.Unseen(pod, cluster)
+	// Every request shares the cached lists.
+	cluster.ClaimTemplates, cluster.ComputeClasses = slices.Clip(cluster.ClaimTemplates), slices.Clip(cluster.ComputeClasses)
+	for _, ref := range unseen[:min(len(unseen), maxReads)] {
+		object := &unstructured.Unstructured{}
+		mapping, err := c.client.RESTMapper().RESTMapping(ref.GroupKind)
+		if err == nil {
+			object.SetGroupVersionKind(mapping.GroupVersionKind)
+			err = c.client.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object)
+		}
+		if err == nil {
+			facts.Add(cluster, object)
+		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
+			return fmt.Errorf("reading %s %q: %w", ref.Kind, ref.Name, err)
+		}
+	}
+	return nil
 }
 
 // isBehind reports whether a pod was sent because of a label on its namespace that the cached labels do not show.

@@ -25,9 +25,11 @@ type handler struct {
 	// agree calls wire with the choices of the pod's job, and records a new one.
 	agree   func(context.Context, jobwiring.Request, jobwiring.WireFunc) (inject.Result, error)
 	effects func(context.Context, inject.Result) error
-	report  func(events.Report)
-	metrics metrics
-	log     logr.Logger
+	// ensureDomain stores nothing on a dry run, and fails as it otherwise would.
+	ensureDomain func(ctx context.Context, domain *inject.ComputeDomain, dryRun bool) error
+	report       func(events.Report)
+	metrics      metrics
+	log          logr.Logger
 	// auditOnly is set on the handler that never changes or refuses a pod.
 	auditOnly bool
 }

@@ -45,14 +45,15 @@ func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	}
 	caches, demand, reporter := newCaches(live), &demand{client: live}, events.New(live, ctrlmetrics.Registry)
 	mutate := handler{
-		reader:  newReader(),
-		table:   table,
-		facts:   caches.factsFor,
-		agree:   caches.jobs.Agree,
-		effects: (&effects{client: live, demand: demand, log: logger}).apply,
-		report:  reporter.Report,
-		metrics: newMetrics(ctrlmetrics.Registry),
-		log:     logger,
+		reader:       newReader(),
+		table:        table,
+		facts:        caches.factsFor,
+		agree:        caches.jobs.Agree,
+		effects:      (&effects{client: live, demand: demand, log: logger}).apply,
+		ensureDomain: domains{live}.ensure,
+		report:       reporter.Report,
+		metrics:      newMetrics(ctrlmetrics.Registry),
+		log:          logger,
 	}
 	audit := mutate
 	audit.auditOnly = true

@@ -145,6 +145,9 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 		return errors.New("its namespace is not known yet")
 	}
 	for _, podSet := range w.Spec.PodSets {
+		if err := q.caches.readUnseen(ctx, &facts, &podSet.Template); err != nil {
+			return err
+		}
 		// A pod that is left alone needs no more reads.
 		if result, refusal := inject.Wire(&podSet.Template, q.table(), facts); refusal == nil && result.Stack == "" {
 			continue

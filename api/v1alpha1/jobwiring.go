@@ -67,7 +67,7 @@ type JobWiringList struct {
 // JobChoice is what the first pod of a job was wired for, and what its other pods then get.
 type JobChoice struct {
 	Machine string `json:"machine"`
-	// Stack is tcpx, tcpxo, rdma, schedule or env.
+	// Stack is tcpx, tcpxo, rdma, nics, schedule or env.
 	Stack string `json:"stack"`
 	// Pool is the GPUPool, if there was one.
 	Pool string `json:"pool,omitempty"`
@@ -77,6 +77,8 @@ type JobChoice struct {
 	GVNICNetwork string   `json:"gvnicNetwork,omitempty"`
 	// DRANET is set where the pod claimed its NICs.
 	DRANET bool `json:"dranet,omitempty"`
+	// NVLinkOff is set where the pod could not be given a ComputeDomain. The job's later pods then get none either.
+	NVLinkOff bool `json:"nvlinkOff,omitempty"`
 	// Placement is a digest of the pod's node selector and affinity. It tells the pods of one template from another's.
 	Placement string `json:"placement,omitempty"`
 }

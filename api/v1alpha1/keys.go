@@ -24,6 +24,8 @@ const (
 	LegacyNetworksAnnotation = "gpudirect-networks"
 	// DRANETAnnotation says whether an RDMA pod gets its NICs by a resource claim (true) or by Networks (false).
 	DRANETAnnotation = Prefix + "dranet"
+	// ComputeDomainAnnotation, when false, keeps the pod out of the ComputeDomain that its job would get.
+	ComputeDomainAnnotation = Prefix + "compute-domain"
 	// ComputeDomainChannelAnnotation names the ResourceClaimTemplate of the pod's ComputeDomain.
 	ComputeDomainChannelAnnotation = Prefix + "compute-domain-channel"
 	// ReleaseAnnotation pins the plugin release that the pod is wired for.
@@ -55,7 +57,7 @@ const (
 	// NeedsAnnotation tells the chart's admission policy which daemon and how many NICs the pod must still
 	// have once every webhook has run, as in daemon=tcpxo-daemon,nics=8.
 	NeedsAnnotation = Prefix + "needs"
-	// WiredForLabel holds the plugin release, so that a job's pods can be found and compared.
+	// WiredForLabel holds the plugin release, so that a job's pods can be found and compared. It is empty in mode nics.
 	WiredForLabel = Prefix + "wired-for"
 )
 
@@ -86,7 +88,7 @@ func PodAnnotations() []string {
 		ExtraLibraryPathAnnotation, AllowEnvMismatchAnnotation, PrivilegedAnnotation,
 		SidecarRequestsAnnotation, SidecarLimitsAnnotation, InjectedAnnotation, NeedsAnnotation,
 		DRANETAnnotation, ComputeDomainChannelAnnotation, ReleaseAnnotation, PinTransportAnnotation,
-		PluginAnnotation, WaitForPluginAnnotation,
+		PluginAnnotation, WaitForPluginAnnotation, ComputeDomainAnnotation,
 	}
 }
 

@@ -58,25 +58,21 @@ type claimSummary struct {
 
 // summaryOf knows our own templates by their names, since one that was only just made is in no cache.
 func (c claims) summaryOf(claim corev1.PodResourceClaim) (_ claimSummary, known bool) {
-	template, exists := c.templateOf(claim)
+	template, exists := facts.FindClaim(c.cluster, claim)
 	if exists && (template.RDMANICs != 0 || template.NVIDIA) {
 		return claimSummary{facts.GPUsOf(template), template.RDMANICs, template.NVIDIA}, true
 	}
 	if strings.HasPrefix(facts.TemplateName(claim), pairTemplatePrefix) {
 		return claimSummary{facts.ClaimedGPUs{Count: 1}, 1, true}, true
 	}
+	if strings.HasPrefix(facts.TemplateName(claim), domainPrefix) {
+		return claimSummary{fromNVIDIA: true}, true
+	}
 	suffix, ours := strings.CutPrefix(facts.TemplateName(claim), rdmaTemplatePrefix)
 	if count, err := strconv.Atoi(suffix); ours && err == nil {
 		return claimSummary{nics: count}, true
 	}
 	return claimSummary{}, exists
-}
-
-func (c claims) templateOf(claim corev1.PodResourceClaim) (_ facts.ClaimTemplate, exists bool) {
-	if name := claim.ResourceClaimName; name != nil {
-		return list.Find(c.cluster.Claims, func(t facts.ClaimTemplate) bool { return t.Name == *name })
-	}
-	return list.Find(c.cluster.ClaimTemplates, func(t facts.ClaimTemplate) bool { return t.Name == facts.TemplateName(claim) })
 }
 
 func (c claims) holdsGPUs(claim corev1.PodResourceClaim) bool {
@@ -123,7 +119,7 @@ func (c claims) claimNICs(m machine) (nics NICs, refusal *finding.Finding) {
 	case !found:
 		claim = c.from(ours, rdmaClaim)
 	}
-	switch template, exists := c.templateOf(claim); {
+	switch template, exists := facts.FindClaim(c.cluster, claim); {
 	case facts.TemplateName(claim) != ours:
 		refusal = c.checkOwnNICs(m, claim)
 	case !exists:

@@ -134,6 +134,7 @@ func planStack(plan *Plan, t *target) (refusal *finding.Finding) {
 
 // planNCCL chooses the plugin, and what must match it.
 func planNCCL(plan *Plan, t *target, daemon *facts.Container) (refusal *finding.Finding) {
+	plan.ManagedInstaller = hasManagedInstaller(t)
 	installers := installersFor(t, plan.Placement.Value.Selector)
 	if plan.Plugin, refusal = choosePlugin(t, installers); refusal != nil {
 		return refusal

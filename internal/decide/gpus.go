@@ -32,11 +32,36 @@ type gpuClaim struct {
 	facts.ClaimedGPUs
 }
 
-// readDemand refuses a pod that names a stack and asks for GPUs in a way that cannot have it.
-func readDemand(r *request) *finding.Finding {
+// Demand is what a pod asks for by limits and by claims, whether or not it opts in.
+type Demand struct {
+	// GPUs counts whole ones, and All is set where a claim takes however many the node has.
+	GPUs int64
+	All  bool
+	// GPUClaims names the claims that hold them.
+	GPUClaims []string
+	// Uncounted is set if a claim may hold more, and MayClaimNICs if one may hold RDMA NICs.
+	Uncounted, MayClaimNICs bool
+}
+
+// DemandOf reads a pod's claims against the cluster's templates.
+func DemandOf(pod *facts.Pod, cluster *facts.Cluster) Demand {
+	if facts.CheckSize(pod) != nil {
+		return Demand{GPUs: facts.GPUs(pod), Uncounted: len(pod.Spec.ResourceClaims) > 0}
+	}
+	r := &request{pod: pod, cluster: cluster}
+	countGPUs(r, facts.Containers(pod))
+	d := Demand{GPUs: r.gpus, All: r.allGPUs, GPUClaims: list.Map(r.gpuClaims, func(c gpuClaim) string { return c.Name })}
+	for _, claim := range pod.Spec.ResourceClaims {
+		summary, known := claims{r}.summaryOf(claim)
+		d.Uncounted = d.Uncounted || !known || summary.gpus.Alternatives
+		d.MayClaimNICs = d.MayClaimNICs || summary.nics != 0 || !summary.fromNVIDIA
+	}
+	return d
+}
+
+func countGPUs(r *request, containers []facts.Container) {
 	d := &r.demand
 	d.gpus = facts.GPUs(r.pod)
-	containers := facts.Containers(r.pod)
 	for _, claim := range r.pod.Spec.ResourceClaims {
 		if !slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) }) {
 			continue
@@ -52,7 +77,12 @@ func readDemand(r *request) *finding.Finding {
 	d.gpuContainers = list.Filter(containers, func(c facts.Container) bool {
 		return c.GPUs() > 0 || slices.ContainsFunc(d.gpuClaims, func(claim gpuClaim) bool { return c.Uses(claim.Name) })
 	})
-	if d.gpus == 0 && r.asked != facts.Env {
+}
+
+// readDemand refuses a pod that names a stack and asks for GPUs in a way that cannot have it.
+func readDemand(r *request) *finding.Finding {
+	d, containers := &r.demand, facts.Containers(r.pod)
+	if countGPUs(r, containers); d.gpus == 0 && r.asked != facts.Env {
 		if refusal := explainNoGPUs(r, containers); refusal != nil {
 			return refusal
 		}
@@ -98,9 +128,9 @@ func explainNoGPUs(r *request, containers []facts.Container) *finding.Finding {
 			r.warn(finding.NoGPUs.Cause("claim %s lists alternatives in firstAvailable, so its GPUs cannot be counted and the pod is not wired", text.Quote(claim.Name)).
 				Fix("ask for an exact count of class %s", facts.GPUDeviceClass))
 		case known:
-		case r.cluster.Admitting && r.asked != facts.Schedule && !r.byNamespace:
+		case r.cluster.Admitting && r.cluster.Complete && r.asked != facts.Schedule && !r.byNamespace:
 			// The pod could not start without it either, and its controller tries again.
-			return finding.ClaimMissing.Cause("claim %s comes from %s, which does not exist, so its GPUs cannot be counted", text.Quote(claim.Name), sourceOf(claim)).Fix("create that first")
+			return finding.ClaimMissing.Cause("claim %s comes from %s, which was not found, so its GPUs cannot be counted", text.Quote(claim.Name), sourceOf(claim)).Fix("create that first")
 		default:
 			r.warn(finding.NoGPUs.Cause("claim %s comes from %s, which cannot be seen, so any GPUs in it are not counted and the pod is not wired", text.Quote(claim.Name), sourceOf(claim)).
 				Fix("create that first, or give it to the command with the pod"))

@@ -119,7 +119,7 @@ func newJobChoice(r *request, plan *Plan) *v1alpha1.JobChoice {
 	nics := plan.NICs.Value
 	mine := v1alpha1.JobChoice{
 		Machine: plan.Machine.Value.Name, Stack: string(plan.Mode.Value),
-		Networks: nics.fabric.gpu, GVNICNetwork: nics.fabric.gvnic, DRANET: nics.Claim != nil,
+		Networks: nics.fabric.gpu, GVNICNetwork: nics.fabric.gvnic, DRANET: nics.Claim != nil, NVLinkOff: plan.Channel.Value.Unavailable,
 	}
 	if pool := plan.Pool.Value; pool != nil {
 		mine.Pool = pool.Name

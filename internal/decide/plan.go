@@ -27,6 +27,8 @@ type Plan struct {
 	NICs    Choice[NICs]
 	Plugin  Choice[Plugin]
 	Release Choice[*machineconfig.Release]
+	// ManagedInstaller is set where GKE itself installs the plugin on the pod's nodes.
+	ManagedInstaller bool
 	// At most one of Delivery and Wait is set.
 	Delivery *Delivery
 	Wait     *Wait
@@ -35,8 +37,7 @@ type Plan struct {
 	// Daemon is nil where the pod gets none.
 	Daemon    *Daemon
 	Workloads []Workload
-	// Channel is the claim for NVLink to other nodes, if the pod names one.
-	Channel *corev1.PodResourceClaim
+	Channel   Choice[Channel]
 }
 
 // Enforced lists the variables for which the node's checker aborts on any other value.
@@ -75,6 +76,7 @@ const (
 	FromNodes     Source = "Nodes"
 	FromNetworks  Source = "Networks"
 	FromInstaller Source = "Installer"
+	FromDriver    Source = "DRADriver"
 	FromTable     Source = "Table"
 )
 

@@ -28,6 +28,7 @@ type Settings struct {
 	networks, extraLibraryPath          []string
 	pluginSource                        PluginSource
 	dranet, pinTransport, waitForPlugin *bool
+	computeDomain                       *bool
 
 	SkipEnv          []string
 	AllowEnvMismatch bool
@@ -95,6 +96,8 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 		s.extraLibraryPath, refusal = parseDirectories(value)
 	case v1alpha1.DRANETAnnotation:
 		s.dranet, refusal = parseBool(value)
+	case v1alpha1.ComputeDomainAnnotation:
+		s.computeDomain, refusal = parseBool(value)
 	case v1alpha1.PinTransportAnnotation:
 		s.pinTransport, refusal = parseBool(value)
 	case v1alpha1.WaitForPluginAnnotation:

@@ -1,12 +1,18 @@
 package facts
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
+
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // The DeviceClasses that wiring knows.
@@ -61,6 +67,42 @@ func ClaimOf(claim *resourcev1.ResourceClaim) ClaimTemplate {
 	return summary
 }
 
+// beta1 is the one version of the API whose requests have another shape.
+const beta1 = resourcev1.GroupName + "/v1beta1"
+
+// claimOfAnyVersion summarizes a ResourceClaim or a ResourceClaimTemplate of v1, v1beta2 or v1beta1.
+func claimOfAnyVersion(object *unstructured.Unstructured) (ClaimTemplate, error) {
+	type spec struct {
+		Devices resourcev1.DeviceClaim `json:"devices"`
+	}
+	// In v1beta1 a request has the fields of exactly itself.
+	type flatSpec struct {
+		Devices struct {
+			Requests []resourcev1.ExactDeviceRequest `json:"requests"`
+		} `json:"devices"`
+	}
+	isTemplate, path := object.GetKind() == ClaimTemplateKind.Kind, []string{"spec"}
+	if isTemplate {
+		path = append(path, "spec")
+	}
+	var claim spec
+	var flat flatSpec
+	content, _, err := unstructured.NestedMap(object.Object, path...)
+	converter := runtime.DefaultUnstructuredConverter
+	if err := errors.Join(err, converter.FromUnstructured(content, &claim), converter.FromUnstructured(content, &flat)); err != nil {
+		return ClaimTemplate{}, err
+	}
+	for i, request := range flat.Devices.Requests {
+		if object.GetAPIVersion() == beta1 && request.DeviceClassName != "" {
+			claim.Devices.Requests[i].Exactly = &request
+		}
+	}
+	if isTemplate {
+		return summarizeClaim(object.GetName(), claim.Devices), nil
+	}
+	return ClaimOf(&resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: object.GetName()}, Spec: resourcev1.ResourceClaimSpec{Devices: claim.Devices}}), nil
+}
+
 func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 	// No node has this many, and a sum of them cannot overflow.
 	const maxCount = 1 << 16
@@ -101,4 +143,12 @@ func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 // TemplateName returns "" for a claim that is made from no template.
 func TemplateName(claim corev1.PodResourceClaim) string {
 	return ptr.Deref(claim.ResourceClaimTemplateName, "")
+}
+
+// FindClaim returns the template, or the ResourceClaim, that one of a pod's claims names.
+func FindClaim(c *Cluster, claim corev1.PodResourceClaim) (_ ClaimTemplate, exists bool) {
+	if name := claim.ResourceClaimName; name != nil {
+		return list.Find(c.Claims, func(t ClaimTemplate) bool { return t.Name == *name })
+	}
+	return list.Find(c.ClaimTemplates, func(t ClaimTemplate) bool { return t.Name == TemplateName(claim) })
 }

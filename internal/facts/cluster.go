@@ -22,7 +22,7 @@ type Cluster struct {
 	NamespaceAnnotations map[string]string
 	ClaimTemplates       []ClaimTemplate
 	LimitRanges          []LimitRange
-	// Claims are the ResourceClaims that the pod names directly.
+	// Claims are ResourceClaims. Those that the pod names directly are enough.
 	Claims []ClaimTemplate
 
 	Nodes []Node
@@ -35,6 +35,11 @@ type Cluster struct {
 	ComputeClasses []ComputeClass
 	// Flavors are those that Kueue may yet give a pod that is created before it has one.
 	Flavors []Flavor
+	// DomainObstacle says why no ComputeDomain can be created, if that is known.
+	DomainObstacle string
+
+	// Workload names the job of a template in a manifest, as in jobset-train. Its pods have no owner yet to tell it.
+	Workload string
 	// JobReleases are the plugin releases that the other pods of the pod's job were wired for.
 	JobReleases []string
 	// JobChoices are what its first pods were wired for, the oldest first.

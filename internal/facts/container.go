@@ -40,9 +40,9 @@ func Containers(p *Pod) []Container {
 	return all
 }
 
-// GPUContainers returns those that request GPUs.
+// GPUContainers returns those that request GPUs, or use a resource claim, which may be for some.
 func GPUContainers(p *Pod) []Container {
-	return list.Filter(Containers(p), func(c Container) bool { return c.GPUs() > 0 })
+	return list.Filter(Containers(p), func(c Container) bool { return c.GPUs() > 0 || (c.Resources != nil && len(c.Resources.Claims) > 0) })
 }
 
 // MayUseGPUs reports whether the pod requests GPUs, or has a resource claim, which may be for some.

@@ -18,7 +18,8 @@ type DaemonSet struct {
 	containers []image
 	placement  Placement
 	// rollingOut is set while some nodes have an earlier template.
-	rollingOut bool
+	rollingOut   bool
+	domainDriver *DomainDriver
 }
 
 // image is a container's, taken apart once and not for each pod.
@@ -34,6 +35,7 @@ func DaemonSetOf(ds *appsv1.DaemonSet) DaemonSet {
 	}
 	summary := DaemonSet{Namespace: ds.Namespace, Name: ds.Name, placement: PlacementOf(&pod), rollingOut: status.CurrentNumberScheduled > 0 &&
 		(status.ObservedGeneration < ds.Generation || status.UpdatedNumberScheduled < status.CurrentNumberScheduled)}
+	summary.domainDriver = findDomainDriver(spec.Containers)
 	for _, c := range slices.Concat[[]corev1.Container](spec.InitContainers, spec.Containers) {
 		repository, tag := SplitImage(c.Image)
 		summary.containers = append(summary.containers, image{c.Name, c.Image, repository, path.Base(repository), tag})

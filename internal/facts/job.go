@@ -78,11 +78,14 @@ func JobOf(pod metav1.Object) Job {
 		job.Selector = job.Key
 	case named != "":
 		job.Key, job.Selector = named, named
-	case !slices.Contains(notJobs, job.Owner.Kind):
+	case IsJobKind(job.Owner.Kind):
 		job.Key, job.Selector, job.Attempt = string(job.Owner.UID), firstOf(controllerLabels), labels[revisionLabel]
 	}
 	return job
 }
+
+// IsJobKind reports whether the pods of a kind of controller work together.
+func IsJobKind(kind string) bool { return !slices.Contains(notJobs, kind) }
 
 // ObjectName returns a name for an object that is made for the job: its UID, where that is known.
 func (j Job) ObjectName() string {

@@ -4,7 +4,7 @@ import (
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 )
@@ -26,8 +26,8 @@ func Add(c *Cluster, object any) {
 		c.DaemonSets = append(c.DaemonSets, DaemonSetOf(o))
 	case *corev1.Namespace:
 		c.Namespace, c.NamespaceLabels, c.NamespaceAnnotations = o.Name, o.Labels, o.Annotations
-	case *resourcev1.ResourceClaimTemplate:
-		c.ClaimTemplates = append(c.ClaimTemplates, ClaimTemplateOf(o))
+	case *unstructured.Unstructured:
+		_ = AddReferent(c, o) // Only the pods that refer to a malformed one are told of it.
 	case *corev1.LimitRange:
 		c.LimitRanges = append(c.LimitRanges, LimitRangeOf(o))
 	}

@@ -108,6 +108,8 @@ var (
 // Warnings about what is not ours to change.
 var (
 	ComputeDomainMissing  = warning("ComputeDomainMissing", "")
+	NVLinkOff             = warning("NVLinkOff", "")
+	DRADriverAssumed      = warning("DRADriverAssumed", "")
 	ComputeDomainIgnored  = warning("ComputeDomainIgnored", "")
 	PodSecurity           = warning("PodSecurity", TopicPodSecurity)
 	ServiceMesh           = warning("ServiceMesh", TopicMesh)

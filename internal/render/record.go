@@ -18,6 +18,8 @@ func record(e *editor, daemon string) {
 		if len(validation.IsValidLabelValue(release.Name)) == 0 {
 			e.label(v1alpha1.WiredForLabel, release.Name)
 		}
+	} else if e.plan.Mode.Value.IsStack() {
+		e.label(v1alpha1.WiredForLabel, "") // With requireLabel, the chart's policy finds its pods by this key.
 	}
 	if pool := e.plan.Pool.Value; pool != nil {
 		done += ",pool=" + pool.Name

@@ -76,7 +76,7 @@ func wireStack(e *editor) (name string, refusal *finding.Finding) {
 			return "", refusal
 		}
 	}
-	claim(e, e.plan.Channel)
+	claim(e, e.plan.Channel.Value.Claim)
 	for _, name := range e.plan.PullSecrets {
 		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(e.pod.Spec.ImagePullSecrets, secret) {
 			appendItem(&e.patch, "/spec/imagePullSecrets", &e.pod.Spec.ImagePullSecrets, secret)

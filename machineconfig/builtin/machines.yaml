@@ -23,6 +23,9 @@ installerNamespaces: [kube-system, gpudirect-system, rdma-system]
 pluginWaitSeconds: 600
 # These and each machine's topology: CT examples/gke-a*, in kueue-configuration.yaml.tftpl and the NCCL JobSets.
 topologyLevels: [cloud.google.com/gce-topology-block, cloud.google.com/gce-topology-subblock, cloud.google.com/gce-topology-host, kubernetes.io/hostname]
+createComputeDomains: true
+# The first two are those of the guides in kubernetes-sigs/dra-driver-nvidia-gpu.
+draDriverNamespaces: [nvidia-dra-driver-gpu, dra-driver-nvidia-gpu, kube-system]
 machines:
   a3-highgpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpx/nccl-test-latest.yaml

@@ -11,9 +11,9 @@ rules:
   - apiGroups: [apps]
     resources: [daemonsets]
     verbs: [list]
-  - apiGroups: [networking.gke.io, gpudirect.dev, resource.k8s.io, kueue.x-k8s.io]
+  - apiGroups: [networking.gke.io, gpudirect.dev, resource.k8s.io, kueue.x-k8s.io, cloud.google.com]
     resources: [networks, gkenetworkparamsets, gpupools, jobwirings, deviceclasses, resourceslices, resourceclaimtemplates,
-      workloads, localqueues, clusterqueues, resourceflavors]
+      resourceclaims, computeclasses, workloads, localqueues, clusterqueues, resourceflavors]
     verbs: [get, list]
   - apiGroups: [trainer.kubeflow.org]
     resources: [trainingruntimes, clustertrainingruntimes]

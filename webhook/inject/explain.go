@@ -42,6 +42,7 @@ func Explain(pod *Pod, table *machineconfig.Table, cluster Cluster) (_ Result, c
 	}
 	add("placement", cmp.Or(facts.DescribeLabels(plan.Placement.Value.Selector), "no selector"), plan.Placement.Reason)
 	add("nics", describeNICs(plan.NICs.Value), plan.NICs.Reason)
+	add("nvlink", describeChannel(plan.Channel.Value), plan.Channel.Reason)
 	add("plugin", string(plan.Plugin.Value.Source), plan.Plugin.Reason)
 	if w := plan.Wait; w != nil {
 		add("wait", "for "+w.Installer, decide.Reason{Source: decide.FromInstaller, Why: "on a new node the plugin may not be there yet"})
@@ -67,4 +68,14 @@ func describeNICs(nics decide.NICs) string {
 		return "claim " + nics.Claim.Name
 	}
 	return strings.Join(nics.Networks, ",")
+}
+
+func describeChannel(channel decide.Channel) string {
+	switch {
+	case channel.Domain != nil:
+		return "a ComputeDomain for the job"
+	case channel.Claim != nil:
+		return "claim " + channel.Claim.Name
+	}
+	return "within the node only"
 }

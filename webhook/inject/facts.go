@@ -28,6 +28,8 @@ type (
 	ClaimTemplate = facts.ClaimTemplate
 	// ComputeClass is what wiring reads of one of GKE's.
 	ComputeClass = facts.ComputeClass
+	// ComputeDomain is NVIDIA's object that joins the nodes of a job by NVLink.
+	ComputeDomain = facts.ComputeDomain
 	// LimitRange is what a LimitRange says of containers and pods.
 	LimitRange = facts.LimitRange
 )

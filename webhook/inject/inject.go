@@ -31,12 +31,17 @@ type Result struct {
 	Release string
 	// Plugin is where the NCCL plugin comes from, as the plugin annotation says it. It is empty if the pod needs none.
 	Plugin string
+	// ManagedInstaller is set where GKE itself installs the plugin on the pod's nodes.
+	ManagedInstaller bool
 	// NodeSelector is the pod's once it is wired.
 	NodeSelector map[string]string
 	// Networks are those that the pod is attached to, the default one aside.
 	Networks []string
 	// ClaimTemplate is one that the pod claims its NICs from, and that the caller must create.
 	ClaimTemplate *resourcev1.ResourceClaimTemplate
+	// ComputeDomain is the job's, whose channel the pod claims. The caller must create it unless it exists. If that
+	// cannot be done, the caller says why in Cluster.DomainObstacle and wires the pod again.
+	ComputeDomain *ComputeDomain
 	// JobChoice is set if the pod follows none of Cluster.JobChoices. A caller that admits the pods of a job must add
 	// it to those, by a write that fails if they have changed, and then wire the pod again.
 	JobChoice *v1alpha1.JobChoice
@@ -135,6 +140,7 @@ func carryOut(plan *decide.Plan, pod *Pod, findings *finding.List) (Result, *Fin
 	result := Result{
 		Patch: patch, Machine: plan.Machine.Value.Name, Stack: string(plan.Mode.Value), Pool: plan.Pool.Value,
 		Plugin: string(plan.Plugin.Value.Source), NodeSelector: wired.Spec.NodeSelector, Networks: plan.NICs.Value.Networks, ClaimTemplate: plan.NICs.Value.Template, JobChoice: plan.JobChoice,
+		ComputeDomain: plan.Channel.Value.Domain, ManagedInstaller: plan.ManagedInstaller,
 	}
 	if release := plan.Release.Value; release != nil {
 		result.Release = release.Name

@@ -48,20 +48,11 @@ func (s *Simulation) publishNICs(ctx context.Context) error {
 		if s.cache.Get(ctx, client.ObjectKey{Name: node.Name}, &resourcev1.ResourceSlice{}) == nil {
 			continue
 		}
-		class := &resourcev1.DeviceClass{ObjectMeta: metav1.ObjectMeta{Name: "mrdma.google.com"}, Spec: resourcev1.DeviceClassSpec{
-			Selectors: []resourcev1.DeviceSelector{{CEL: &resourcev1.CELDeviceSelector{Expression: fmt.Sprintf("device.driver == %q", dranetDriver)}}},
-		}}
-		slice := &resourcev1.ResourceSlice{ObjectMeta: metav1.ObjectMeta{Name: node.Name}, Spec: resourcev1.ResourceSliceSpec{
-			Driver: dranetDriver, NodeName: &node.Name, Pool: resourcev1.ResourcePool{Name: node.Name, ResourceSliceCount: 1},
-		}}
-		count := 8
+		roots := []int{0, 1, 2, 3, 4, 5, 6, 7}
 		if node.Labels[acceleratorLabel] == "nvidia-gb200" {
-			count = 4
+			roots = roots[:4]
 		}
-		for i := range count {
-			slice.Spec.Devices = append(slice.Spec.Devices, resourcev1.Device{Name: fmt.Sprint("nic-", i)})
-		}
-		errs = append(errs, client.IgnoreAlreadyExists(s.Create(ctx, class)), client.IgnoreAlreadyExists(s.Create(ctx, slice)))
+		errs = append(errs, s.publish(ctx, node.Name, node.Name, dranetDriver, "mrdma.google.com", "nic", roots))
 	}
 	return errors.Join(errs...)
 }

@@ -20,7 +20,7 @@ must reach us, or the pod would run unwired with no warning.
   'gpudirect.dev/allow-env-mismatch', 'gpudirect.dev/privileged', 'gpudirect.dev/sidecar-requests',
   'gpudirect.dev/sidecar-limits', 'gpudirect.dev/injected', 'gpudirect.dev/needs', 'gpudirect.dev/dranet',
   'gpudirect.dev/compute-domain-channel', 'gpudirect.dev/release', 'gpudirect.dev/pin-transport',
-  'gpudirect.dev/plugin', 'gpudirect.dev/wait-for-plugin'])) ||
+  'gpudirect.dev/plugin', 'gpudirect.dev/wait-for-plugin', 'gpudirect.dev/compute-domain'])) ||
  object.?metadata.?labels.orValue({}).exists(key, key.startsWith('gpudirect.dev/') &&
   !(key in ['gpudirect.dev/waiting-for', 'gpudirect.dev/wired-for'])))
 {{- end }}
@@ -36,8 +36,10 @@ size({{ include "gpudirect.cel.modes" . }}) == 0 &&
 !{{ include "gpudirect.cel.otherKeys" . }}
 {{- end }}
 
+{{/* Only the webhook can tell whether a resource claim is for GPUs. */}}
 {{- define "gpudirect.cel.requestsGPU" -}}
-(object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
+(object.?spec.?resourceClaims[?0].hasValue() ||
+ (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
   c.?resources.?limits[?'nvidia.com/gpu'].orValue('0') != '0' ||
-  c.?resources.?requests[?'nvidia.com/gpu'].orValue('0') != '0')
+  c.?resources.?requests[?'nvidia.com/gpu'].orValue('0') != '0'))
 {{- end }}

@@ -89,6 +89,10 @@ spec:
                         type: string
                       type: array
                       x-kubernetes-list-type: atomic
+                    nvlinkOff:
+                      description: NVLinkOff is set where the pod could not be given
+                        a ComputeDomain. The job's later pods then get none either.
+                      type: boolean
                     placement:
                       description: Placement is a digest of the pod's node selector
                         and affinity. It tells the pods of one template from another's.
@@ -97,7 +101,7 @@ spec:
                       description: Pool is the GPUPool, if there was one.
                       type: string
                     stack:
-                      description: Stack is tcpx, tcpxo, rdma, schedule or env.
+                      description: Stack is tcpx, tcpxo, rdma, nics, schedule or env.
                       type: string
                     time:
                       description: Time is when the choice was made.

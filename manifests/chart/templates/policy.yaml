@@ -19,7 +19,7 @@ spec:
   matchConditions:
     - name: records-a-stack
       expression: |-
-        object.?metadata.?annotations[?'gpudirect.dev/injected'].orValue('').matches('(^|,)stack=(tcpx|tcpxo|rdma)(,|$)') &&
+        object.?metadata.?annotations[?'gpudirect.dev/injected'].orValue('').matches('(^|,)stack=(tcpx|tcpxo|rdma|nics)(,|$)') &&
         {{- include "gpudirect.cel.requestsGPU" . | nindent 8 }}
   variables:
     # An audit blocks no pod, not even a damaged copy of a wired one.
@@ -39,9 +39,9 @@ spec:
     - name: needs
       expression: |-
         object.metadata.annotations[?'gpudirect.dev/needs'].orValue(
-          (variables.stack == 'rdma' ? '' : 'daemon=' + (variables.containers.filter(c, c.?image.orValue('').contains('tcpgpudmarxd')).map(c, c.name) +
+          (variables.stack in ['rdma', 'nics'] ? '' : 'daemon=' + (variables.containers.filter(c, c.?image.orValue('').contains('tcpgpudmarxd')).map(c, c.name) +
             [variables.stack + '-daemon'])[0] + ',') +
-          (object.spec.?hostNetwork.orValue(false) || (variables.stack == 'rdma' && has(object.spec.resourceClaims)) ? 'nics=0' :
+          (object.spec.?hostNetwork.orValue(false) || (variables.stack in ['rdma', 'nics'] && has(object.spec.resourceClaims)) ? 'nics=0' :
            variables.stack == 'tcpxo' ? 'nics=8' : 'nics=4'))
     - name: daemon
       expression: variables.needs.find('daemon=[^,]+').replace('daemon=', '')
@@ -76,7 +76,7 @@ spec:
     - expression: |-
         variables.audited || variables.claim == '' || variables.containers.exists(c, c.?resources.?claims.orValue([]).exists(claim, claim.name == variables.claim))
       messageExpression: >-
-        'the pod is recorded as wired for rdma, but lacks the resource claim ' + variables.claim + ' for its NICs' + variables.fix
+        'the pod is recorded as wired for ' + variables.stack + ', but lacks the resource claim ' + variables.claim + ' for its NICs' + variables.fix
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

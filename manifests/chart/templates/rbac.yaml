@@ -42,7 +42,18 @@ rules:
   # What a pod's claims ask for, and the template from which it claims RDMA NICs.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
-    verbs: [list, watch, create]
+    verbs: [get, list, watch, create]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get]
+  # Which machines a pod's class gives.
+  - apiGroups: [cloud.google.com]
+    resources: [computeclasses]
+    verbs: [get, list, watch]
+  # A job's NVLink between nodes. The patch adds an owner.
+  - apiGroups: [resource.nvidia.com]
+    resources: [computedomains]
+    verbs: [get, create, patch]
   # A pending Workload is demand for a GPUPool.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]

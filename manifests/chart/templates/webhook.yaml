@@ -22,7 +22,7 @@ failurePolicy: Fail
 reinvocationPolicy: IfNeeded
 timeoutSeconds: {{ .Values.webhook.timeoutSeconds }}
 {{- end }}
-# A pod can mark a lazy GPUPool as demanded, get a JobWiring or a ResourceClaimTemplate made, or cause an event.
+# A pod can mark a lazy GPUPool as demanded, get a JobWiring, a ResourceClaimTemplate or a ComputeDomain made, or cause an event.
 sideEffects: NoneOnDryRun
 namespaceSelector:
   matchExpressions:

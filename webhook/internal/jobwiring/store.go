@@ -87,7 +87,7 @@ func (s *Store) Agree(ctx context.Context, req Request, wire WireFunc) (inject.R
 			if record, err = s.read(ctx, key); err != nil {
 				return inject.Result{}, fmt.Errorf("reading JobWiring %s: %w", key.Name, err)
 			}
-		case isLasting(err):
+		case IsLasting(err):
 			// Refusing would stop a job that most likely works, for as long as nobody acts.
 			result.Findings = append(result.Findings, *finding.JobNotRecorded.
 				Cause("the job's wiring could not be recorded, so its pods may differ if a GPUPool changes meanwhile (%.300v)", err).
@@ -100,8 +100,15 @@ func (s *Store) Agree(ctx context.Context, req Request, wire WireFunc) (inject.R
 	return inject.Result{}, fmt.Errorf("the job's other pods keep changing JobWiring %s", key.Name)
 }
 
-// isLasting reports whether a write would fail again: the CRD or our right to it is missing, or the record is not acceptable.
-func isLasting(err error) bool {
+// NeedsOwner reports whether an object that was made for a job lacks one of its controllers. Each of those keeps the
+// object, since the first may end before the rest.
+func NeedsOwner(object metav1.Object, controller metav1.OwnerReference) bool {
+	owners := object.GetOwnerReferences()
+	return controller.UID != "" && len(owners) < maxOwners && !slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == controller.UID })
+}
+
+// IsLasting reports whether a write would fail again: the CRD or our right to it is missing, or the object is not acceptable.
+func IsLasting(err error) bool {
 	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) ||
 		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || errors.Is(err, errFull)
 }
@@ -119,9 +126,7 @@ func (s *Store) read(ctx context.Context, key client.ObjectKey) (*v1alpha1.JobWi
 
 // write adds what the record lacks of the choice, which may be nil, and of the job's owner. It fails if the record has changed.
 func (s *Store) write(ctx context.Context, record *v1alpha1.JobWiring, job facts.Job, choice *v1alpha1.JobChoice) error {
-	// Each controller of the job's pods keeps the record, since the first may end before the rest.
-	isNewOwner := job.Owner.UID != "" && len(record.OwnerReferences) < maxOwners &&
-		!slices.ContainsFunc(record.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == job.Owner.UID })
+	isNewOwner := NeedsOwner(record, job.Owner)
 	if choice == nil && (!isNewOwner || !isStored(record)) {
 		return nil
 	}

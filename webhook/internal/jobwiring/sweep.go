@@ -28,7 +28,7 @@ var unfinished = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase
 // Those are of a group of bare pods, of a job that was deleted with its dependents orphaned, or of a kind that is not served.
 func (s *Store) Sweep(ctx context.Context) {
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		if err := s.sweepOnce(ctx); err != nil && !isLasting(err) && ctx.Err() == nil {
+		if err := s.sweepOnce(ctx); err != nil && !IsLasting(err) && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Could not clear away JobWirings, and will try again")
 		}
 	}, sweepPeriod, 0.2, true)

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -32,14 +31,9 @@ func (c *checker) prerequisites(ctx context.Context, f *findings) string {
 			f.fail("the cluster has no Network API, so it lacks the Dataplane V2 or multi-networking that %s needs", u.machine.Name).
 				fix("those are fixed when a cluster is created, so use another")
 		}
-		if !u.machine.ComputeDomain {
-			continue
-		}
-		if _, err := c.Cluster.RESTMapper().RESTMapping(schema.GroupKind{Group: "resource.nvidia.com", Kind: "ComputeDomain"}); meta.IsNoMatchError(err) {
+		if u.machine.ComputeDomain && c.Cluster.Shared.DomainObstacle != "" {
 			f.warn("the cluster has no ComputeDomain API, which %s needs for NVLink between nodes", u.machine.Name).
 				fix("install NVIDIA's chart nvidia-dra-driver-gpu")
-		} else {
-			f.addUnseen(err)
 		}
 	}
 	if rdma && other {

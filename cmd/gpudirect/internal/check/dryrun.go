@@ -3,6 +3,8 @@ package check
 import (
 	"cmp"
 	"context"
+	"encoding/json"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +17,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/text"
 )
@@ -90,7 +93,8 @@ func (c *checker) try(ctx context.Context, f *findings, where, subject string, o
 		f.addUnseen(a.err)
 	case meta.IsNoMatchError(a.err):
 		f.fail("the cluster has no kind %s", object.GetObjectKind().GroupVersionKind().Kind).at(where).fix("install its operator, or correct apiVersion")
-	case slices.ContainsFunc(c.workloads, func(w *preview.Workload) bool { return len(w.Pods) == 0 && a.misses(w.Object) }):
+	case slices.ContainsFunc(c.workloads, func(w *preview.Workload) bool { return len(w.Pods) == 0 && a.misses(w.Object) }) ||
+		(a.isFromAWebhook() && c.awaitsClass(object)):
 		f.say(Unseen, "%s depends on something that the input has yet to create: %v", subject, a.err).at(where).fix("apply that first, and check again")
 	case slices.ContainsFunc(foreseen, a.isRefusal):
 		f.fail("the webhook refuses the pod, as foreseen").at(where).fix("mend what the wiring check found")
@@ -98,4 +102,17 @@ func (c *checker) try(ctx context.Context, f *findings, where, subject string, o
 		f.fail("%s is rejected: %v", subject, a.err).at(where).fix("correct what that names")
 	}
 	return a.err == nil
+}
+
+// awaitsClass reports whether the object is a pod whose ComputeClass the input has, and the cluster does not.
+func (c *checker) awaitsClass(object client.Object) bool {
+	var pod facts.Pod
+	data, err := json.Marshal(object)
+	if err := errors.Join(err, json.Unmarshal(data, &pod)); err != nil {
+		return false
+	}
+	return slices.ContainsFunc(c.pods, func(p *preview.Pod) bool {
+		names, _ := facts.ClassesOf(&pod, p.Facts.NamespaceLabels)
+		return p.Facts.Namespace == object.GetNamespace() && len(names) == 1 && facts.FindClass(&p.Facts, names[0]) != nil && facts.FindClass(&c.Cluster.Shared, names[0]) == nil
+	})
 }

@@ -57,22 +57,23 @@ func (c *checker) groupNodes() {
 		at := slices.IndexFunc(c.groups, func(g *nodeGroup) bool { return g.machine == machines[m] && g.pool == node.Labels[facts.NodePoolLabel] })
 		if at < 0 {
 			g := &nodeGroup{pool: node.Labels[facts.NodePoolLabel], machine: machines[m]}
-			g.wired = wireOn(node.Name, g.machine, c.Table, cluster)
+			g.wired, _ = inject.Wire(plainestPod(node.Name, g.machine), c.Table, cluster) // A refusal is among the findings.
 			at, c.groups = len(c.groups), append(c.groups, g)
 		}
 		c.groups[at].nodes = append(c.groups[at].nodes, &c.Cluster.Nodes.Items[i])
 	}
 }
 
-// wireOn wires the plainest pod that takes a whole node.
-func wireOn(node string, m *machineconfig.Machine, table *machineconfig.Table, cluster inject.Cluster) inject.Result {
+// plainestPod takes a whole node, which is any of the machine's if it is not named.
+func plainestPod(node string, m *machineconfig.Machine) *inject.Pod {
 	pod := &inject.Pod{Metadata: &facts.Metadata{Annotations: map[string]string{v1alpha1.InjectKey: m.Stack}}}
-	pod.Spec.NodeName = node
+	if pod.Spec.NodeName = node; node == "" {
+		pod.Metadata.Annotations[v1alpha1.MachineTypeAnnotation] = m.Name
+	}
 	pod.Spec.Containers = append(pod.Spec.Containers, facts.ContainerSpec{Resources: &facts.Resources{ResourceRequirements: corev1.ResourceRequirements{
 		Limits: corev1.ResourceList{facts.GPUResource: *resource.NewQuantity(int64(m.GPUs), resource.DecimalSI)},
 	}}})
-	result, _ := inject.Wire(pod, table, cluster) // A refusal is among the findings.
-	return result
+	return pod
 }
 
 // use is a machine with a stack that a node, a GPUPool or the workload has.
@@ -98,7 +99,7 @@ func (c *checker) uses() (uses []use) {
 		add(pool.Spec.MachineType, pool.Spec.DRANET, false)
 	}
 	for _, pod := range c.pods {
-		if c.Table.Stacks[pod.Stack] != nil {
+		if facts.Mode(pod.Stack).IsStack() {
 			add(pod.Machine, len(pod.Networks) == 0, pod.Wired.Spec.HostNetwork)
 		}
 	}

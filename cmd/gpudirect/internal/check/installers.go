@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -33,16 +34,32 @@ func (c *checker) installers(_ context.Context, f *findings) string {
 		return nothingToCheck
 	}
 	if slices.Sort(healthy); len(healthy) == 0 {
-		return "the pods need no DaemonSet"
+		return "the pods need no DaemonSet, since their plugin is their own, delivered or installed by GKE"
 	}
 	return "every pod of " + some(slices.Compact(healthy)) + " is ready"
 }
 
-// needsInstaller is false if the workload's pods for a machine all bring their plugin, and the installer does nothing else.
+// needsInstaller goes by the workload's pods for a machine, or else by the plainest pod on each of its node pools.
 func (c *checker) needsInstaller(m *machineconfig.Machine) bool {
 	pods := list.Filter(c.pods, func(p *preview.Pod) bool { return p.Machine == m.Name && facts.Mode(p.Stack).IsStack() })
-	return len(pods) == 0 || c.Table.StackOf(m).Plugin.NeedsInstaller ||
-		slices.ContainsFunc(pods, func(p *preview.Pod) bool { return p.Plugin == "node" })
+	groups := list.Filter(c.groups, func(g *nodeGroup) bool { return g.machine == m })
+	switch {
+	case c.Table.StackOf(m).Plugin.NeedsInstaller:
+		return true
+	case len(pods) > 0:
+		return slices.ContainsFunc(pods, func(p *preview.Pod) bool { return p.Plugin == string(decide.PluginOnNode) && !p.ManagedInstaller })
+	case len(groups) > 0:
+		return slices.ContainsFunc(groups, func(g *nodeGroup) bool { return c.takesInstallersPlugin(g.nodes[0].Name, m) })
+	}
+	return c.takesInstallersPlugin("", m)
+}
+
+// takesInstallersPlugin is false where the plainest pod has its plugin delivered, or installed by GKE.
+func (c *checker) takesInstallersPlugin(node string, m *machineconfig.Machine) bool {
+	var plan decide.Plan
+	// The plugin is chosen before the Networks, which may be missing.
+	_ = decide.Decide(&plan, plainestPod(node, m), c.Table, &c.Cluster.Shared, &finding.List{})
+	return plan.Plugin.Value.Source != decide.PluginDelivered && !plan.ManagedInstaller
 }
 
 // daemonSet checks one of the DaemonSets that a machine needs, and describes those that do its job.
@@ -83,7 +100,7 @@ func (c *checker) daemonSet(f *findings, m *machineconfig.Machine, name string) 
 		return nil
 	}
 	for _, g := range c.groups {
-		if g.machine != m {
+		if g.machine != m || (isInstaller && g.wired.ManagedInstaller) {
 			continue
 		}
 		if left := g.namesWhere(func(n *corev1.Node) bool {

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -21,6 +23,7 @@ type gpuPod struct {
 	*corev1.Pod
 	facts *facts.Pod
 	group *nodeGroup
+	decide.Demand
 }
 
 func (p gpuPod) String() string { return p.Namespace + "/" + p.Name }
@@ -37,17 +40,31 @@ func (c *checker) runningPods(ctx context.Context, f *findings) []gpuPod {
 		if len(groups) > 0 {
 			pods := live.List(ctx, c.Cluster, &corev1.PodList{}, func(whole *corev1.Pod) bool {
 				if group := groups[whole.Spec.NodeName]; group != nil {
-					if pod, err := facts.PodOf(whole); err == nil && facts.GPUs(pod) > 0 {
-						c.running.Items = append(c.running.Items, gpuPod{new(*whole), pod, group})
-					}
+					c.addRunning(ctx, whole, group)
 				}
 				return false
 			}, client.MatchingFields{"status.phase": string(corev1.PodRunning)})
-			c.running.Err = pods.Err
+			c.running.Err = cmp.Or(pods.Err, c.running.Err)
 		}
 	}
 	f.addUnseen(c.Cluster.Nodes.Err, c.running.Err)
 	return c.running.Items
+}
+
+// addRunning keeps a pod that has GPUs. It reads a namespace's claims only for one that has any.
+func (c *checker) addRunning(ctx context.Context, whole *corev1.Pod, group *nodeGroup) {
+	var cluster inject.Cluster
+	pod, err := facts.PodOf(whole)
+	if err == nil && len(pod.Spec.ResourceClaims) > 0 {
+		cluster, err = c.Cluster.Facts(ctx, whole.Namespace)
+	}
+	c.running.Err = cmp.Or(c.running.Err, err)
+	if demand := decide.DemandOf(pod, &cluster); demand.GPUs > 0 {
+		if demand.All {
+			demand.GPUs = int64(group.machine.GPUs)
+		}
+		c.running.Items = append(c.running.Items, gpuPod{new(*whole), pod, group, demand})
+	}
 }
 
 // unwired only warns: a job on one node needs no GPUDirect, and one team's pods should not fail another's CI.
@@ -57,11 +74,11 @@ func (c *checker) unwired(ctx context.Context, f *findings) string {
 	whole := 0
 	for _, pod := range c.runningPods(ctx, f) {
 		lack := c.lack(pod)
-		if facts.GPUs(pod.facts) == int64(pod.group.machine.GPUs) && !declines(pod) {
+		if pod.GPUs == int64(pod.group.machine.GPUs) && !declines(pod) {
 			if whole++; lack != "" {
 				lacking[lack] = append(lacking[lack], pod.String())
 			}
-		} else if lack != "" && facts.GPUs(pod.facts) > 1 && c.hasGIB(pod.group) && !setsAny(pod.Pod, "NCCL_TUNER_CONFIG_PATH", "NCCL_TUNER_PLUGIN") {
+		} else if lack != "" && pod.GPUs > 1 && c.hasGIB(pod.group) && !setsAny(pod.Pod, "NCCL_TUNER_CONFIG_PATH", "NCCL_TUNER_PLUGIN") {
 			untuned = append(untuned, pod.String())
 		}
 	}
@@ -89,7 +106,7 @@ func declines(pod gpuPod) bool {
 func (c *checker) lack(pod gpuPod) string {
 	m := pod.group.machine
 	interfaces, _ := facts.Interfaces(pod.facts) // An annotation that does not parse gives no NICs.
-	if !pod.Spec.HostNetwork && len(interfaces) <= m.NICs && (!pod.group.usesDRANET() || len(pod.Spec.ResourceClaims) == 0) {
+	if !pod.Spec.HostNetwork && len(interfaces) <= m.NICs && (!pod.group.usesDRANET() || !pod.MayClaimNICs) {
 		return "no GPU NICs"
 	}
 	needed, daemons := c.Table.StackOf(m).Daemon, facts.Daemons(pod.facts, c.Table)

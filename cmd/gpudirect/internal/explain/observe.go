@@ -122,15 +122,7 @@ func (o *observation) readOwners(ctx context.Context, c client.Reader) {
 }
 
 func (o *observation) readQueued(ctx context.Context, c client.Client, isRelated func(metav1.OwnerReference) bool) error {
-	mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: kueue.Group, Kind: "Workload"})
-	if meta.IsNoMatchError(err) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	empty := &unstructured.UnstructuredList{}
-	empty.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind("WorkloadList"))
-	workloads := live.List(ctx, c, empty, func(w *unstructured.Unstructured) bool { return slices.ContainsFunc(w.GetOwnerReferences(), isRelated) },
+	workloads := live.ListKind(ctx, c, schema.GroupKind{Group: kueue.Group, Kind: "Workload"}, func(w *unstructured.Unstructured) bool { return slices.ContainsFunc(w.GetOwnerReferences(), isRelated) },
 		client.InNamespace(o.object.GetNamespace()))
 	o.queued = make([]queuedWorkload, len(workloads.Items))
 	for i, whole := range workloads.Items {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -19,6 +20,7 @@ type podGroup struct {
 	template *preview.Pod
 	// pod is the first of them.
 	pod   *facts.Pod
+	gpus  int64
 	count int
 }
 
@@ -28,6 +30,10 @@ func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
 		wiring   string
 	}
 	byKey, roles := map[key]*podGroup{}, list.Map(e.source.Pods, (*preview.Pod).Role)
+	var cluster facts.Cluster
+	if len(e.source.Pods) > 0 {
+		cluster = e.source.Pods[0].Facts
+	}
 	for i := range pods {
 		pod, err := facts.PodOf(&pods[i])
 		if err != nil {
@@ -36,17 +42,18 @@ func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
 		mode, _, _ := facts.OwnMode(pod)
 		values := valuesOn(pod, e.Options.Table)
 		k := key{wiring: strings.Join(list.Map(recordedNames, func(name string) string { return values[name] }), " ") + string(mode)}
-		if facts.GPUs(pod) > 0 {
+		gpus := decide.DemandOf(pod, &cluster).GPUs
+		if gpus > 0 {
 			k.wiring += " with GPUs"
 		}
 		best := -1
 		for j, t := range e.source.Pods {
-			if score := likeness(&pods[i], facts.GPUs(pod), t, roles[j]); score > best {
+			if score := likeness(&pods[i], gpus, t, roles[j]); score > best {
 				best, k.template = score, t
 			}
 		}
 		if byKey[k] == nil {
-			byKey[k] = &podGroup{template: k.template, pod: pod}
+			byKey[k] = &podGroup{template: k.template, pod: pod, gpus: gpus}
 			groups = append(groups, byKey[k])
 		}
 		byKey[k].count++
@@ -91,9 +98,12 @@ func valuesOn(pod *facts.Pod, table *machineconfig.Table) map[string]string {
 	if !facts.Mode(values["stack"]).IsStack() {
 		return values
 	}
-	if m, err := table.Machine(values["machine"]); err == nil && values["plugin"] == "" {
+	if m, err := table.Machine(values["machine"]); err == nil && values["plugin"] == "" && values["stack"] != string(facts.NICs) {
 		if values["plugin"] = "node"; facts.BringsPlugin(pod, table) || table.StackOf(m).Installer.Name == "" {
 			values["plugin"] = "pod"
+		}
+		if slices.ContainsFunc(pod.Spec.InitContainers, func(c facts.ContainerSpec) bool { return c.Name == decide.DeliveryContainer }) {
+			values["plugin"] = string(decide.PluginDelivered)
 		}
 	}
 	interfaces, _ := facts.Interfaces(pod)

@@ -170,11 +170,11 @@ func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) {
 		return
 	}
 	mode, _, _ := facts.OwnMode(g.pod)
-	w.State, w.Note = LeftAlone, whyLeftAlone(facts.GPUs(g.pod), g.pod.DefersToNamespace())
+	w.State, w.Note = LeftAlone, whyLeftAlone(g.gpus, g.pod.DefersToNamespace())
 	if t != nil && mode == "" {
 		mode, _ = facts.NamespaceMode(t.Facts.NamespaceLabels)
 	}
-	if mode == facts.Env || (facts.GPUs(g.pod) > 0 && !slices.Contains([]facts.Mode{"", facts.Off, facts.Audit}, mode)) {
+	if mode == facts.Env || (g.gpus > 0 && !slices.Contains([]facts.Mode{"", facts.Off, facts.Audit}, mode)) {
 		w.Note = "the webhook did not see the opt-in"
 		e.addFinding(*finding.AdmittedUnwired.Cause("pods that opt in have no wiring, so they were created before the opt-in or the webhook did not get them").
 			Fix("run `gpudirect check` in their namespace, and then create them again"), e.roleOf(t), "").Fatal = true

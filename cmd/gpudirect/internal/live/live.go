@@ -11,11 +11,12 @@ import (
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -64,15 +65,29 @@ func Read(ctx context.Context, connection *Connection) *Snapshot {
 	})
 	reading.Go(func() { c.Pools = List[v1alpha1.GPUPool](ctx, c, &v1alpha1.GPUPoolList{}, nil) })
 	reading.Go(func() { c.DaemonSets = List[appsv1.DaemonSet](ctx, c, &appsv1.DaemonSetList{}, nil) })
+	var classes Listing[unstructured.Unstructured]
+	reading.Go(func() { classes = ListKind(ctx, c, facts.ComputeClassKind.GroupKind(), nil) })
 	reading.Wait()
-	c.SharedErr = errors.Join(c.Nodes.Err, c.Networks.Err, c.ParamSets.Err, c.Pools.Err, c.DaemonSets.Err)
+	c.SharedErr = errors.Join(c.Nodes.Err, c.Networks.Err, c.ParamSets.Err, c.Pools.Err, c.DaemonSets.Err, unlessForbidden(classes.Err))
 	addTo(&c.Shared, c.Nodes)
 	addTo(&c.Shared, c.Networks)
 	addTo(&c.Shared, c.ParamSets)
 	addTo(&c.Shared, c.Pools)
 	addTo(&c.Shared, c.DaemonSets)
+	addTo(&c.Shared, classes)
+	if _, err := c.RESTMapper().RESTMapping(facts.ComputeDomainKind.GroupKind(), facts.ComputeDomainKind.Version); meta.IsNoMatchError(err) {
+		c.Shared.DomainObstacle = err.Error()
+	}
 	c.Shared.Complete = c.SharedErr == nil
 	return c
+}
+
+// unlessForbidden is for the kinds that few pods refer to. Each of those is told what could not be read.
+func unlessForbidden(err error) error {
+	if apierrors.IsForbidden(err) {
+		return nil
+	}
+	return err
 }
 
 func addTo[T any](cluster *inject.Cluster, listing Listing[T]) {
@@ -98,6 +113,19 @@ func List[T any](ctx context.Context, c client.Reader, empty client.ObjectList, 
 	return listing
 }
 
+// ListKind is List for a kind in whichever version the cluster prefers.
+func ListKind(ctx context.Context, c client.Client, kind schema.GroupKind, keep func(*unstructured.Unstructured) bool, options ...client.ListOption) Listing[unstructured.Unstructured] {
+	mapping, err := c.RESTMapper().RESTMapping(kind)
+	if IsAbsent(err) {
+		return Listing[unstructured.Unstructured]{Absent: true}
+	} else if err != nil {
+		return Listing[unstructured.Unstructured]{Err: err}
+	}
+	empty := &unstructured.UnstructuredList{}
+	empty.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(kind.Kind + "List"))
+	return List(ctx, c, empty, keep, options...)
+}
+
 // IsAbsent reports whether an error says that an object, or its whole kind, does not exist.
 func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
@@ -106,10 +134,12 @@ func (c *Snapshot) Facts(ctx context.Context, name string) (inject.Cluster, erro
 	if c.byNamespace[name] == nil {
 		c.byNamespace[name] = sync.OnceValues(func() (inject.Cluster, error) {
 			cluster, namespace := c.Shared, &corev1.Namespace{}
-			templates := List[resourcev1.ResourceClaimTemplate](ctx, c, &resourcev1.ResourceClaimTemplateList{}, nil, client.InNamespace(name))
+			templates := ListKind(ctx, c, facts.ClaimTemplateKind, nil, client.InNamespace(name))
+			claims := ListKind(ctx, c, facts.ClaimKind, nil, client.InNamespace(name))
 			ranges := List[corev1.LimitRange](ctx, c, &corev1.LimitRangeList{}, nil, client.InNamespace(name))
-			err := errors.Join(c.SharedErr, templates.Err, ranges.Err, client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Name: name}, namespace)))
+			err := errors.Join(c.SharedErr, templates.Err, unlessForbidden(claims.Err), ranges.Err, client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Name: name}, namespace)))
 			addTo(&cluster, templates)
+			addTo(&cluster, claims)
 			addTo(&cluster, ranges)
 			facts.Add(&cluster, namespace)
 			cluster.Namespace, cluster.Complete = name, err == nil

@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
@@ -25,6 +26,7 @@ func (s *Surroundings) Findings(ctx context.Context, o Object) Findings {
 	if !mayBeHalfWired && !slices.ContainsFunc(pods, hasPolicy) {
 		return findings
 	}
+	cluster, _ := s.Of(o)
 	var silent []Template
 	var inUse *machineconfig.Stack
 	for _, t := range pods {
@@ -32,9 +34,9 @@ func (s *Surroundings) Findings(ctx context.Context, o Object) Findings {
 		if err != nil {
 			continue
 		}
-		if stack := s.Table.Stacks[w.Stack]; stack != nil {
+		if stack := s.Table.Stacks[facts.Mode(w.Stack).Stack()]; stack != nil {
 			inUse, findings = stack, append(findings, t.rulesThatMatchTheDaemon(stack.Daemon)...)
-		} else if isSilent, _ := t.isSilent(); isSilent && w.Stack == "" && !w.isRefused() {
+		} else if demand, _ := t.silentDemand(cluster); demand.GPUs > 0 && w.Stack == "" && !w.isRefused() {
 			silent = append(silent, t)
 		}
 	}

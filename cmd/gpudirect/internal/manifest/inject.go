@@ -5,8 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	resourcev1 "k8s.io/api/resource/v1"
-
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -82,7 +80,7 @@ func (in *injector) wireTemplate(ctx context.Context, t Template) error {
 	if in.findings.Add(t.Place(), w.Findings...); w.isRefused() || w.Audit != nil || w.Stack != "" {
 		in.optedIn++
 	}
-	return errors.Join(t.Apply(w.Patch...), in.addClaimTemplate(t.Object, w.ClaimTemplate))
+	return errors.Join(t.Apply(w.Patch...), in.addNeeded(t.Object, w.Result))
 }
 
 // noteAssembledPods speaks up if an operator will make pods of the object that still lack their wiring.
@@ -96,18 +94,6 @@ func (in *injector) noteAssembledPods(ctx context.Context, o Object) {
 			in.findings.Add(t.Place(), o.needsTheWebhook())
 		}
 	}
-}
-
-// addClaimTemplate adds to the output what the webhook would have created for an object.
-func (in *injector) addClaimTemplate(o Object, template *resourcev1.ResourceClaimTemplate) error {
-	if template == nil {
-		return nil
-	}
-	in.declareTemplate(in.NamespaceOf(o), template)
-	template.Namespace = o.Namespace()
-	node, err := o.document.nodes.of(template)
-	o.document.needed = append(o.document.needed, node)
-	return err
 }
 
 // wiring is what a template would get. A refusal is among its findings.

@@ -9,7 +9,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
-	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 var sections = []string{"annotations", "labels"}
@@ -88,10 +87,14 @@ func isBareNonString(node *yaml.Node) bool {
 // OptIn gives the value to each GPU template that says nothing, as its annotation.
 func OptIn(documents []*Document, value string) error {
 	var errs []error
+	claims := declaredClaims{}
+	for _, o := range Objects(documents) {
+		_ = claims.declare(o.Namespace(), o) // Surroundings.Declare reports it.
+	}
 	for _, o := range Objects(documents) {
 		o.document.optIn = value
 		for _, t := range o.Templates() {
-			silent, err := t.isSilent()
+			silent, err := t.takesOptIn(claims[o.Namespace()])
 			if silent && !t.IsLiveAndWired() {
 				err = t.Annotate(v1alpha1.InjectKey, value)
 			}
@@ -99,14 +102,4 @@ func OptIn(documents []*Document, value string) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// isSilent reports whether the template requests GPUs, and opts neither in nor out.
-func (t Template) isSilent() (bool, error) {
-	if t.OptsIn() {
-		return false, nil
-	}
-	// The metadata may have a bare boolean of ours, which is mended or reported later.
-	pod, err := decodeIn[inject.Pod](t.Object, mappingOf("spec", field(t.node, "spec")))
-	return err == nil && pod.DefersToNamespace(), err
 }

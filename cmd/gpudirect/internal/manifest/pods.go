@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 // Pods returns the pods that an object will really make, which for most kinds are its Templates. Those that an
@@ -34,7 +35,7 @@ func (o Object) assembled(pod *corev1.PodTemplateSpec, count int64, at *yaml.Nod
 	node.Line = at.Line
 	t := Template{Object: o, node: node, parents: parents, count: &count}
 	if value := o.document.optIn; value != "" {
-		if silent, err := t.isSilent(); err != nil || !silent {
+		if silent, err := t.takesOptIn(inject.Cluster{}); err != nil || !silent {
 			return t, err
 		}
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.InjectKey, value)

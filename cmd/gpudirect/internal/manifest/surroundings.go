@@ -8,8 +8,8 @@ import (
 	"slices"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	resourcev1 "k8s.io/api/resource/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
@@ -40,10 +41,12 @@ type Surroundings struct {
 	declared      map[objectKey]Object
 	runtimesInUse map[objectKey]bool
 	namespaces    map[string]metav1.ObjectMeta
-	templates     map[string][]inject.ClaimTemplate
-	limitRanges   map[string][]inject.LimitRange
-	pools         []*v1alpha1.GPUPool
-	networks      []string
+	claims        declaredClaims
+	// clusterWide has the input's ComputeClasses, and NVIDIA's DRA driver.
+	clusterWide inject.Cluster
+	limitRanges map[string][]inject.LimitRange
+	pools       []*v1alpha1.GPUPool
+	networks    []string
 }
 
 // Getter reads an object of any kind from a cluster.
@@ -83,7 +86,7 @@ func (s *Surroundings) keyOf(o Object) objectKey {
 
 // Declare takes in the objects among the documents that wiring depends on.
 func (s *Surroundings) Declare(documents []*Document) error {
-	s.namespaces, s.templates = map[string]metav1.ObjectMeta{}, map[string][]inject.ClaimTemplate{}
+	s.namespaces, s.claims, s.clusterWide = map[string]metav1.ObjectMeta{}, declaredClaims{}, inject.Cluster{}
 	s.limitRanges = map[string][]inject.LimitRange{}
 	pools, err := Pools(documents, s.Table, gke.Cluster{})
 	if err != nil {
@@ -114,19 +117,22 @@ func (s *Surroundings) Declare(documents []*Document) error {
 			if errs = append(errs, err); err == nil {
 				s.limitRanges[s.NamespaceOf(o)] = append(s.limitRanges[s.NamespaceOf(o)], inject.LimitRangeOf(limits))
 			}
-		// Earlier versions of the API have another shape.
-		case o.kind == "ResourceClaimTemplate" && o.apiVersion == resourcev1.SchemeGroupVersion.String():
-			template, err := Decode[resourcev1.ResourceClaimTemplate](o)
-			if errs = append(errs, err); err == nil {
-				s.declareTemplate(s.NamespaceOf(o), template)
+		case o.Is(facts.ComputeClassKind.Group, facts.ComputeClassKind.Kind):
+			// The pods that select a malformed one are told that it cannot be read.
+			if class, err := Decode[unstructured.Unstructured](o); err == nil {
+				facts.Add(&s.clusterWide, class)
 			}
+		case o.Is(appsv1.GroupName, "DaemonSet"):
+			// What else a DaemonSet tells depends on all the others, which only a cluster has.
+			if ds, err := Decode[appsv1.DaemonSet](o); err == nil && facts.DomainDriverOf(inject.DaemonSetOf(ds)) != nil {
+				ds.Namespace = s.NamespaceOf(o)
+				facts.Add(&s.clusterWide, ds)
+			}
+		default:
+			errs = append(errs, s.claims.declare(s.NamespaceOf(o), o))
 		}
 	}
 	return errors.Join(errs...)
-}
-
-func (s *Surroundings) declareTemplate(namespace string, template *resourcev1.ResourceClaimTemplate) {
-	s.templates[namespace] = append(s.templates[namespace], inject.ClaimTemplateOf(template))
 }
 
 // NamespaceOf returns the namespace that an object goes to.
@@ -141,11 +147,14 @@ func (s *Surroundings) Of(o Object) (facts inject.Cluster, err error) {
 			return facts, err
 		}
 	}
-	facts.Namespace = name
+	facts.Namespace, facts.Workload = name, o.jobName()
 	if namespace, ok := s.namespaces[name]; ok {
 		facts.NamespaceLabels, facts.NamespaceAnnotations = merged(facts.NamespaceLabels, namespace.Labels), merged(facts.NamespaceAnnotations, namespace.Annotations)
 	}
-	facts.ClaimTemplates = slices.Concat(s.templates[name], facts.ClaimTemplates)
+	facts.ClaimTemplates = slices.Concat(s.claims[name].ClaimTemplates, facts.ClaimTemplates)
+	facts.Claims = slices.Concat(s.claims[name].Claims, facts.Claims)
+	facts.ComputeClasses = slices.Concat(s.clusterWide.ComputeClasses, facts.ComputeClasses)
+	facts.DaemonSets = byName(s.clusterWide.DaemonSets, facts.DaemonSets, inject.DaemonSet.String)
 	facts.Networks = slices.Concat(s.networks, facts.Networks)
 	facts.LimitRanges = byName(s.limitRanges[name], facts.LimitRanges, func(r inject.LimitRange) string { return r.Name })
 	facts.Pools = byName(s.pools, facts.Pools, func(pool *v1alpha1.GPUPool) string { return pool.Name })

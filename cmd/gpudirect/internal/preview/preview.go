@@ -15,6 +15,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -147,7 +148,8 @@ func (p *Pod) admit(ctx context.Context, queues kueue.Getter, mappings func() de
 	if p.Written, err = manifest.DecodeTemplate[corev1.Pod](p.Template); err != nil {
 		return err
 	}
-	p.GPUs, p.Silent = facts.GPUs(pod), pod.DefersToNamespace()
+	p.GPUs = decide.DemandOf(pod, &p.Facts).GPUs
+	p.Silent = p.GPUs > 0 && pod.DefersToNamespace()
 	// The pod that the webhook sees has its flavor's labels, and Kueue's mark.
 	p.tryFlavors(ctx, queues, pod)
 	p.created = p.Written.DeepCopy()

@@ -77,7 +77,9 @@ func (u *unwiring) parts() (p parts) {
 		p.others = append(p.others, partAt(key{kind: pullSecret, name: secret.Name}, item("/spec/imagePullSecrets", i)))
 	}
 	for i, c := range spec.ResourceClaims {
-		p.others = append(p.others, partAt(key{kind: claim, name: c.Name}, append(u.usesOfClaim(c.Name), item("/spec/resourceClaims", i))...))
+		if !slices.Contains(u.demand.GPUClaims, c.Name) {
+			p.others = append(p.others, partAt(key{kind: claim, name: c.Name}, append(u.usesOfClaim(c.Name), item("/spec/resourceClaims", i))...))
+		}
 	}
 	// Kueue chooses a flavor by the template, before the webhook sees any pod.
 	if u.template.Queue() != "" {

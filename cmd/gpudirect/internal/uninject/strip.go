@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -24,6 +25,7 @@ type unwiring struct {
 	*manifest.Surroundings
 	template manifest.Template
 	written  *corev1.PodTemplateSpec
+	demand   decide.Demand
 	// daemon is the name of its own, if it has one.
 	daemon  string
 	plugins []facts.OwnPlugin

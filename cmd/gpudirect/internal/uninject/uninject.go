@@ -15,6 +15,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -61,10 +62,10 @@ func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Surrou
 			}
 		}
 	}
-	// A claim went only if the webhook makes the same, and it then makes the claim's template too.
+	// A claim went only if the webhook makes the same, and it then makes the claim's template or ComputeDomain too.
 	stillClaimed := claimedTemplates(objects)
 	for _, o := range objects {
-		if o.Is("resource.k8s.io", "ResourceClaimTemplate") && claimed[o.Name()] && !stillClaimed[o.Name()] && strings.HasPrefix(o.Name(), "gpudirect-") {
+		if (o.Is("resource.k8s.io", "ResourceClaimTemplate") || o.IsComputeDomain()) && claimed[o.Name()] && !stillClaimed[o.Name()] && strings.HasPrefix(o.Name(), "gpudirect-") {
 			o.Drop()
 		}
 	}
@@ -89,8 +90,13 @@ func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _
 	if err != nil {
 		return false, nil, err
 	}
+	cluster, err := u.Of(u.template.Object)
+	if err != nil {
+		return false, nil, err
+	}
+	u.demand = decide.DemandOf(pod, &cluster)
 	mode, _, misspelt := facts.OwnMode(pod)
-	if mode == facts.Off || u.template.IsLiveAndWired() || !isWired(pod, u.Table) {
+	if mode == facts.Off || u.template.IsLiveAndWired() || !isWired(pod, u.demand, u.Table) {
 		return false, nil, nil
 	}
 	if misspelt != nil {
@@ -149,7 +155,7 @@ func wouldBeRefused(r *finding.Finding) *finding.Finding {
 }
 
 // isWired looks for what only a pod that is meant for GPUDirect has. Any GPU pod may have a toleration or the driver.
-func isWired(pod *facts.Pod, table *machineconfig.Table) bool {
+func isWired(pod *facts.Pod, demand decide.Demand, table *machineconfig.Table) bool {
 	if _, recorded := facts.Meta(pod).Annotations[v1alpha1.InjectedAnnotation]; recorded {
 		return true
 	}
@@ -160,7 +166,7 @@ func isWired(pod *facts.Pod, table *machineconfig.Table) bool {
 	for _, stack := range table.Stacks {
 		signs = signs || hasPluginOf(stack, pod)
 	}
-	return signs && facts.GPUs(pod) > 0
+	return signs && demand.GPUs > 0
 }
 
 // hasPluginOf reports whether the pod has the image of a stack's plugin, or a directory of the node that only the stack uses.

@@ -1,0 +1,65 @@
+package facts
+
+import (
+	"slices"
+
+	resourcev1 "k8s.io/api/resource/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/gpudirect/gpudirect/internal/list"
+)
+
+// The kinds of a pod's claims. Which version of them a cluster serves depends on its age.
+var (
+	ClaimKind         = schema.GroupKind{Group: resourcev1.GroupName, Kind: "ResourceClaim"}
+	ClaimTemplateKind = schema.GroupKind{Group: resourcev1.GroupName, Kind: "ResourceClaimTemplate"}
+)
+
+// Reference names an object on which a pod's wiring depends. Its namespace is empty for a ComputeClass.
+type Reference struct {
+	schema.GroupKind
+	Namespace, Name string
+}
+
+// Unseen returns what a pod refers to and the facts lack, each once.
+func Unseen(p *Pod, c *Cluster) (unseen []Reference) {
+	if CheckSize(p) != nil {
+		return nil
+	}
+	if names, _ := ClassesOf(p, c.NamespaceLabels); len(names) == 1 && FindClass(c, names[0]) == nil {
+		unseen = append(unseen, Reference{ComputeClassKind.GroupKind(), "", names[0]})
+	}
+	for _, claim := range p.Spec.ResourceClaims {
+		ref := Reference{ClaimTemplateKind, c.Namespace, TemplateName(claim)}
+		if claim.ResourceClaimName != nil {
+			ref = Reference{ClaimKind, c.Namespace, *claim.ResourceClaimName}
+		}
+		if _, known := FindClaim(c, claim); !known && !slices.Contains(unseen, ref) {
+			unseen = append(unseen, ref)
+		}
+	}
+	// The API server validates the pod only after us.
+	return list.Filter(unseen, func(ref Reference) bool { return len(validation.IsDNS1123Subdomain(ref.Name)) == 0 })
+}
+
+// AddReferent adds a ComputeClass, a claim or a claim template, in any version. One that is malformed is left out.
+func AddReferent(c *Cluster, object *unstructured.Unstructured) error {
+	if object.GetKind() == ComputeClassKind.Kind {
+		class, err := ComputeClassOf(object)
+		if err == nil {
+			c.ComputeClasses = append(c.ComputeClasses, class)
+		}
+		return err
+	}
+	switch claim, err := claimOfAnyVersion(object); {
+	case err != nil:
+		return err
+	case object.GetKind() == ClaimKind.Kind:
+		c.Claims = append(c.Claims, claim)
+	default:
+		c.ClaimTemplates = append(c.ClaimTemplates, claim)
+	}
+	return nil
+}

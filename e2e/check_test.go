@@ -209,7 +209,7 @@ func TestEachCheckOfAWorkloadPassesAndFails(t *testing.T) {
 		"[{matchExpressions: [{key: cloud.google.com/gke-accelerator, operator: NotIn, values: [nvidia-l4]}]}]}}}\n      restartPolicy:", 1), "queue passed: (mega)")
 	finds(strings.Replace(queues("{name: mega}"), "{cloud.google.com/gke-nodepool: mega}", "{}", 1), "queue warning: may choose another machine")
 	finds(edited("inject: tcpxo", "inject: tcpx\n        gpudirect.dev/privileged: 'true'", "restartPolicy:", "hostNetwork: true\n      restartPolicy:"),
-		"installers failed: no DaemonSet device-injector runs on a3-highgpu-8g nodes; kubectl apply -f https://")
+		"installers failed: no DaemonSet device-injector runs on a3-highgpu-8g nodes; upgrade the chart with --set nodeComponents.")
 
 	// A user who may only read, and then one who may do nothing.
 	config, err := clientcmd.LoadFromFile(s.Kubeconfig())

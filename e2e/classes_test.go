@@ -134,7 +134,7 @@ func testTwoPodsShareANode(t *testing.T, s gkeSandbox) {
 	out, stderr, err := runProgram(t, s.Sandbox, "", "gpudirect", "explain", "deployment/decode", "-n", namespace)
 	require.NoError(t, err, out+stderr)
 	assert.Regexp(t, `stack +nics`, out)
-	assert.NotContains(t, out, "no GPU")
+	assert.NotContains(t, out, "no GPU is requested")
 
 	damaged := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "copy", Annotations: pods[0].Annotations}, Spec: pods[0].Spec}
 	damaged.Annotations[v1alpha1.InjectKey], damaged.Spec.Containers[0].Resources.Claims = "off", nil

@@ -50,10 +50,10 @@ rules:
   - apiGroups: [cloud.google.com]
     resources: [computeclasses]
     verbs: [get, list, watch]
-  # A job's NVLink between nodes. The patch adds an owner.
+  # A job's NVLink between nodes. The patch adds an owner, for which an API server may also ask the right to delete.
   - apiGroups: [resource.nvidia.com]
     resources: [computedomains]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, delete]
   # A pending Workload is demand for a GPUPool.
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads]

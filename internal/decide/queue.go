@@ -162,7 +162,7 @@ func warnOfAddedClaims(pod *facts.Pod, plan *Plan) *finding.Finding {
 	if isNew(plan.NICs.Value.Claim) {
 		classes = append(classes, facts.RDMADeviceClass)
 	}
-	if isNew(plan.Channel) {
+	if isNew(plan.Channel.Value.Claim) {
 		classes = append(classes, facts.ChannelDeviceClass)
 	}
 	if len(classes) == 0 {

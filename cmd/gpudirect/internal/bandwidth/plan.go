@@ -285,6 +285,9 @@ func (p *planner) spec(m *machineconfig.Machine) launch.Spec {
 	if p.gpuPool != nil {
 		spec.Annotations[v1alpha1.PoolAnnotation] = p.Pool
 	} else {
+	if m.ComputeDomain {
+		spec.Annotations[v1alpha1.ComputeDomainAnnotation] = "false" // The test is of the NICs.
+	}
 		maps.Copy(spec.NodeSelector, p.poolLabels)
 	}
 	if p.Class != "" {

@@ -242,7 +242,6 @@ func TestExporterRefusesBadFlags(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                                "pass --node-name",
 		"--node-name=n --proc-root=/none": `--proc-root "/none" is not a directory`,
-		"--node-name=n --host-root=/none": "where the node's root is mounted",
 		"--node-name=n --listen=9401":     "give --listen a free address",
 		"--node-name=n --nvml-timeout=0":  "--nvml-timeout must be above zero",
 		"--kubeconfig=/none":              "pass --kubeconfig",

@@ -108,10 +108,6 @@ func newCollector(opts Options) (*collector, error) {
 	if err != nil {
 		return nil, err
 	}
-	nics, err := nic.NewMeter(hostRoot)
-	if err != nil {
-		return nil, fmt.Errorf("--host-root: %w; name the directory where the node's root is mounted", err)
-	}
 	libraries := driver.Candidates(hostRoot)
 	if opts.NVMLLibrary != "" {
 		libraries = []string{opts.NVMLLibrary}
@@ -123,7 +119,7 @@ func newCollector(opts Options) (*collector, error) {
 		pods:      watcher,
 		driver:    driver.New(nvml.Open, hostRoot, libraries, opts.NVMLTimeout),
 		processes: proc.NewTable(opts.ProcRoot, opts.ProcessLabels),
-		nics:      nics,
+		nics:      nic.NewMeter(hostRoot),
 		histories: map[string]*health.History{},
 		journal:   journal{log: opts.Log},
 	}

@@ -84,6 +84,26 @@ func TestTheExporterAgreesWithNvidiaSMI(t *testing.T) {
 		assert.InDelta(t, mebibytes(t, rows[0][0]), memory(kind), slack, "%s memory, against nvidia-smi", kind)
 	}
 	assert.InDelta(t, memory("used"), ours["small"]+ours["large"]+memory("host")+memory("unattributed"), 0, "the parts, against the whole")
+	checkHealth(t, s, uuid)
+}
+
+// checkHealth cannot make a GPU sick. It checks that each value can be read, and compares the one that is a count.
+func checkHealth(t *testing.T, s promtext.Scrape, uuid string) {
+	faults := s.Sum("gpu_device_fault", "uuid", "fault")
+	t.Logf("faults: %v; NVLinks up: %v", faults, s.Sum("gpu_device_nvlinks_up", "uuid"))
+	assert.Contains(t, faults, uuid+" xid", "NVML took no subscription to Xid errors")
+	failed := s.Sum("gpu_exporter_read_errors_total", "value")
+	for _, value := range []string{"xid_errors", "ecc_errors", "remapped_rows", "clock_reasons", "recovery_action", "nvlinks"} {
+		assert.NotContains(t, failed, value, "%v", s.Sum("gpu_exporter_read_errors_total", "value", "reason"))
+	}
+	rows, err := smi("--id="+uuid, "--query-gpu=ecc.errors.uncorrected.volatile.total")
+	require.NoError(t, err)
+	ours, exported := s.Sum("gpu_device_uncorrected_ecc_errors_total", "uuid")[uuid]
+	if theirs, err := strconv.ParseFloat(rows[0][0], 64); err != nil {
+		assert.False(t, exported, "nvidia-smi has no count of ECC errors, but %s", rows[0][0])
+	} else if assert.True(t, exported, "nvidia-smi has a count of ECC errors") {
+		assert.InDelta(t, theirs, ours, 0, "ECC errors, against nvidia-smi")
+	}
 }
 
 // smi returns the rows of a query.

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"os"
 	"time"
 
 	"github.com/gpudirect/gpudirect/exporter/internal/deadline"
@@ -38,7 +37,7 @@ type Traffic struct {
 
 // Meter remembers enough of each pod to give rates. It is not safe for concurrent use.
 type Meter struct {
-	nodeRoot *os.Root
+	hostRoot string
 	pods     map[pods.Network]*meter
 }
 
@@ -60,10 +59,7 @@ type history struct {
 }
 
 // NewMeter takes the directory where the node's root is mounted.
-func NewMeter(hostRoot string) (*Meter, error) {
-	root, err := os.OpenRoot(hostRoot)
-	return &Meter{nodeRoot: root}, err
-}
+func NewMeter(hostRoot string) *Meter { return &Meter{hostRoot: hostRoot} }
 
 // Read reads the pods side by side, and says why each value that is missing is. processes maps a container's ID to
 // the directory in /proc of one of its processes.
@@ -74,7 +70,7 @@ func (m *Meter) Read(now time.Time, networks []pods.Network, processes map[strin
 		meters[network] = pod
 		process, found := processes[network.ContainerID]
 		readPod := func() (r result) {
-			r.samples, r.err = read(network, process, m.nodeRoot, now)
+			r.samples, r.err = read(network, process, m.hostRoot, now)
 			return r
 		}
 		switch {

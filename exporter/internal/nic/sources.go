@@ -45,16 +45,17 @@ type sample struct {
 // source is the way to one pod's counters.
 type source struct {
 	pods.Network
-	podRoot, nodeRoot *os.Root
+	podRoot  *os.Root
+	hostRoot string
 }
 
 // read returns the samples by NIC. process is the directory in /proc of one of the pod's processes.
-func read(network pods.Network, process string, nodeRoot *os.Root, now time.Time) (map[string]sample, error) {
+func read(network pods.Network, process, hostRoot string, now time.Time) (map[string]sample, error) {
 	devices, err := netDevices(process)
 	if err != nil {
 		return nil, err
 	}
-	s := source{Network: network, nodeRoot: nodeRoot}
+	s := source{Network: network, hostRoot: hostRoot}
 	if s.Stack != pods.TCPX {
 		if s.podRoot, err = os.OpenRoot(filepath.Join(process, "root")); err != nil {
 			return nil, err
@@ -105,24 +106,42 @@ func (s source) readDaemonStats(name string, now time.Time) sample {
 
 // readRDMA is not ok for a NIC that has no RDMA port. Only the pod's /sys knows the NIC's PCI address. The port
 // is in the node's /sys when RDMA devices are shared, and in the pod's when they are exclusive.
-func (s source) readRDMA(name string, now time.Time) (_ sample, ok bool) {
+func (s source) readRDMA(name string, now time.Time) (port sample, ok bool) {
 	device, err := s.podRoot.Readlink(path.Join("sys/class/net", name, "device"))
 	if err != nil {
 		return sample{}, false
 	}
 	dir := path.Join("sys/bus/pci/devices", path.Base(device), "infiniband")
-	for _, root := range []*os.Root{s.nodeRoot, s.podRoot} {
-		entries, _ := fs.ReadDir(root.FS(), dir) // Any other kind of NIC has no such directory.
-		for _, entry := range entries {
-			counters := path.Join(dir, entry.Name(), "ports/1/counters")
-			received, _, errReceived := readFile(root, counters+"/port_rcv_data")
-			sent, _, errSent := readFile(root, counters+"/port_xmit_data")
-			if err = cmp.Or(errReceived, errSent); err == nil {
-				return parse(received, sent, rdmaWord, now), true
-			}
+	devices, err := os.OpenRoot(filepath.Join(s.hostRoot, dir))
+	if err == nil {
+		if port, ok = readPort(devices, now); ok && port.err == nil {
+			return port, true
 		}
 	}
-	return sample{err: err}, err != nil
+	if devices, err = s.podRoot.OpenRoot(dir); err != nil {
+		return port, ok // Any other kind of NIC has no such directory.
+	}
+	return readPort(devices, now)
+}
+
+// readPort reads the RDMA device in a directory, if it has one, and closes the directory.
+func readPort(devices *os.Root, now time.Time) (_ sample, ok bool) {
+	defer devices.Close()
+	entries, _ := fs.ReadDir(devices.FS(), ".")
+	if len(entries) == 0 {
+		return sample{}, false
+	}
+	counters, err := devices.OpenRoot(path.Join(entries[0].Name(), "ports/1/counters"))
+	if err != nil {
+		return sample{err: err}, true
+	}
+	defer counters.Close()
+	received, _, errReceived := readFile(counters, "port_rcv_data")
+	sent, _, errSent := readFile(counters, "port_xmit_data")
+	if err := cmp.Or(errReceived, errSent); err != nil {
+		return sample{err: err}, true
+	}
+	return parse(received, sent, rdmaWord, now), true
 }
 
 // readFile is wary, since a pod owns its files and we are root. No link leads out, and no pipe or device is read.

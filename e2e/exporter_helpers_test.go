@@ -32,7 +32,7 @@ const (
 var exporterAlone = sandbox.Options{OffGKE: true, Exporter: true, HelmArgs: []string{"--set", "webhook.enabled=false"}}
 
 // exporterSlots are more than the others', since a test here starts no control plane and mostly waits.
-var exporterSlots = make(chan struct{}, 12)
+var exporterSlots = make(chan struct{}, 8)
 
 // The exporter's tests share the monitored sandbox, which starts when the first asks for it.
 var (
@@ -66,7 +66,10 @@ func newGPUNode(t testing.TB) *gpuNode {
 	machine, err := fakegpu.New(t.TempDir())
 	require.NoError(t, err)
 	n := &gpuNode{Machine: machine, t: t, s: s, name: newNamespace(t, s, "")}
-	require.NoError(t, s.Client.Create(t.Context(), sim.Node(n.name, 0)))
+	node := sim.Node(n.name, 0)
+	require.NoError(t, s.Client.Create(t.Context(), node))
+	// The sandbox would otherwise go on renewing its lease.
+	t.Cleanup(func() { assert.NoError(t, s.Client.Delete(context.WithoutCancel(t.Context()), node)) })
 	return n
 }
 

@@ -23,8 +23,8 @@ func newCounter(name, help string, labels ...string) *metric {
 	return &metric{name, help, dto.MetricType_COUNTER, append(slices.Clip(labels), "node")}
 }
 
-// scrape gathers the series of one. It stands in for a registry and constant metrics, whose copying and checks
-// were a quarter of a scrape's cost. The caller gives each series once, and label values in valid UTF-8.
+// scrape gathers the series of one. It stands in for a registry and constant metrics, with which a scrape costs a
+// third more and misses its goal. The caller gives each series once, and label values in valid UTF-8.
 type scrape struct {
 	node     string
 	families map[*metric]*dto.MetricFamily

@@ -42,6 +42,8 @@ spec:
                 fieldRef: {fieldPath: spec.nodeName}
             # With no CPU limit, Go would size itself for a GPU node's 200 cores.
             - {name: GOMAXPROCS, value: "2"}
+            # The heap is so small that the collector would otherwise run every few scrapes.
+            - {name: GOGC, value: "200"}
           ports:
             - name: metrics
               containerPort: {{ $exporter.port }}

@@ -37,6 +37,9 @@ type fabricTest struct {
 func TestBandwidth(t *testing.T) {
 	s := newGKE(t, sandbox.Options{HelmArgs: impatient, Networks: slices.Concat(vpcs, rdmas)})
 	require.NoError(t, s.InstallCRDs(t.Context(), "kueue.x-k8s.io_resourceflavors", "kueue.x-k8s.io_clusterqueues", "kueue.x-k8s.io_localqueues"))
+	kubectl(t, s.Sandbox, example(t, "checker-role.yaml"), "create", "-f", "-")
+	// GKE may turn away a pod whose Networks are not built, which must not stop a test from building them.
+	s.Sim.SetWarden(sim.DenyUnlessReady)
 	for name, test := range map[string]func(fabricTest){
 		"one of eight nodes is slow":               oneSlowNode,
 		"two are slow":                             twoSlowNodes,
@@ -194,11 +197,18 @@ func eachStack(f fabricTest) {
 			t.Parallel()
 			f := fabricTest{f.gkeSandbox, t, newNamespace(t, f.Sandbox, "")}
 			f.addNodes(machine, "", "")
-			r := f.measure(0, "--machine-type", machine)
+			r := f.measure(0, "--machine-type", machine, "--kubeconfig", f.engineer())
 			assert.Equal(t, transport, r.Pairs[0].Transport)
 			assert.Equal(t, "ab", r.letters("passed"))
 		})
 	}
+}
+
+// engineer returns the kubeconfig of a user who has the roles that the docs ask for, and no more.
+func (f fabricTest) engineer() string {
+	kubectl(f.t, f.Sandbox, "", "create", "clusterrolebinding", f.name, "--clusterrole=gpudirect-check", "--user="+f.name)
+	kubectl(f.t, f.Sandbox, "", "create", "rolebinding", "edit", "-n", f.name, "--clusterrole=edit", "--user="+f.name)
+	return impersonating(f.t, f.Sandbox, f.name)
 }
 
 func growthNeedsConsent(f fabricTest) {
@@ -216,21 +226,20 @@ func growthNeedsConsent(f fabricTest) {
 	assert.Contains(f.t, out, "floor 150 ╯")
 	page, err := os.ReadFile(path)
 	require.NoError(f.t, err)
-	for _, claim := range []string{"it wires the pods", "was given", "not Ready yet", "into resources", "for a wired pod", "lets the pod end", "that we set", "Google's floor"} {
+	for _, claim := range []string{"it wires the pods", "was given", "into resources", "for a wired pod", "lets the pod end", "that we set", "Google's floor"} {
 		assert.Contains(f.t, string(page), claim+" | Confirmed |")
 	}
+	assert.Contains(f.t, string(page), "not Ready yet | **Refuted** |")
 	assert.Contains(f.t, string(page), "nvidia-smi | Not tested |")
 }
 
 // queued starts a run in a queue, and returns its Job. No Kueue runs, so the Job waits until the test admits it.
 func (f fabricTest) queued(args ...string) (*bandwidthRun, *batchv1.Job) {
-	kubectl(f.t, f.Sandbox, fmt.Sprintf(`{apiVersion: kueue.x-k8s.io/v1beta2, kind: ClusterQueue, metadata: {name: %[1]s}, spec: {}}
----
-{apiVersion: kueue.x-k8s.io/v1beta2, kind: LocalQueue, metadata: {name: team, namespace: %[1]s}, spec: {clusterQueue: %[1]s}}`, f.name), "create", "-f", "-")
-	r := f.start(append(args, "--pool", f.name, "--queue", "team", "--yes")...)
+	kubectl(f.t, f.Sandbox, flavorFor(f.name, "")+queueFor(f.name, []string{"nvidia.com/gpu"}, f.name), "create", "-f", "-")
+	r := f.start(append(args, "--pool", f.name, "--queue", "q", "--yes")...)
 	var jobs batchv1.JobList
 	await(f.t, "the queued Job", func(ctx context.Context) error {
-		if err := f.Client.List(ctx, &jobs, client.InNamespace(f.name), client.MatchingLabels{"kueue.x-k8s.io/queue-name": "team"}); err != nil || len(jobs.Items) == 1 {
+		if err := f.Client.List(ctx, &jobs, client.InNamespace(f.name), client.MatchingLabels{"kueue.x-k8s.io/queue-name": "q"}); err != nil || len(jobs.Items) == 1 {
 			return err
 		}
 		return errors.New("there is none")

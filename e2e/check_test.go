@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -212,11 +211,7 @@ func TestEachCheckOfAWorkloadPassesAndFails(t *testing.T) {
 		"installers failed: no DaemonSet device-injector runs on a3-highgpu-8g nodes; upgrade the chart with --set nodeComponents.")
 
 	// A user who may only read, and then one who may do nothing.
-	config, err := clientcmd.LoadFromFile(s.Kubeconfig())
-	require.NoError(t, err)
-	config.AuthInfos[config.CurrentContext].Impersonate = "reader"
-	kubeconfig := t.TempDir() + "/kubeconfig"
-	require.NoError(t, clientcmd.WriteToFile(*config, kubeconfig))
+	kubeconfig := impersonating(t, s.Sandbox, "reader")
 	blind := finds(job, "installers unseen: daemonsets.apps is forbidden", "--kubeconfig", kubeconfig)
 	assert.Equal(t, 2, blind.exit)
 	for _, result := range blind.results {

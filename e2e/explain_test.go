@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -73,12 +72,7 @@ func (e explained) pod(gpus int64, annotations ...string) *corev1.Pod {
 func (e explained) viewer() string {
 	e.kubectl("", "create", "role", "view", "--verb=get,list", "--resource=pods,jobs,events,limitranges,namespaces")
 	e.kubectl("", "create", "rolebinding", "view", "--role=view", "--user=viewer")
-	config, err := clientcmd.LoadFromFile(e.Kubeconfig())
-	require.NoError(e, err)
-	config.AuthInfos[config.CurrentContext].Impersonate = "viewer"
-	path := e.TempDir() + "/kubeconfig"
-	require.NoError(e, clientcmd.WriteToFile(*config, path))
-	return " --kubeconfig " + path
+	return " --kubeconfig " + impersonating(e, e.Sandbox, "viewer")
 }
 
 func TestExplain(t *testing.T) {

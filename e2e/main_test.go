@@ -18,6 +18,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
@@ -170,6 +171,16 @@ func runProgram(t *testing.T, s *sandbox.Sandbox, stdin, program string, args ..
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &out, &errOut
 	err := cmd.Run()
 	return out.String(), errOut.String(), err
+}
+
+// impersonating returns the path of a kubeconfig for another user.
+func impersonating(t testing.TB, s *sandbox.Sandbox, user string) string {
+	config, err := clientcmd.LoadFromFile(s.Kubeconfig())
+	require.NoError(t, err)
+	config.AuthInfos[config.CurrentContext].Impersonate = user
+	path := filepath.Join(t.TempDir(), "kubeconfig")
+	require.NoError(t, clientcmd.WriteToFile(*config, path))
+	return path
 }
 
 // metric returns the sum of the server's series that start with prefix.

@@ -121,7 +121,7 @@ func (s show) showMemory(ctx context.Context) error {
 
 func (s show) measure(ctx context.Context) error {
 	heading("Is the fabric fast? The command, its Job and the wiring are real; the test's output is simulated, and its figures are made up")
-	if err := s.kubectl(ctx, "delete", "-f", demoPods); err != nil {
+	if err := s.kubectl(ctx, "delete", "--cascade=foreground", "-f", demoPods); err != nil {
 		return err
 	}
 	return s.program(ctx, "gpudirect", "bandwidth", "--pool", "mega", "--yes")

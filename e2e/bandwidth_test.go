@@ -40,6 +40,7 @@ func TestBandwidth(t *testing.T) {
 	kubectl(t, s.Sandbox, example(t, "checker-role.yaml"), "create", "-f", "-")
 	// GKE may turn away a pod whose Networks are not built, which must not stop a test from building them.
 	s.Sim.SetWarden(sim.DenyUnlessReady)
+	s.install(t, classCRD)
 	for name, test := range map[string]func(fabricTest){
 		"one of eight nodes is slow":               oneSlowNode,
 		"two are slow":                             twoSlowNodes,
@@ -49,6 +50,7 @@ func TestBandwidth(t *testing.T) {
 		"each stack":                               eachStack,
 		"a pool grows only with consent":           growthNeedsConsent,
 		"explain reads a job's logs":               explainReadsLogs,
+		"a class, with no nodes and with some":     byClass,
 		"a queue":                                  throughAQueue,
 		"nothing is left after a timeout":          timeoutCleansUp,
 		"nothing is left after Ctrl-C":             interruptCleansUp,
@@ -197,7 +199,7 @@ func eachStack(f fabricTest) {
 			t.Parallel()
 			f := fabricTest{f.gkeSandbox, t, newNamespace(t, f.Sandbox, "")}
 			f.addNodes(machine, "", "")
-			r := f.measure(0, "--machine-type", machine, "--kubeconfig", f.engineer())
+			r := f.measure(0, "--machine-type", machine, "--pool", f.name, "--kubeconfig", f.engineer())
 			assert.Equal(t, transport, r.Pairs[0].Transport)
 			assert.Equal(t, "ab", r.letters("passed"))
 		})
@@ -320,6 +322,23 @@ func refusals(f fabricTest) {
 		_, stderr := f.run(2, args...)
 		assert.Contains(f.t, stderr, want)
 	}
+}
+
+func byClass(f fabricTest) {
+	kubectl(f.t, f.Sandbox, `{apiVersion: cloud.google.com/v1, kind: ComputeClass, metadata: {name: gb200}, spec: {priorities: [{machineType: a4x-highgpu-4g}]}}`, "create", "-f", "-")
+	// The webhook takes a moment to see the class.
+	await(f.t, "a plan for the class's machine", func(ctx context.Context) error {
+		out, err := f.Command(ctx, "gpudirect", "bandwidth", "-n", f.name, "--class", "gb200", "--dry-run").CombinedOutput()
+		if !strings.Contains(string(out), "a4x-highgpu-4g; each pod takes all 4 GPUs") || !strings.Contains(string(out), "diagnostic-arm64") {
+			return errors.Join(err, errors.New(string(out)))
+		}
+		return err
+	})
+	node := func(letter string) *corev1.Node {
+		return sim.InClass(sim.GKENode(f.name+letter, "a4x-highgpu-4g", f.name, rdmas[:4]...), "gb200")
+	}
+	require.NoError(f.t, sim.AddNodes(f.t.Context(), f.Client, node("-a"), node("-b")))
+	assert.Equal(f.t, "ab", f.measure(0, "--class", "gb200").letters("passed"))
 }
 
 func explainReadsLogs(f fabricTest) {

@@ -282,12 +282,12 @@ func (p *planner) spec(m *machineconfig.Machine) launch.Spec {
 			return corev1.Toleration{Key: key, Operator: corev1.TolerationOpExists}
 		}),
 	}
-	if p.gpuPool != nil {
-		spec.Annotations[v1alpha1.PoolAnnotation] = p.Pool
-	} else {
 	if m.ComputeDomain {
 		spec.Annotations[v1alpha1.ComputeDomainAnnotation] = "false" // The test is of the NICs.
 	}
+	if p.gpuPool != nil {
+		spec.Annotations[v1alpha1.PoolAnnotation] = p.Pool
+	} else {
 		maps.Copy(spec.NodeSelector, p.poolLabels)
 	}
 	if p.Class != "" {

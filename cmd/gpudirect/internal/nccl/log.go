@@ -48,7 +48,7 @@ var (
 	entryTime    = regexp.MustCompile(`\[[-\d :.]+\] $`)
 	usingNetwork = regexp.MustCompile(`NCCL INFO Using network (\w{1,40})\s*$`)
 	nodeCount    = regexp.MustCompile(` nNodes (\d+) `)
-	hostName     = regexp.MustCompile(`[\w.-]{1,253}$`)
+	hostName     = regexp.MustCompile(`[\w.-]+$`)
 )
 
 // Read parses a log in UTF-8, or in UTF-16 as PowerShell saves it.
@@ -103,7 +103,8 @@ func (l *Log) readLine(number int, line string) {
 // cutHost takes the host's name off the end of text. nccl-tests prints a row in pieces, so an entry of
 // NCCL's can follow a number with no space between, and only the names of the ranks' hosts tell the two apart.
 func (l *Log) cutHost(text string) (before, host string) {
-	host = hostName.FindString(text[strings.LastIndexByte(text, ' ')+1:])
+	const maxHost = 253
+	host = hostName.FindString(text[max(strings.LastIndexByte(text, ' ')+1, len(text)-maxHost):])
 	if len(l.Tests) > 0 {
 		for i := range len(host) {
 			if l.Tests[len(l.Tests)-1].gpusOf[host[i:]] > 0 {
@@ -112,7 +113,10 @@ func (l *Log) cutHost(text string) (before, host string) {
 			}
 		}
 	}
-	return entryTime.ReplaceAllString(strings.TrimSuffix(text, host), ""), host
+	if before = strings.TrimSuffix(text, host); before != "" {
+		before = entryTime.ReplaceAllString(before, "")
+	}
+	return before, host
 }
 
 func (l *Log) readEntry(host, entry string) {

@@ -19,7 +19,7 @@ import (
 )
 
 // table has one rank on each node. The stand-in's GB/s are MB/s, of which the shaped link gives 5 and the others hundreds.
-const table = `machines: {a3-ultragpu-8g: {gpus: 1, bandwidth: {floor: 12, program: %q, cpus: %q, env: {OMPI_MCA_mpi_yield_when_idle: 1}}}}`
+const table = `machines: {a3-ultragpu-8g: {gpus: 1, bandwidth: {floor: 6, program: %q, cpus: %q, env: {OMPI_MCA_mpi_yield_when_idle: 1}}}}`
 
 type result struct {
 	Pairs []struct {

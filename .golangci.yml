@@ -102,7 +102,7 @@ linters:
             - github.com/gpudirect/gpudirect/webhook
           deny: *ours
         gke:
-          files: ["**/gke/**"]
+          files: ["**/gke/**", "!**/gke/internal/provision/*_test.go"] # The model test admits pods.
           list-mode: lax
           allow:
             - github.com/gpudirect/gpudirect/api
@@ -111,6 +111,7 @@ linters:
             - github.com/gpudirect/gpudirect/internal/finding
             - github.com/gpudirect/gpudirect/internal/list
             - github.com/gpudirect/gpudirect/internal/text
+            - github.com/gpudirect/gpudirect/internal/poolspec
             - github.com/gpudirect/gpudirect/gke
           deny: *ours
         commands:

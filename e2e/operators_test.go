@@ -74,7 +74,7 @@ func TestOperatorsWorkloads(t *testing.T) {
 	})
 
 	t.Run("a pending Workload is demand", func(t *testing.T) {
-		spot, onDemand, high := s.createPool(t, "spot", "capacity: Spot"), s.createPool(t, "mega", ""), s.createPool(t, "high", "machineType: a3-high")
+		spot, onDemand, high := s.createPool(t, "spot", "capacity: Spot"), s.createPool(t, "mega", "priority: 1"), s.createPool(t, "high", "machineType: a3-high")
 		for _, pool := range []*v1alpha1.GPUPool{spot, onDemand, high} {
 			s.awaitState(t, pool, "WaitingForPods")
 		}
@@ -87,12 +87,14 @@ func TestOperatorsWorkloads(t *testing.T) {
 			Replace(strings.Join(strings.Split(example(t, "jobset-kueue.yaml"), "---\n")[1:4], "---\n")), "create", "-f", "-")
 		submit("a-inactive", `"active": false`, "tcpx")
 		submit("a-queue-for-other-nodes", `"queueName": "training"`, "tcpx")
-		submit("b-either-pool", `"active": true`, "tcpxo")
+		// Until it has its flavor, it would start the pool of the higher priority.
+		submit("b-either-pool", `"active": false`, "tcpxo")
 		flavors, _, err := runProgram(t, s.Sandbox, "{kind: GPUPool, metadata: {name: spot}, spec: "+string(marshal(t, spot.Spec))+"}", "gpudirect", "plan", "-f", "-", "--resource-flavor")
 		require.NoError(t, err)
 		kubectl(t, s.Sandbox, flavors, "create", "-f", "-")
 		kubectl(t, s.Sandbox, "", "patch", "workloads.kueue.x-k8s.io", "b-either-pool", "--subresource=status", "--type=merge", "-p",
 			`{"status": {"admission": {"clusterQueue": "q", "podSetAssignments": [{"name": "main", "flavors": {"nvidia.com/gpu": "spot"}}]}}}`)
+		kubectl(t, s.Sandbox, "", "patch", "workloads.kueue.x-k8s.io", "b-either-pool", "--type=merge", "-p", `{"spec": {"active": true}}`)
 		s.awaitReady(t, spot)
 		s.awaitState(t, onDemand, "WaitingForPods")
 		s.awaitState(t, high, "WaitingForPods")

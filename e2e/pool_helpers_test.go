@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -25,7 +25,6 @@ import (
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/gke"
 	"github.com/gpudirect/gpudirect/gke/emulator"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // gkeSandbox is a sandbox for tests of GPUPools, with quick operations.
@@ -36,46 +35,13 @@ type gkeSandbox struct {
 // impatient makes retries that take minutes take a moment.
 var impatient = []string{"--set", "provisioner.resyncInterval=500ms"}
 
-// noProvisioner is for tests that run their own, with provision.
-var noProvisioner = []string{"--set", "provisioner.enabled=false"}
-
-// inProcess is the one slot of such tests, whose provisioner needs the environment and the metrics to itself.
-// One after another they take the longest, so they must not also queue behind the rest.
-var inProcess = make(chan struct{}, 1)
-
 func newGKE(t *testing.T, opts sandbox.Options) gkeSandbox {
 	t.Helper()
-	if slices.Equal(opts.HelmArgs, noProvisioner) {
-		parallel(t, inProcess)
-	} else {
-		parallel(t, slots)
-	}
+	parallel(t, slots)
 	if opts.Cloud.OperationTime == 0 {
 		opts.Cloud.OperationTime = 20 * time.Millisecond
 	}
 	return gkeSandbox{ownSandbox(t, opts)}
-}
-
-// provision runs the provisioner in this process, where it starts and stops at once, until ctx is done.
-func (s gkeSandbox) provision(ctx context.Context, t *testing.T, adjust ...func(*gke.Options)) (stop func()) {
-	require.NoError(t, os.Setenv("GCE_METADATA_HOST", s.Cloud.MetadataHost())) // t.Setenv forbids parallel tests.
-	table, err := machineconfig.Load("")
-	require.NoError(t, err)
-	opts := gke.Options{Table: table, ComputeEndpoint: s.Cloud.URL(), ContainerEndpoint: s.Cloud.URL(), Resync: 150 * time.Millisecond}
-	for _, f := range adjust {
-		f(&opts)
-	}
-	ctx, cancel := context.WithCancel(ctx)
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		if err := gke.Run(ctx, s.Config, opts); ctx.Err() == nil {
-			t.Errorf("the provisioner stopped by itself: %v", err)
-		}
-	}()
-	stop = func() { cancel(); <-done }
-	t.Cleanup(stop)
-	return stop
 }
 
 // newPool returns an A3 Mega pool in us-central1-a, with the entries of a YAML mapping laid over its spec.
@@ -208,6 +174,12 @@ func (s gkeSandbox) inventory(t *testing.T) []string {
 	return items
 }
 
+// inventoryOf is the part of the inventory that has a pool's name.
+func (s gkeSandbox) inventoryOf(t *testing.T, pool *v1alpha1.GPUPool) []string {
+	named := regexp.MustCompile(` (gpudirect-([0-9a-f]{6}-)?)?` + pool.Name + `(-(gpu-\d|rdma|rdma-\d|gvnic|policy))?$`)
+	return slices.DeleteFunc(s.inventory(t), func(item string) bool { return !named.MatchString(item) })
+}
+
 // planned is the inventory that `gpudirect plan` promises for a pool.
 func (s gkeSandbox) planned(t *testing.T, pool *v1alpha1.GPUPool) (items []string) {
 	for _, r := range s.plan(t, pool).Resources {
@@ -217,12 +189,24 @@ func (s gkeSandbox) planned(t *testing.T, pool *v1alpha1.GPUPool) (items []strin
 	return items
 }
 
+// fileOf returns a pool as its admin has it in a file.
+func fileOf(t *testing.T, pool *v1alpha1.GPUPool) string {
+	return string(marshal(t, v1alpha1.GPUPool{
+		TypeMeta: metav1.TypeMeta{APIVersion: v1alpha1.GroupVersion.String(), Kind: "GPUPool"}, ObjectMeta: metav1.ObjectMeta{Name: pool.Name}, Spec: pool.Spec,
+	}))
+}
+
 func (s gkeSandbox) plan(t *testing.T, pool *v1alpha1.GPUPool) gke.Plan {
-	file := v1alpha1.GPUPool{TypeMeta: metav1.TypeMeta{Kind: "GPUPool"}, ObjectMeta: metav1.ObjectMeta{Name: pool.Name}, Spec: pool.Spec}
-	out, stderr, err := runProgram(t, s.Sandbox, string(marshal(t, file)), "gpudirect", "plan", "-f", "-", "-o", "json",
+	out, stderr, err := runProgram(t, s.Sandbox, fileOf(t, pool), "gpudirect", "plan", "-f", "-", "-o", "json",
 		"--cluster-location=us-central1", "--cluster-name="+emulator.ClusterName)
 	require.NoError(t, err, stderr)
 	return unmarshal[[]gke.Plan](t, []byte(out))[0]
+}
+
+// nudge has the provisioner try again at once.
+func (s gkeSandbox) nudge(t *testing.T, pool *v1alpha1.GPUPool) {
+	patch := fmt.Appendf(nil, `{"metadata": {"annotations": {"retry": %q}}}`, time.Now())
+	require.NoError(t, s.Client.Patch(t.Context(), pool, client.RawPatch(types.MergePatchType, patch)))
 }
 
 // started counts the operations that calls started, by method and resource.

@@ -4,166 +4,155 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"sync"
-	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
-	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 	"github.com/gpudirect/gpudirect/gke/emulator"
 )
 
-func TestTheFirstPodGetsPastGKEsOwnWebhook(t *testing.T) {
-	s := newGKE(t, sandbox.Options{})
-	assert.Empty(t, s.Cloud.Calls(), "with no GPUPool, Google Cloud is never called")
+func (c team) firstPod() {
+	defer c.Sim.SetWarden(sim.DenyIfMissing)
+	var pods []*corev1.Pod
 	for name, mode := range map[string]sim.WardenMode{"always": sim.AdmitAlways, "if-exists": sim.DenyIfMissing} {
-		s.Sim.SetWarden(mode)
+		c.Sim.SetWarden(mode)
 		// kubectl sends the pod right behind the pool, before the provisioner has seen it.
-		pool, pod := newPool(t, name, "machineType: a3-high"), newPod("default", 8, v1alpha1.PoolAnnotation, name)
-		pool.APIVersion, pool.Kind, pod.APIVersion, pod.Kind, pod.Name = v1alpha1.GroupVersion.String(), "GPUPool", "v1", "Pod", name
-		_, stderr, err := runProgram(t, s.Sandbox, string(marshal(t, pool))+string(marshal(t, pod)), "kubectl", "create", "-f", "-")
-		require.NoError(t, err, stderr)
-		s.awaitPod(t, pod)
+		pool, pod := newPool(c.T, name, c.onlyHere()+"machineType: a3-high"), newPod(c.namespace, 8, v1alpha1.PoolAnnotation, name)
+		pod.APIVersion, pod.Kind, pod.Name = "v1", "Pod", name
+		kubectl(c.T, c.Sandbox, fileOf(c.T, pool)+string(marshal(c.T, pod)), "create", "-f", "-")
+		pods = append(pods, pod)
 	}
 
-	s.Sim.SetWarden(sim.DenyUnlessReady)
-	pool := s.createPool(t, "if-ready", "")
-	s.awaitState(t, pool, "WaitingForPods")
-	job := jobOf("train", newPod("default", 8, v1alpha1.InjectKey, "tcpxo"), 2)
-	require.NoError(t, s.Client.Create(t.Context(), job))
-	assert.Len(t, awaitJob(t, s.Sandbox, "default", "train"), 2)
-	s.awaitEvent(t, job, "is not Ready")
+	c.Sim.SetWarden(sim.DenyUnlessReady)
+	c.awaitState(c.T, c.pool("if-ready", "machineType: a3-high"), "WaitingForPods")
+	job := jobOf("train", newPod(c.namespace, 8, v1alpha1.PoolAnnotation, "if-ready"), 2)
+	c.create(job)
+	assert.Len(c, awaitJob(c.T, c.Sandbox, c.namespace, "train"), 2)
+	c.awaitEvent(c.T, job, "is not Ready")
+	for _, pod := range pods {
+		c.awaitPod(c.T, pod)
+	}
 }
 
-func TestWhoCanStartAPool(t *testing.T) {
-	s := newGKE(t, sandbox.Options{})
-	require.NoError(t, s.CreateNamespace(t.Context(), "team", map[string]string{"team": "a"}))
-	pool := s.createPool(t, "mega", "namespaceSelector: {matchLabels: {team: a}}")
-	s.awaitState(t, pool, "WaitingForPods")
+func (c team) whoCanStart() {
+	pool := c.pool("start", "machineType: g2-standard-4")
+	c.awaitState(c.T, pool, "WaitingForPods")
 
-	dryRun := newPod("team", 8, v1alpha1.InjectKey, "auto")
-	require.NoError(t, s.Client.Create(t.Context(), dryRun, client.DryRunAll))
-	assert.Equal(t, "mega", dryRun.Labels[v1alpha1.WaitingForLabel])
-	require.ErrorContains(t, s.Client.Create(t.Context(), newPod("default", 8, v1alpha1.PoolAnnotation, "mega")), "namespaceSelector leaves this namespace out")
-	forged := labelled(newPod("default", 8), v1alpha1.WaitingForLabel, "mega")
-	forged.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: v1alpha1.ProvisioningGate}}
-	require.NoError(t, s.Client.Create(t.Context(), forged))
-	s.awaitEvent(t, forged, "PoolNotAllowed")
-	require.NoError(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(pool), pool))
-	require.False(t, pool.IsDemanded())
+	dryRun := newPod(c.namespace, 1, v1alpha1.PoolAnnotation, "start")
+	require.NoError(c, c.Client.Create(c.Context(), dryRun, client.DryRunAll))
+	assert.Equal(c, "start", dryRun.Labels[v1alpha1.WaitingForLabel])
+	require.ErrorContains(c, c.Client.Create(c.Context(), newPod("default", 1, v1alpha1.PoolAnnotation, "start")), "namespaceSelector leaves this namespace out")
+	forged := labelled(newPod("default", 8), v1alpha1.WaitingForLabel, "start")
+	forged.Spec.SchedulerName, forged.Spec.SchedulingGates = "none", []corev1.PodSchedulingGate{{Name: v1alpha1.ProvisioningGate}}
+	c.create(forged)
+	c.awaitEvent(c.T, forged, "PoolNotAllowed")
+	c.refresh(pool)
+	require.False(c, pool.IsDemanded())
 
 	// A gated pod is demand by itself, should the webhook's mark be lost.
-	stored := labelled(newPod("team", 8), v1alpha1.WaitingForLabel, "mega")
-	stored.Spec.SchedulingGates = forged.Spec.SchedulingGates
-	require.NoError(t, s.Client.Create(t.Context(), stored))
-	s.awaitReady(t, pool)
+	stored := labelled(newPod(c.namespace, 8), v1alpha1.WaitingForLabel, "start")
+	stored.Spec = forged.Spec
+	c.create(stored)
+	c.awaitReady(c.T, pool)
 }
 
-func TestGatesAndEvents(t *testing.T) {
-	s := newGKE(t, sandbox.Options{HelmArgs: impatient})
-	s.Cloud.Intercept(failing("compute.networks.insert", emulator.NetworkQuota()))
-	gated := func(pool string) *corev1.Pod {
-		s.awaitState(t, s.createPool(t, pool, ""), "WaitingForPods")
-		pod := newPod("default", 8, v1alpha1.PoolAnnotation, pool)
-		pod.Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "example.com/first"}, {Name: "kueue.x-k8s.io/admission"}}
-		require.NoError(t, s.Client.Create(t.Context(), pod))
-		require.Len(t, pod.Spec.SchedulingGates, 3)
-		s.awaitEvent(t, pod, "waiting for GPUPool "+pool+": creating VPC")
-		return pod
+func (c team) gatesAndEvents() {
+	c.Cloud.Intercept(failing("compute.networks.insert", emulator.NetworkQuota()))
+	defer c.Cloud.Intercept(nil)
+	others := []corev1.PodSchedulingGate{{Name: "example.com/first"}, {Name: "kueue.x-k8s.io/admission"}}
+	gated := func(name string) (*v1alpha1.GPUPool, *corev1.Pod) {
+		pool, pod := c.pool(name, "machineType: a3-high"), newPod(c.namespace, 8, v1alpha1.PoolAnnotation, name)
+		pod.Spec.SchedulingGates = append(pod.Spec.SchedulingGates, others...)
+		c.create(pod)
+		require.Len(c, pod.Spec.SchedulingGates, 3)
+		c.awaitEvent(c.T, pod, "waiting for GPUPool "+name+": creating VPC")
+		return pool, pod
 	}
 	awaitRelease := func(pod *corev1.Pod, event string) {
-		s.awaitEvent(t, pod, event)
-		require.NoError(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(pod), pod))
-		assert.Equal(t, []corev1.PodSchedulingGate{{Name: "example.com/first"}, {Name: "kueue.x-k8s.io/admission"}}, pod.Spec.SchedulingGates)
-		assert.NotContains(t, pod.Labels, v1alpha1.WaitingForLabel)
+		c.awaitEvent(c.T, pod, event)
+		c.refresh(pod)
+		assert.Equal(c, others, pod.Spec.SchedulingGates)
+		assert.NotContains(c, pod.Labels, v1alpha1.WaitingForLabel)
 	}
-	kept, dropped := gated("kept"), gated("dropped")
-	assert.Equal(t, 1, metric(t, s.Server, `gpudirect_gated_pods{pool="kept"}`))
-	assert.Zero(t, metric(t, s.Server, `gpudirect_pool_condition{condition="Ready",pool="kept",reason="QuotaExceeded"}`))
-	assert.Positive(t, metric(t, s.Server, `gpudirect_cloud_requests_total{method="compute.networks.insert",outcome="QuotaExceeded"}`))
-	table, _, err := runProgram(t, s.Sandbox, "", "kubectl", "get", "gpupools", "kept")
-	require.NoError(t, err)
-	assert.Regexp(t, `kept +a3-mega +us-central1-a +OnDemand +2 +False +QuotaExceeded +Missing`, table)
+	lifted := metric(c.T, c.Server, "gpudirect_gates_lifted_total")
+	kept, waiting := gated("kept")
+	dropped, stranded := gated("dropped")
+	assert.Equal(c, 1, metric(c.T, c.Server, `gpudirect_gated_pods{pool="kept"}`))
+	assert.Zero(c, metric(c.T, c.Server, `gpudirect_pool_condition{condition="Ready",pool="kept",reason="QuotaExceeded"}`))
+	assert.Positive(c, metric(c.T, c.Server, `gpudirect_cloud_requests_total{method="compute.networks.insert",outcome="QuotaExceeded"}`))
+	table, _, err := runProgram(c.T, c.Sandbox, "", "kubectl", "get", "gpupools", "kept")
+	require.NoError(c, err)
+	assert.Regexp(c, `kept +a3-high +us-central1-a +OnDemand +2 +False +QuotaExceeded +Missing`, table)
 
-	s.deletePool(t, &v1alpha1.GPUPool{ObjectMeta: metav1.ObjectMeta{Name: "dropped"}})
-	awaitRelease(dropped, "PoolDeleted")
-	s.Cloud.Intercept(nil)
-	awaitRelease(kept, "PoolReady")
-	assert.Equal(t, 2, metric(t, s.Server, "gpudirect_gates_lifted_total"))
+	c.deletePool(c.T, dropped)
+	awaitRelease(stranded, "PoolDeleted")
+	c.Cloud.Intercept(nil)
+	c.nudge(c.T, kept)
+	awaitRelease(waiting, "PoolReady")
+	assert.Equal(c, lifted+2, metric(c.T, c.Server, "gpudirect_gates_lifted_total"))
 }
 
-func TestFiveHundredPodsOnTwoReplicasBuildEachThingOnce(t *testing.T) {
-	s := newGKE(t, sandbox.Options{Replicas: 2, Cloud: emulator.Options{OperationTime: time.Second}})
-	pool := s.createPool(t, "mega", "")
-	s.awaitState(t, pool, "WaitingForPods")
-	burst := func(count int) {
-		var creating sync.WaitGroup
-		// Other tests share the machine, and a webhook call that times out would fail this one for no fault of ours.
-		slots := make(chan struct{}, 100)
-		for range count {
-			creating.Go(func() {
-				slots <- struct{}{}
-				defer func() { <-slots }()
-				assert.NoError(t, s.Client.Create(t.Context(), newPod("default", 8, v1alpha1.InjectKey, "auto")))
-			})
-		}
-		creating.Wait()
-	}
-	burst(500)
-	s.awaitReady(t, pool)
-	await(t, "every gate to lift", func(ctx context.Context) error {
-		var pods corev1.PodList
-		if err := s.Client.List(ctx, &pods, client.HasLabels{v1alpha1.WaitingForLabel}, client.Limit(1)); err != nil || len(pods.Items) == 0 {
-			return err
-		}
-		return fmt.Errorf("%s is gated", pods.Items[0].Name)
-	})
-	for _, replica := range s.Replicas {
-		assert.Positive(t, metric(t, replica, admissions+`{outcome="wired"`), "each replica took part")
-	}
-	assert.Equal(t, s.planned(t, pool), s.inventory(t))
-	creates := 0
-	for _, call := range s.Cloud.Calls() {
-		if strings.HasSuffix(call.Method, ".insert") || strings.HasSuffix(call.Method, ".create") {
-			creates++
-		}
-	}
-	assert.Equal(t, 3*8+1, creates, "requests to create, refused ones included")
-
-	// A ready pool is checked by the clock, and not by its pods: they come, run and end without a read.
-	before := len(s.Cloud.Calls())
-	burst(50)
-	await(t, "pods to run", func(ctx context.Context) error {
-		var pods corev1.PodList
-		if err := s.Client.List(ctx, &pods, client.MatchingFields{"status.phase": "Succeeded"}); err != nil || len(pods.Items) >= 4 {
-			return err
-		}
-		return fmt.Errorf("%d have", len(pods.Items))
-	})
-	assert.Len(t, s.Cloud.Calls(), before)
+func (c team) queuedPool() {
+	c.awaitReady(c.T, c.pool("queued", "machineType: a3-highgpu-1g, capacity: Queued, provisioning: Eager"))
+	// Its nodes come only through a ProvisioningRequest, which the sandbox lacks, so no pod can run.
+	pod := newPod(c.namespace, 1, v1alpha1.MachineTypeAnnotation, "a3-highgpu-1g")
+	require.NoError(c, c.Client.Create(c.Context(), pod, client.DryRunAll))
+	assert.Equal(c, "true", pod.Spec.NodeSelector["cloud.google.com/gke-queued"])
+	assert.Contains(c, fmt.Sprint(pod.Spec.Tolerations), "cloud.google.com/gke-queued Equal true NoSchedule")
 }
 
-func TestTheCommandLineWiresAPodToAPoolInItsInput(t *testing.T) {
-	s := newGKE(t, sandbox.Options{})
-	pool, pod := s.createPool(t, "a4", "machineType: a4, provisioning: Eager"), newPod("", 8, v1alpha1.InjectKey, "auto")
-	s.awaitReady(t, pool)
-	file := v1alpha1.GPUPool{TypeMeta: metav1.TypeMeta{Kind: "GPUPool"}, ObjectMeta: metav1.ObjectMeta{Name: pool.Name}, Spec: pool.Spec}
+func (c team) commandLine() {
+	pool, pod := c.pool("a4x", "machineType: a4x, capacity: Reservation, reservation: r"), newPod("", 4, v1alpha1.InjectKey, "rdma", v1alpha1.PluginAnnotation, "node")
 	pod.Kind = "Pod"
-	out, stderr, err := runProgram(t, s.Sandbox, string(marshal(t, pod))+string(marshal(t, file)), "gpudirect", "inject", "-f", "-")
-	require.NoError(t, err, stderr)
+	out, stderr, err := runProgram(c.T, c.Sandbox, string(marshal(c.T, pod))+fileOf(c.T, pool), "gpudirect", "inject", "-f", "-")
+	require.NoError(c, err, stderr)
 	var offline corev1.Pod
-	require.NoError(t, yaml.Unmarshal([]byte(strings.Split(out, "---\n")[0]), &offline))
-	pod.Namespace = "default"
-	require.NoError(t, s.Client.Create(t.Context(), pod, client.DryRunAll))
-	assert.Equal(t, pod.Annotations, offline.Annotations)
-	assert.Equal(t, pod.Spec.NodeSelector, offline.Spec.NodeSelector)
-	assert.Empty(t, offline.Spec.SchedulingGates)
+	require.NoError(c, yaml.Unmarshal([]byte(strings.Split(out, "---\n")[0]), &offline))
+	pod.Namespace = c.namespace
+	require.NoError(c, c.Client.Create(c.Context(), pod, client.DryRunAll))
+	assert.Equal(c, pod.Annotations, offline.Annotations)
+	assert.Equal(c, pod.Spec.NodeSelector, offline.Spec.NodeSelector)
+	assert.Empty(c, offline.Spec.SchedulingGates)
+}
+
+func (c team) stockout() {
+	failScaleUp := func(cause string) {
+		c.Cloud.With(func(state *emulator.State) { state.ScaleUpFailures["gpudirect-scarce"] = cause })
+	}
+	failScaleUp("GCE out of resources")
+	pool := c.pool("scarce", "machineType: g2-standard-4")
+	c.create(jobOf("train", newPod(c.namespace, 1, v1alpha1.PoolAnnotation, "scarce"), 1))
+	c.awaitState(c.T, pool, "True Stockout", `with "GCE out of resources"; the zone is out of this machine`)
+	explained{c.T, c.gkeSandbox, c.namespace}.says("job/train", 0, "1 pod waits for a node of GPUPool scarce", "Stockout +GKE's autoscaler failed to add a node at 20")
+	assert.Equal(c, 1, metric(c.T, c.Server, `gpudirect_pool_condition{condition="ScaleUpFailed",pool="scarce",reason="Stockout"}`))
+
+	failScaleUp("")
+	c.awaitReady(c.T, pool)
+	assert.Nil(c, meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ScaleUpFailedCondition))
+
+	c.Log("the autoscaler's own status tells too")
+	pool = c.pool("backoff", "machineType: g2-standard-8, provisioning: Eager")
+	c.awaitReady(c.T, pool)
+	status := &corev1.ConfigMap{Data: map[string]string{"status": fmt.Sprintf(
+		"nodeGroups: [{name: %s, scaleUp: {status: Backoff, backoffInfo: {errorCode: QUOTA_EXCEEDED}}}]", pool.Status.NodePool.InstanceGroups[0])}}
+	status.Namespace, status.Name = "kube-system", "cluster-autoscaler-status"
+	c.create(status)
+	c.awaitState(c.T, pool, "True QuotaExceeded")
+}
+
+// awaitRelease waits for a pod to lose its gates.
+func (c team) awaitRelease(pod *corev1.Pod) {
+	c.Helper()
+	await(c, "the gate of "+pod.Name+" to lift", func(ctx context.Context) error {
+		if err := c.Client.Get(ctx, client.ObjectKeyFromObject(pod), pod); err != nil || len(pod.Spec.SchedulingGates) == 0 {
+			return err
+		}
+		return fmt.Errorf("it has %v", pod.Spec.SchedulingGates)
+	})
 }

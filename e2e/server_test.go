@@ -55,6 +55,9 @@ func TestShutdownAndOutage(t *testing.T) {
 
 	require.NoError(t, s.Server.Start(t.Context()))
 	require.NoError(t, optedIn(t.Context()))
+
+	offGKE := gkeSandbox{s}
+	offGKE.awaitState(t, offGKE.createPool(t, "mega", ""), "False PrerequisiteUnmet", "the cluster has no Network API")
 }
 
 func TestReplicasShareOneCertificateThatHeals(t *testing.T) {

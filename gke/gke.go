@@ -60,11 +60,15 @@ type Options struct {
 	Legacy Legacy
 }
 
+func (o Options) cloud() cloud.Config {
+	return cloud.Config{ClusterID: cloud.ClusterID(o.Cluster), ComputeEndpoint: o.ComputeEndpoint, ContainerEndpoint: o.ContainerEndpoint}
+}
+
 // Run provisions until ctx is done. Only one Run may be active for a cluster; Setup sees to that.
 func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	return provision.Run(ctx, config, provision.Options{
 		Table:   opts.Table,
-		Cloud:   cloud.Config{Cluster: cloud.Cluster(opts.Cluster), ComputeEndpoint: opts.ComputeEndpoint, ContainerEndpoint: opts.ContainerEndpoint},
+		Cloud:   opts.cloud(),
 		Resync:  cmp.Or(opts.Resync, 5*time.Minute),
 		Legacy:  provision.Legacy(opts.Legacy),
 		Metrics: ctrlmetrics.Registry,

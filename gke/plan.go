@@ -6,10 +6,12 @@ import (
 	"strings"
 
 	"cloud.google.com/go/compute/apiv1/computepb"
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -23,6 +25,10 @@ type Plan struct {
 	Permissions []string   `json:"permissions"`
 	// Wiring is what the pool's status will say.
 	Wiring v1alpha1.Wiring `json:"wiring"`
+	// Notes are what else must be granted or known.
+	Notes []string `json:"notes,omitempty"`
+	// Unsold is set if Google does not sell the machine in this way. Only a node pool that exists is then used.
+	Unsold string `json:"unsold,omitempty"`
 }
 
 // Resource is a thing in Google Cloud or in the cluster.
@@ -39,8 +45,11 @@ func NewPlan(pool *v1alpha1.GPUPool, table *machineconfig.Table, cluster Cluster
 	if err != nil {
 		return Plan{}, err
 	}
-	site := plan.Site{Plan: resolved, Cluster: cloud.Cluster(cluster)}
-	p := Plan{Pool: pool.Name, Machine: site.Machine.Name, Resources: []Resource{}, Permissions: site.Permissions(), Wiring: *site.Wiring()}
+	site := plan.Site{Pool: resolved, Cluster: cloud.ClusterID(cluster)}
+	p := Plan{Pool: pool.Name, Machine: site.Machine.Name, Resources: []Resource{}, Permissions: site.Permissions(), Wiring: *site.Wiring(), Notes: notes(resolved)}
+	if err := resolved.CheckCapacity(); err != nil {
+		p.Unsold = err.Error()
+	}
 	add := func(kind, name, format string, args ...any) {
 		p.Resources = append(p.Resources, Resource{Kind: kind, Name: name, Details: fmt.Sprintf(format, args...)})
 	}
@@ -57,22 +66,88 @@ func NewPlan(pool *v1alpha1.GPUPool, table *machineconfig.Table, cluster Cluster
 				add(cloud.Kind(r), r.GetName(), "%s", describe(r, given))
 			}
 		}
-		for i, at := range site.Attachments() {
-			add("GKENetworkParamSet", site.NICs[i].Network, "%s on subnet %s", site.NICs[i].Mode, at.Subnet)
+		for _, nic := range site.NICs {
+			add("GKENetworkParamSet", nic.Network, "%s on the NIC's subnet", nic.Mode)
 		}
 	}
 	if policy := site.Policy(); policy != nil {
 		add(cloud.Kind(policy), policy.GetName(), "topology %s; the node pool then holds a whole sub-block of the reservation", site.Machine.NodePool.Topology)
 	}
 	if !pool.Spec.NetworksOnly {
-		nics := fmt.Sprint(len(site.NICs), " additional NICs")
-		if site.Spec.DRANET {
-			nics = "NICs for DRANET, on networks that GKE makes"
-		}
-		add("node pool", site.NodePoolName(), "0 to %d %s nodes in %s, %s, each with %d %s and %s",
-			site.Spec.MaxNodes, site.InstanceType, site.Spec.Zone, site.Spec.Capacity, site.GPUs, site.Machine.Accelerator, nics)
+		add("node pool", site.NodePoolName(), "%s", describeNodePool(resolved))
 	}
 	return p, nil
+}
+
+// CheckBeside says what stands in a pool's way in a cluster that has these other pools and Networks. An error is
+// something that keeps it from being built.
+func CheckBeside(pool *v1alpha1.GPUPool, table *machineconfig.Table, others []v1alpha1.GPUPool, networks []networkv1.Network) (warning string, _ error) {
+	resolved, err := plan.New(pool, table)
+	if err != nil {
+		return "", err
+	}
+	if mixed := resolved.CheckNeighbours(others, networks); mixed != nil {
+		warning = mixed.Error()
+	}
+	return warning, resolved.CheckNetworkCount(networks)
+}
+
+func describeNodePool(p *plan.Pool) string {
+	spec := p.Spec
+	size := fmt.Sprintf("%d to %d", spec.MinNodes, spec.MaxNodes)
+	switch {
+	case p.Machine.NodePool.FixedSize || spec.MinNodes == spec.MaxNodes:
+		size = fmt.Sprint(spec.MaxNodes)
+	case p.Machine.NodePool.Topology != "":
+		size = fmt.Sprint("0 or ", spec.MaxNodes)
+	}
+	nics := fmt.Sprint(len(p.NICs), " additional NICs")
+	if spec.DRANET {
+		nics = "NICs for DRANET, on networks that GKE makes"
+	}
+	return fmt.Sprintf("%s %s nodes in %s, %s, each with %d %s and %s", size, p.InstanceType, spec.Zone, spec.Capacity, p.GPUs, p.Machine.Accelerator, nics)
+}
+
+func notes(p *plan.Pool) (notes []string) {
+	add := func(when bool, format string, args ...any) {
+		if when {
+			notes = append(notes, fmt.Sprintf(format, args...))
+		}
+	}
+	spec, limits := p.Spec, p.Machine.NodePool
+	if spec.NetworksOnly {
+		return nil
+	}
+	add(true, "The node pool has %s.", strings.Join(settings(p), ", "))
+	add(limits.FixedSize, "It does not autoscale: once it is built it keeps %d nodes, whether or not pods run.", spec.MaxNodes)
+	add(limits.Topology != "" && !limits.FixedSize && spec.MinNodes == 0, "It scales as a whole, so one pod starts all %d nodes.", spec.MaxNodes)
+	add(limits.Unshielded, "Older GKE versions need Shielded GKE Nodes off for %s.", p.Machine.Name)
+	add(spec.DRANET, "GKE's own service agent, service-PROJECT_NUMBER@container-engine-robot.iam.gserviceaccount.com, needs roles/compute.networkAdmin to make the networks.")
+	add(strings.HasPrefix(spec.Reservation, "projects/"), "If the reservation is another project's, that project must give compute.reservations.list to this project's GKE service agent.")
+	return notes
+}
+
+// settings reads the request itself, so that it cannot say otherwise.
+func settings(p *plan.Pool) (said []string) {
+	pool := plan.Site{Pool: p}.NodePool(nil, nil)
+	config, upgrades := pool.GetConfig(), pool.GetUpgradeSettings()
+	add := func(when bool, format string, args ...any) {
+		if when {
+			said = append(said, fmt.Sprintf(format, args...))
+		}
+	}
+	add(pool.Management == nil || pool.Management.GetAutoUpgrade(), "auto-upgrade on")
+	add(upgrades.GetStrategy() != 0, "the %s upgrade strategy", upgrades.GetStrategy())
+	add(upgrades.GetMaxUnavailable() > 0, "upgrades that need no spare node")
+	add(pool.Version != "", "GKE %s", pool.Version)
+	add(p.Spec.Nodes.CompactPlacement, "compact placement")
+	add(p.Spec.Nodes.PlacementPolicy != "", "the placement policy %s", p.Spec.Nodes.PlacementPolicy)
+	add(config.DiskSizeGb > 0, "a boot disk of %d GB", config.DiskSizeGb)
+	add(config.BootDiskKmsKey != "", "the disk key %s", plan.BareName(config.BootDiskKmsKey))
+	add(config.GetShieldedInstanceConfig().GetEnableSecureBoot(), "Secure Boot")
+	add(p.LocalSSDs() > 0, "%s", text.Count(int(p.LocalSSDs()), "local SSD"))
+	add(strings.HasSuffix(p.InstanceType, "-nolssd"), "no local SSDs")
+	return said
 }
 
 func describe(resource cloud.Resource, rangeIsKnown bool) string {

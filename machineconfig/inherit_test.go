@@ -21,3 +21,9 @@ machines:
 		assert.Empty(t, stack.DaemonSets, name)
 	}
 }
+
+func TestAnAdminsMachineKeepsItsMeaningBesideTheBuiltInVariantsAndCapacities(t *testing.T) {
+	table := parse(t, "machines: {a4-highgpu-8g-nolssd: {basedOn: a4-highgpu-8g, instanceTypes: [a4-highgpu-8g-nolssd]}}")
+	assert.Equal(t, []string{"a4-highgpu-8g"}, table.Machines["a4-highgpu-8g"].InstanceTypes)
+	assert.Empty(t, table.Machines["a4-highgpu-8g-nolssd"].Capacities)
+}

@@ -55,7 +55,7 @@ func parse(filename string, data []byte, without []string) (*Table, error) {
 	table := &Table{}
 	decoder := overlay.Decoder{
 		// These identify an entry or vouch for it, so they would be wrong on a copy.
-		NotInherited: []string{"aliases", "instanceTypes", "source", "unconfirmed", "note", "neverAssumed"},
+		NotInherited: []string{"aliases", "instanceTypes", "source", "unconfirmed", "note", "neverAssumed", "capacities"},
 	}
 	names, err := fs.Glob(builtin, "builtin/*.yaml")
 	if err != nil {
@@ -91,6 +91,7 @@ func parse(filename string, data []byte, without []string) (*Table, error) {
 			return parse(filename, data, append(without, name))
 		}
 	}
+	table.yieldVariants(file)
 	table.index()
 	table.yieldToStackEnv(file)
 	if err := validate(table, file); err != nil {
@@ -119,6 +120,23 @@ func (t *Table) predates(file *overlay.File, name string, builtIn *Machine) bool
 		}
 	}
 	return false
+}
+
+// yieldVariants lets an admin's machine have an instance type that a built-in one lists as a further variant.
+func (t *Table) yieldVariants(file *overlay.File) {
+	var claimed []string
+	for name, m := range t.Machines {
+		if at := (overlay.Path{"machines", name}); file.Mentions(at) && len(m.NodeSelector) == 0 {
+			if claimed = append(append(claimed, name), m.Aliases...); file.Mentions(at.Child("instanceTypes")) {
+				claimed = append(claimed, m.InstanceTypes...)
+			}
+		}
+	}
+	for name, m := range t.Machines {
+		if !file.Mentions(overlay.Path{"machines", name, "instanceTypes"}) {
+			m.InstanceTypes = slices.DeleteFunc(m.InstanceTypes, func(own string) bool { return own == name+"-nolssd" && slices.Contains(claimed, own) })
+		}
+	}
 }
 
 // yieldToStackEnv lets a variable that the admin sets on a stack beat the built-in ones of its releases and machines.

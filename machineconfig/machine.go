@@ -74,7 +74,9 @@ type Machine struct {
 	Manifests    map[string]string   `json:"manifests,omitempty"`
 	OmitMounts   []string            `json:"omitMounts,omitempty"`
 
-	NodePool NodePool `json:"nodePool,omitzero"`
+	// Capacities are the ways in which Google sells the machine, as a GPUPool names them. None means all.
+	Capacities []string `json:"capacities,omitempty"`
+	NodePool   NodePool `json:"nodePool,omitzero"`
 	// Bandwidth overrides the stack's, field by field. Table.BandwidthTestOf applies it.
 	Bandwidth BandwidthTest `json:"bandwidth,omitzero"`
 
@@ -107,7 +109,12 @@ type NodePool struct {
 	// Labels go on the nodes, and each gets HugePages pages of 2 MiB.
 	Labels    map[string]string `json:"labels,omitempty"`
 	HugePages int32             `json:"hugePages,omitempty"`
-	// Unshielded is set where the cluster must have Shielded GKE Nodes off.
+	// FixedSize is set where GKE cannot autoscale a node pool.
+	FixedSize bool `json:"fixedSize,omitempty"`
+	// MaxCompactNodes bounds a node pool with compact placement, and CompactFlexStart allows that with flex-start.
+	MaxCompactNodes  int32 `json:"maxCompactNodes,omitempty"`
+	CompactFlexStart bool  `json:"compactFlexStart,omitempty"`
+	// Unshielded is set where the nodes have no Secure Boot, and older GKE versions need Shielded GKE Nodes off.
 	Unshielded bool `json:"unshielded,omitempty"`
 }
 

@@ -19,6 +19,7 @@ import (
 
 var (
 	stackNames = []string{"tcpx", "tcpxo", "rdma"}
+	capacities = []string{"OnDemand", "Spot", "Reservation", "FlexStart", "Queued"}
 
 	repositoryPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._-]*(:[0-9]+)?(/[a-z0-9][a-z0-9._-]*)*$`)
 	tagPattern        = regexp.MustCompile(`^\w[\w.-]{0,127}(@sha256:[0-9a-f]{64})?$`)
@@ -132,6 +133,9 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 	}
 	v.env(at.Child("env"), m.Env)
 	v.bandwidthTest(at.Child("bandwidth"), m.Bandwidth)
+	for _, capacity := range m.Capacities {
+		v.oneOf(at.Child("capacities"), capacity, "a capacity", capacities)
+	}
 	for _, minimum := range m.NodePool.GKEVersions {
 		_, err := version.ParseSemantic(minimum)
 		v.require(err == nil, at.Child("nodePool", "gkeVersions"), "%q is not a version such as 1.32.2-gke.1475000", minimum)

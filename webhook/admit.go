@@ -82,7 +82,7 @@ func (h *handler) carryOut(ctx context.Context, req *request, result inject.Resu
 	if req.DryRun {
 		return nil
 	}
-	return h.effects(ctx, result)
+	return h.effects(ctx, req, result)
 }
 
 // tell passes findings on as warnings, as metrics and, since a controller shows nobody its warnings, as events.

@@ -12,20 +12,20 @@ import (
 
 // effects are what an admitted pod needs to have changed beyond itself. A dry run has none.
 type effects struct {
-	client client.Writer
+	client client.Client
 	demand *demand
 	log    logr.Logger
 }
 
 // apply fails only if the pod could not run.
-func (e *effects) apply(ctx context.Context, result inject.Result) error {
+func (e *effects) apply(ctx context.Context, req *request, result inject.Result) error {
 	if template := result.ClaimTemplate; template != nil {
 		if err := e.client.Create(ctx, template); client.IgnoreAlreadyExists(err) != nil {
 			return fmt.Errorf("creating ResourceClaimTemplate %s for the pod's NICs, which takes Kubernetes 1.34: %w", template.Name, err)
 		}
 	}
-	if result.Pool != nil {
-		// The pod is admitted all the same: once stored, it is demand itself.
+	// The API server applies quotas after us. A mark that is skipped or fails does no harm: once stored, the pod is demand itself.
+	if pool := result.Pool; pool != nil && e.demand.isDue(pool) && !exceedsQuota(ctx, e.client, req.Namespace, &req.Object) {
 		if err := e.demand.mark(ctx, result.Pool); err != nil {
 			e.log.Error(err, "Could not mark a GPUPool as demanded", "pool", result.Pool.Name)
 		}

@@ -24,7 +24,7 @@ type handler struct {
 	facts  func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error)
 	// agree calls wire with the choices of the pod's job, and records a new one.
 	agree   func(context.Context, jobwiring.Request, jobwiring.WireFunc) (inject.Result, error)
-	effects func(context.Context, inject.Result) error
+	effects func(context.Context, *request, inject.Result) error
 	// ensureDomain stores nothing on a dry run, and fails as it otherwise would.
 	ensureDomain func(ctx context.Context, domain *inject.ComputeDomain, dryRun bool) error
 	report       func(events.Report)

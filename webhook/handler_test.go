@@ -37,7 +37,7 @@ func newFixture(t testing.TB) *fixture {
 	f.handler = &handler{
 		reader:  newReader(),
 		table:   func() *machineconfig.Table { return table },
-		effects: func(context.Context, inject.Result) error { return nil },
+		effects: func(context.Context, *request, inject.Result) error { return nil },
 		report:  func(r events.Report) { f.reports = append(f.reports, r) },
 		agree: func(_ context.Context, _ jobwiring.Request, wire jobwiring.WireFunc) (inject.Result, error) {
 			return wire(nil)
@@ -121,7 +121,7 @@ func TestAPanicFailsOneRequest(t *testing.T) {
 func TestAnAuditChangesAndRefusesNothing(t *testing.T) {
 	f := newFixture(t)
 	f.auditOnly = true
-	f.effects = func(context.Context, inject.Result) error { panic("an audit has no effects") }
+	f.effects = func(context.Context, *request, inject.Result) error { panic("an audit has no effects") }
 	for mode, warning := range map[string]string{"tcpxo": "(audit) the pod would be wired for tcpxo", "tcpxoo": "(audit) the pod would be refused: "} {
 		response := f.answer(t, reviewOf(mode))
 		assert.True(t, response.Allowed)

@@ -46,6 +46,11 @@ type demand struct {
 	marked sync.Map
 }
 
+func (d *demand) isDue(pool *v1alpha1.GPUPool) bool {
+	marked, _ := d.marked.Load(pool.Name)
+	return !pool.IsDemanded() && marked != pool.ResourceVersion
+}
+
 func (d *demand) mark(ctx context.Context, pool *v1alpha1.GPUPool) error {
 	if pool.IsDemanded() {
 		return nil

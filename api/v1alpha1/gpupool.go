@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/json"
 )
 
 // GPUPool is permission to build a GPU node pool, and the networks that it needs.
@@ -27,6 +28,7 @@ import (
 // +kubebuilder:printcolumn:name=Message,type=string,priority=1,JSONPath=`.status.conditions[?(@.type=="Ready")].message`
 // +kubebuilder:validation:XValidation:rule="self.metadata.name.matches('^[a-z]([-a-z0-9]{0,27}[a-z0-9])?$')",message="the name goes into the node pool's, so it must start with a letter and have at most 29 letters, digits and hyphens"
 // +kubebuilder:validation:XValidation:rule="self.spec.maxNodes <= oldSelf.spec.maxNodes || self.spec.maxNodes <= oldSelf.?status.?nodeLimit.orValue(self.spec.maxNodes)",message="maxNodes is above status.nodeLimit, the most that this pool's subnets or machine allow; create another GPUPool"
+// +kubebuilder:validation:XValidation:rule="(has(self.spec.nodes) ? has(oldSelf.spec.nodes) && self.spec.nodes == oldSelf.spec.nodes : !has(oldSelf.spec.nodes)) || !oldSelf.?status.?nodePool.hasValue()",message="nodes cannot change once the node pool exists; create another GPUPool"
 type GPUPool struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata,omitzero"`
@@ -34,10 +36,28 @@ type GPUPool struct {
 	Spec GPUPoolSpec `json:"spec"`
 	// +optional
 	Status GPUPoolStatus `json:"status,omitzero"`
+
+	// Unreadable says what could not be decoded, if anything. The spec is then incomplete, and must not be acted on.
+	Unreadable string `json:"-"`
 }
 
-// GPUPoolSpec is what may be built. Only maxNodes, provisioning, namespaceSelector and deletionPolicy can change.
+// UnmarshalJSON reads what it can of a pool that has a name. An API server can store a number that does not fit its
+// field, and an error for that pool would fail every list of them all.
+func (p *GPUPool) UnmarshalJSON(data []byte) error {
+	type fields GPUPool
+	p.Unreadable = ""
+	err := json.UnmarshalCaseSensitivePreserveInts(data, (*fields)(p))
+	if err == nil || p.Name == "" {
+		return err
+	}
+	p.Unreadable = err.Error()
+	return nil
+}
+
+// GPUPoolSpec is what may be built. Only minNodes, maxNodes, provisioning, priority, cordoned, namespaceSelector and
+// deletionPolicy can always change.
 //
+// +kubebuilder:validation:XValidation:rule="self.?minNodes.orValue(0) <= self.maxNodes",message="minNodes is above maxNodes"
 // +kubebuilder:validation:XValidation:rule="(self.capacity == 'Reservation') == has(self.reservation)",message="set reservation if, and only if, capacity is Reservation"
 // +kubebuilder:validation:XValidation:rule="!has(self.networks) || !has(self.addressRange)",message="addressRange is for new subnets, and a pool that names networks makes none; remove one of them"
 // +kubebuilder:validation:XValidation:rule="self.?dranet.orValue(false) == oldSelf.?dranet.orValue(false)",message="dranet cannot change; create another GPUPool"
@@ -54,6 +74,7 @@ type GPUPoolSpec struct {
 
 	// GPUsPerNode is for N1 machines, whose type does not fix it.
 	// +kubebuilder:validation:Minimum=1
+	// +kubebuilder:validation:Maximum=1024
 	GPUsPerNode int32 `json:"gpusPerNode,omitempty"`
 
 	// Zone is where the nodes go. It must be in the cluster's region.
@@ -61,10 +82,23 @@ type GPUPoolSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z]+-[a-z]+[0-9]+-[a-z0-9]+$')",message="must be a zone, such as us-central1-a"
 	Zone string `json:"zone"`
 
-	// MaxNodes is how far GKE's autoscaler may grow the pool, which starts at zero. It also sizes the subnets.
+	// MaxNodes is how far GKE's autoscaler may grow the pool. It also sizes the subnets.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=15000
 	MaxNodes int32 `json:"maxNodes"`
+
+	// MinNodes is how many nodes the pool is built with, and how far the autoscaler may shrink it.
+	// +kubebuilder:validation:Minimum=0
+	// +kubebuilder:validation:Maximum=15000
+	MinNodes int32 `json:"minNodes,omitempty"`
+
+	// Priority decides among the pools that fit a pod. The highest wins, and then the oldest.
+	// +kubebuilder:validation:Minimum=-1000000
+	// +kubebuilder:validation:Maximum=1000000
+	Priority int32 `json:"priority,omitempty"`
+
+	// Cordoned keeps new jobs from the pool. Jobs that have begun on it still get their pods.
+	Cordoned bool `json:"cordoned,omitempty"`
 
 	// Provisioning is Lazy, to build when the first pod asks, or Eager, to build at once.
 	// +kubebuilder:default=Lazy
@@ -81,6 +115,7 @@ type GPUPoolSpec struct {
 
 	// NamespaceSelector chooses the namespaces whose pods trigger the pool and are wired to it. The default is all.
 	// It is not access control: any pod that tolerates the nodes' taints can scale a pool that exists.
+	// +kubebuilder:validation:XValidation:rule="size(self.?matchLabels.orValue({})) <= 64 && (!has(self.matchExpressions) || (size(self.matchExpressions) <= 64 && self.matchExpressions.all(e, !has(e.values) || size(e.values) <= 1024)))",message="has at most 64 labels and 64 expressions, each of at most 1024 values; label the namespaces instead"
 	NamespaceSelector *metav1.LabelSelector `json:"namespaceSelector,omitempty"`
 
 	// Taints go on the nodes. Pods that are wired to the pool tolerate them.
@@ -104,15 +139,20 @@ type GPUPoolSpec struct {
 	// NetworksOnly leaves the node pool to someone else.
 	NetworksOnly bool `json:"networksOnly,omitempty"`
 
-	// AddressRange is an IPv4 range to divide evenly among the new subnets. The default is a free private one.
+	// AddressRange is an IPv4 range, such as 192.168.0.0/19, to divide evenly among the new subnets. The default is a free private one.
 	// +kubebuilder:validation:MaxLength=18
 	// +kubebuilder:validation:Pattern=`^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$`
 	AddressRange string `json:"addressRange,omitempty"`
 
-	// ServiceAccount is the email address of the nodes' Google service account. The default is Compute Engine's.
+	// ServiceAccount is the email address of the nodes' Google service account. The default is Compute Engine's,
+	// or the cluster's for auto-provisioned nodes if no node pool uses Compute Engine's.
 	// +kubebuilder:validation:MaxLength=254
 	// +kubebuilder:validation:Pattern=`^[^@ ]+@[^@ ]+$`
 	ServiceAccount string `json:"serviceAccount,omitempty"`
+
+	// Nodes holds further settings of the nodes. It can change until the node pool exists.
+	// +optional
+	Nodes NodeSettings `json:"nodes,omitzero"`
 
 	// DeletionPolicy is Retain, to keep what was built when the GPUPool is deleted, or Delete.
 	// +kubebuilder:default=Retain
@@ -163,53 +203,6 @@ type Taint struct {
 	// +kubebuilder:validation:Enum=NoSchedule;PreferNoSchedule;NoExecute
 	Effect corev1.TaintEffect `json:"effect"`
 }
-
-// GPUPoolStatus is the pool's state, and how its pods are wired.
-type GPUPoolStatus struct {
-	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// +listType=map
-	// +listMapKey=type
-	Conditions []metav1.Condition `json:"conditions,omitempty"`
-
-	// Wiring is absent while the spec is not valid.
-	Wiring *Wiring `json:"wiring,omitempty"`
-
-	// AddressRange is the range that the pool's subnets divide.
-	AddressRange string `json:"addressRange,omitempty"`
-	// NodeLimit is the highest maxNodes that the subnets and the machine allow.
-	NodeLimit int32 `json:"nodeLimit,omitempty"`
-	// Recreations counts the failed node pools that were deleted to try again, since the last that worked.
-	Recreations int32 `json:"recreations,omitempty"`
-}
-
-// Wiring is what a pod needs to run on a pool. It is known before anything is built.
-type Wiring struct {
-	// InstanceType is the nodes' machine type, with any alias resolved.
-	InstanceType string `json:"instanceType"`
-	GPUs         int32  `json:"gpus"`
-	// Networks are those of the GPU NICs, in order.
-	Networks []string `json:"networks,omitempty"`
-	// DRANET is set where pods claim the GPU NICs, which then have no Networks.
-	DRANET bool `json:"dranet,omitempty"`
-	// GVNICNetwork is that of an RDMA machine's second gVNIC.
-	GVNICNetwork string              `json:"gvnicNetwork,omitempty"`
-	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
-	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
-}
-
-// A GPUPool's conditions.
-const (
-	// NetworksReadyCondition is True when every Network of the pool is Ready, or it needs none.
-	NetworksReadyCondition = "NetworksReady"
-	// NodePoolReadyCondition is True when GKE's autoscaler can add nodes, or the pool is networksOnly.
-	NodePoolReadyCondition = "NodePoolReady"
-	// ReadyCondition is True when both of those are, and pods are then no longer gated. Its reason is
-	// that of the first thing that is wrong, even when it is True.
-	ReadyCondition = "Ready"
-	// InstallersHealthyCondition is True when the stack's DaemonSets exist and have no unready pod.
-	// It never holds a pod.
-	InstallersHealthyCondition = "InstallersHealthy"
-)
 
 // IsReady reports whether pods can be scheduled to the pool.
 func (p *GPUPool) IsReady() bool {

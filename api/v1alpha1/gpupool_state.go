@@ -37,6 +37,10 @@ const (
 	StatePermissionDenied   = "PermissionDenied"
 	StateQuotaExceeded      = "QuotaExceeded"
 	StateStockout           = "Stockout"
+	StateTokenScope         = "TokenScope"
+	StateReservationFull    = "ReservationFull"
+	StateScaleUpFailed      = "ScaleUpFailed"
+	StateNodesTainted       = "NodesTainted"
 	StateNodePoolFailed     = "NodePoolFailed"
 	StateInUse              = "InUse"
 	StateProvisionerRemoved = "ProvisionerRemoved"
@@ -44,20 +48,24 @@ const (
 
 // States of a pool that works, but not as well as it should.
 const (
+	StateMixedNetworking      = "MixedNetworking"
 	StateLowMTU               = "LowMTU"
 	StateAddressRangeTooSmall = "AddressRangeTooSmall"
 )
 
 // States of a pool that cannot be built as it is declared.
 const (
-	StateInvalidSpec       = "InvalidSpec"
-	StateInvalidRequest    = "InvalidRequest"
-	StatePrerequisiteUnmet = "PrerequisiteUnmet"
-	StateNameTaken         = "NameTaken"
-	StateWrongShape        = "WrongShape"
-	StateAddressRangeClash = "AddressRangeClash"
-	StateNetworkMissing    = "NetworkMissing"
-	StateNetworkRejected   = "NetworkRejected"
+	StateInvalidSpec         = "InvalidSpec"
+	StateInvalidRequest      = "InvalidRequest"
+	StatePrerequisiteUnmet   = "PrerequisiteUnmet"
+	StatePolicyViolated      = "PolicyViolated"
+	StateReservationNotFound = "ReservationNotFound"
+	StateTooManyNetworks     = "TooManyNetworks"
+	StateNameTaken           = "NameTaken"
+	StateWrongShape          = "WrongShape"
+	StateAddressRangeClash   = "AddressRangeClash"
+	StateNetworkMissing      = "NetworkMissing"
+	StateNetworkRejected     = "NetworkRejected"
 )
 
 // State returns the Ready condition, whose reason is the pool's state and whose message gives the cause and the
@@ -74,4 +82,13 @@ func IsRoutineState(state string) bool {
 	return slices.Contains([]string{
 		StateReady, StateWaitingForPods, StateCreatingNetworks, StateWaitingForNetworks, StateCreatingNodePool, StateResizing, StateDeleting,
 	}, state)
+}
+
+// IsBlocked reports whether the pool cannot be built as it is declared. Such a pool takes only pods that name it.
+func (p *GPUPool) IsBlocked() bool {
+	lacks := func(condition string) bool { return meta.IsStatusConditionFalse(p.Status.Conditions, condition) }
+	return (!p.IsReady() || lacks(NetworksReadyCondition) || lacks(NodePoolReadyCondition)) && slices.Contains([]string{
+		StateInvalidSpec, StateInvalidRequest, StatePrerequisiteUnmet, StatePolicyViolated, StateReservationNotFound, StateTooManyNetworks,
+		StateNameTaken, StateWrongShape, StateAddressRangeClash, StateNetworkMissing, StateNetworkRejected,
+	}, p.State().Reason)
 }

@@ -71,6 +71,9 @@ type JobChoice struct {
 	Stack string `json:"stack"`
 	// Pool is the GPUPool, if there was one.
 	Pool string `json:"pool,omitempty"`
+	// Zone is that pool's, since another of its name may take its place.
+	// +kubebuilder:validation:MaxLength=63
+	Zone string `json:"zone,omitempty"`
 	// Networks are those of the GPU NICs, in order, and GVNICNetwork is that of an RDMA machine's second gVNIC.
 	// +listType=atomic
 	Networks     []string `json:"networks,omitempty"`

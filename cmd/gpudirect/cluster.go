@@ -21,11 +21,21 @@ func (f *clusterFlags) addFlags(cmd *cobra.Command) {
 	cmd.Flags().StringVar(&f.context, "context", "", "`name` of the kubeconfig context to use (default: the current one)")
 }
 
-// load returns the cluster's address and credentials, and the context's namespace.
-func (f *clusterFlags) load() (_ *rest.Config, namespace string, _ error) {
+func (f *clusterFlags) open() clientcmd.ClientConfig {
 	rules := clientcmd.NewDefaultClientConfigLoadingRules()
 	rules.ExplicitPath = f.kubeconfig
-	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+}
+
+// contextName is for a kubeconfig that load has read.
+func (f *clusterFlags) contextName() string {
+	file, _ := f.open().RawConfig()
+	return cmp.Or(f.context, file.CurrentContext)
+}
+
+// load returns the cluster's address and credentials, and the context's namespace.
+func (f *clusterFlags) load() (_ *rest.Config, namespace string, _ error) {
+	kubeconfig := f.open()
 	config, err := kubeconfig.ClientConfig()
 	if err == nil {
 		namespace, _, err = kubeconfig.Namespace()

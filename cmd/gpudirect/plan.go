@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/plan"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/gke"
 )
 
@@ -13,15 +14,18 @@ func newPlanCommand() *cobra.Command {
 	var in input
 	var cluster gke.Cluster
 	var format outputFormat
-	var flavors bool
+	var flavors, useCluster bool
+	var kube clusterFlags
 	cmd := &cobra.Command{
 		Use:   "plan -f FILE",
 		Short: "List what a GPUPool would create, and the IAM permissions that it needs",
 		Long: `List what a GPUPool would create, and the IAM permissions that it needs.
 
-It reads only the file, and changes nothing. Names in Google Cloud include a hash of the cluster's
-location and name, which shows as HASH unless you give both.`,
+It changes nothing. With --cluster, --kubeconfig or --context it also reads that cluster, and says which
+running workloads the pool would take. Names in Google Cloud include a hash of the cluster's location
+and name, which shows as HASH unless you give both.`,
 		Example: `  gpudirect plan -f gpupool.yaml --cluster-location us-central1 --cluster-name training
+  gpudirect plan -f gpupool.yaml --cluster
   gpudirect plan -f gpupool.yaml --resource-flavor | kubectl apply -f -`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -36,7 +40,18 @@ location and name, which shows as HASH unless you give both.`,
 				}
 				return err
 			}
-			plans, err := plan.New(documents, table, cluster)
+			planned := preview.Input{Documents: documents, Table: table}
+			if useCluster || kube != (clusterFlags{}) {
+				if planned.Cluster, planned.Namespace, err = kube.read(cmd.Context(), ""); err != nil {
+					return err
+				}
+				if in.tablePath == "" {
+					if planned.Table, err = planned.Cluster.Table(cmd.Context()); err != nil {
+						return err
+					}
+				}
+			}
+			plans, err := plan.New(cmd.Context(), planned, cluster)
 			if err != nil {
 				return err
 			}
@@ -45,9 +60,12 @@ location and name, which shows as HASH unless you give both.`,
 	}
 	in.addFlags(cmd)
 	format.addFlag(cmd)
+	kube.addFlags(cmd)
+	cmd.Flags().BoolVar(&useCluster, "cluster", false, "say what the pool would change in the kubeconfig's cluster")
 	cmd.Flags().StringVar(&cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal")
 	cmd.Flags().StringVar(&cluster.Name, "cluster-name", "", "the cluster's name")
 	cmd.Flags().BoolVar(&flavors, "resource-flavor", false, "print only Kueue's ResourceFlavors and Topology for each GPUPool and ComputeClass, as YAML")
 	cmd.MarkFlagsMutuallyExclusive("resource-flavor", "output")
+	cmd.MarkFlagsMutuallyExclusive("resource-flavor", "cluster")
 	return cmd
 }

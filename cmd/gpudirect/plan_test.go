@@ -34,3 +34,60 @@ func TestTheExamplesFlavorIsTheOneThatPlanPrints(t *testing.T) {
 	require.NoError(t, err)
 	assert.YAMLEq(t, strings.Split(read(t, "../../manifests/examples/jobset-kueue.yaml"), "---\n")[1], strings.Split(flavor, "---\n")[0])
 }
+
+func poolFile(name, spec string) string {
+	return "---\n{apiVersion: gpudirect.dev/v1alpha1, kind: GPUPool, metadata: {name: " + name + "}, spec: {zone: us-central1-a, maxNodes: 8, " + spec + "}}\n"
+}
+
+func TestPlanSaysWhatGoogleWillDo(t *testing.T) {
+	const reserved = ", capacity: Reservation, reservation: r"
+	for spec, patterns := range map[string][]string{
+		"machineType: a3-mega, capacity: Queued":       {`Network +8 +p-gpu-\[1-8\] `, "auto-upgrade on, the SHORT_LIVED upgrade strategy"},
+		"machineType: a3-megagpu-8g-nolssd" + reserved: {"a3-megagpu-8g-nolssd nodes", `VPC +8 `, "no local SSDs"},
+		"machineType: a4x" + reserved:                  {"0 or 8 a4x", "one pod starts all 8 nodes", `subnet +5 +\S+-gvnic, \S+-rdma-\[0-3\] `},
+		"machineType: a4x-max" + reserved:              {" 8 a4x-max", "does not autoscale: once it is built it keeps 8 nodes"},
+		"machineType: a4, dranet: true" + reserved:     {"needs roles/compute.networkAdmin"},
+	} {
+		out, _, err := run(poolFile("p", spec), "plan", "-f", "-")
+		require.NoError(t, err, spec)
+		for _, pattern := range patterns {
+			assert.Regexp(t, pattern, out)
+		}
+	}
+	out, _, err := run(poolFile("p", "machineType: a3-mega"), "plan", "-f", "-", "-o", "json")
+	require.NoError(t, err)
+	assert.Equal(t, 41, strings.Count(out, `"kind"`), "JSON keeps every resource")
+}
+
+func TestPlanRefusesWhatCannotBeBuilt(t *testing.T) {
+	for spec, want := range map[string]string{
+		"machineType: a4": "stdin:2: GPUPool p: a4-highgpu-8g is not sold as OnDemand; set spec.capacity to one of Spot, FlexStart, Queued, Reservation",
+		"machineType: a3-high, capacity: Reservation, reservation: projects/p/zones/z/reservations/r": "not of the right form. Reservation is [projects/PROJECT/reservations/]NAME",
+		"machineType: a3-high, gpusPerNode: 0":                                                        "spec.gpusPerNode must be greater than or equal to 1",
+		"machineType: a3-high, networks: []":                                                          "spec.networks must have at least 1 items",
+		"machineType: a3-high, gpusPerNode: 4294967296":                                               "spec.gpusPerNode",
+	} {
+		_, _, err := run(poolFile("p", spec), "plan", "-f", "-")
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestPlanJudgesPoolsTogether(t *testing.T) {
+	const a4 = "machineType: a4, capacity: Spot"
+	out, _, err := run(poolFile("devices", a4)+poolFile("claims", a4+", dranet: true"), "plan", "-f", "-")
+	require.NoError(t, err)
+	assert.Equal(t, 1, strings.Count(out, "Warning: "))
+	assert.Contains(t, out, "Warning: this pool uses DRANET, and the cluster has Device Networks such as devices-gvnic")
+
+	var six strings.Builder
+	for _, name := range strings.Fields("a b c d e f") {
+		six.WriteString(poolFile(name, a4))
+	}
+	_, _, err = run(six.String(), "plan", "-f", "-")
+	assert.ErrorContains(t, err, "GPUPool f: the cluster has 45 Networks, this pool needs 9 more, and GKE allows 50")
+}
+
+func TestCleanupTakesTheFlagsForOrphansOnlyWithThat(t *testing.T) {
+	_, _, err := run("", "cleanup", "--delete")
+	assert.EqualError(t, err, "--delete has no effect without --orphans; add it")
+}

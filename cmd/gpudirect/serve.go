@@ -8,6 +8,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/certs"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/serve"
+	"github.com/gpudirect/gpudirect/gke"
 )
 
 func newServeCommand() *cobra.Command {
@@ -45,15 +46,21 @@ func newServeCommand() *cobra.Command {
 func addProvisionerFlags(cmd *cobra.Command, opts *serve.Options) {
 	flags, p := cmd.Flags(), &opts.Provisioner
 	flags.BoolVar(&opts.Provision, "provision", true, "build what GPUPools declare; with no GPUPool, Google Cloud is never called")
-	flags.StringVar(&p.Cluster.Project, "project-id", "", "the cluster's project (default: from the metadata server)")
-	flags.StringVar(&p.Cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal (default: from the metadata server)")
-	flags.StringVar(&p.Cluster.Name, "cluster-name", "", "the cluster's name (default: from the metadata server)")
-	flags.StringVar(&p.ComputeEndpoint, "compute-endpoint", "", "`origin` of the Compute Engine API, if not Google's public one")
-	flags.StringVar(&p.ContainerEndpoint, "container-endpoint", "", "`origin` of the GKE API, if not Google's public one")
+	addGoogleFlags(cmd, p, "from the metadata server")
 	flags.DurationVar(&p.Resync, "resync-interval", 5*time.Minute, "how often a ready pool is checked; retry times scale with it")
 
 	flags.StringVar(&p.Legacy.MachineType, "machine-type", "a3-mega", "for the two --create flags: a3-mega or a3-high")
 	flags.BoolVar(&p.Legacy.CreateNetworks, "create-networks", false, "as in Google's gpudirect-webhook: declare an eager GPUPool that makes networks")
 	flags.BoolVar(&p.Legacy.CreateNodePool, "create-node-pool", false, "as in Google's gpudirect-webhook: declare an eager GPUPool that makes a node pool")
 	flags.StringVar(&p.Legacy.Zone, "zone", "", "for the two --create flags (default: a zonal cluster's zone, or else that of this pod's node)")
+}
+
+// addGoogleFlags adds those that say where the cluster is in Google Cloud.
+func addGoogleFlags(cmd *cobra.Command, opts *gke.Options, usually string) {
+	flags := cmd.Flags()
+	flags.StringVar(&opts.Cluster.Project, "project-id", "", "the cluster's project (default: "+usually+")")
+	flags.StringVar(&opts.Cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal (default: "+usually+")")
+	flags.StringVar(&opts.Cluster.Name, "cluster-name", "", "the cluster's name (default: "+usually+")")
+	flags.StringVar(&opts.ComputeEndpoint, "compute-endpoint", "", "`origin` of the Compute Engine API, if not Google's public one")
+	flags.StringVar(&opts.ContainerEndpoint, "container-endpoint", "", "`origin` of the GKE API, if not Google's public one")
 }

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -124,4 +125,47 @@ func BenchmarkGateRelease(b *testing.B) {
 		}))
 	table("RELEASED BY\tSECONDS FOR 2,000 PODS", fmt.Sprintf("bare patches\t%.1f", results[0].median().Seconds()), fmt.Sprintf("gpudirect\t%.1f", results[1].median().Seconds()))
 	goal(b, "Release as a multiple of bare patches' time", results[1].over(results[0]), 1.5)
+}
+
+// BenchmarkGatedPodsMemory gates pods behind a pool that cannot be built, restarts the server so that it must read them
+// all at once, and then releases them. Half are bare, and so each is a job of its own.
+func BenchmarkGatedPodsMemory(b *testing.B) {
+	const count, perJob = 5000, 250
+	s := start(b, sandbox.Options{})
+	require.NoError(b, s.Hush(b.Context()))
+	s.Cloud.Intercept(func(method string) *emulator.Fault {
+		if method != "container.nodePools.create" {
+			return nil
+		}
+		return emulator.GPUQuota()
+	})
+	pool := &v1alpha1.GPUPool{ObjectMeta: metav1.ObjectMeta{Name: "mega"}, Spec: v1alpha1.GPUPoolSpec{MachineType: "a3-mega", Zone: "us-central1-a", MaxNodes: count}}
+	require.NoError(b, s.Client.Create(b.Context(), pool))
+	awaitReason(b, s, pool, v1alpha1.StateWaitingForPods)
+	load(b, count, func(i int) error {
+		pod := small.pod()
+		if pod.Namespace = "default"; i < count/2 {
+			job := fmt.Sprint("job-", i/perJob)
+			pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "batch/v1", Kind: "Job", Name: job, UID: types.UID(job), Controller: new(true)}}
+		}
+		return s.Client.Create(b.Context(), pod)
+	})
+	awaitReason(b, s, pool, v1alpha1.StateQuotaExceeded)
+	awaitGated := func(want int) (peakMiB float64) {
+		series := fmt.Sprintf("gpudirect_gated_pods{pool=%q} %d\n", pool.Name, want)
+		require.Eventually(b, func() bool {
+			scrape, _ := s.Server.Metrics(b.Context())
+			return strings.Contains(scrape, series)
+		}, 15*time.Minute, time.Second, series)
+		return float64(memoryOf(b, s.Server.PID()).VmHWM) / (1 << 20)
+	}
+	gating := awaitGated(count)
+	s.Server.Kill()
+	require.NoError(b, s.Server.Start(b.Context()))
+	restarting := awaitGated(count)
+	s.Cloud.Intercept(nil)
+	require.NoError(b, s.Client.Patch(b.Context(), pool, client.RawPatch(types.MergePatchType, []byte(`{"metadata": {"annotations": {"retry": "now"}}}`))))
+	releasing := awaitGated(0)
+	table("PEAK RESIDENT MiB, GATING\tRESTARTING\tRELEASING", fmt.Sprintf("%.0f\t%.0f\t%.0f", gating, restarting, releasing))
+	goal(b, "Peak MiB with 5,000 gated pods", max(gating, releasing), 128)
 }

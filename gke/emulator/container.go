@@ -25,6 +25,8 @@ func (e *Emulator) newCluster() *containerpb.Cluster {
 	return &containerpb.Cluster{
 		Name: ClusterName, Location: e.location(), Locations: gpuZones, Status: containerpb.Cluster_RUNNING,
 		CurrentMasterVersion: "1.34.5-gke.1153000",
+		ReleaseChannel:       &containerpb.ReleaseChannel{Channel: containerpb.ReleaseChannel_REGULAR},
+		ShieldedNodes:        &containerpb.ShieldedNodes{Enabled: true},
 		// The services' range is where a careless caller would put its first subnet.
 		ClusterIpv4Cidr: "10.4.0.0/14", ServicesIpv4Cidr: "192.168.0.0/20",
 		NetworkConfig: &containerpb.NetworkConfig{
@@ -49,7 +51,18 @@ func (e *Emulator) routeContainer(mux *http.ServeMux) {
 	e.handle(mux, "GET "+cluster+"/nodePools/{name}", "container.nodePools.get", e.onNodePool(func(_ request, pool *containerpb.NodePool) (proto.Message, *Fault) {
 		return pool, nil
 	}))
-	e.handle(mux, "POST "+cluster+"/nodePools/{name}", "container.nodePools.setAutoscaling", e.onNodePool(e.setAutoscaling))
+	// A pattern cannot tell NAME:setSize from NAME:setAutoscaling.
+	verbs := map[string]http.HandlerFunc{
+		"setAutoscaling": e.serve("container.nodePools.setAutoscaling", e.onNodePool(e.setAutoscaling)),
+		"setSize":        e.serve("container.nodePools.setSize", e.onNodePool(e.setSize)),
+	}
+	mux.HandleFunc("POST "+cluster+"/nodePools/{name}", func(w http.ResponseWriter, r *http.Request) {
+		if _, verb, _ := strings.Cut(r.PathValue("name"), ":"); verbs[verb] != nil {
+			verbs[verb](w, r)
+		} else {
+			http.NotFound(w, r)
+		}
+	})
 	e.handle(mux, "DELETE "+cluster+"/nodePools/{name}", "container.nodePools.delete", e.onNodePool(e.deleteNodePool))
 	e.handle(mux, "GET "+location+"/operations", "container.operations.list", func(request) (proto.Message, *Fault) {
 		return &containerpb.ListOperationsResponse{Operations: e.clusterOps}, nil
@@ -64,8 +77,8 @@ func (e *Emulator) routeContainer(mux *http.ServeMux) {
 
 func (e *Emulator) onNodePool(handler func(request, *containerpb.NodePool) (proto.Message, *Fault)) func(request) (proto.Message, *Fault) {
 	return func(r request) (proto.Message, *Fault) {
-		name, verb, _ := strings.Cut(r.PathValue("name"), ":")
-		if pool := e.state.NodePool(name); pool != nil && (r.Method != http.MethodPost || verb == "setAutoscaling") {
+		name, _, _ := strings.Cut(r.PathValue("name"), ":")
+		if pool := e.state.NodePool(name); pool != nil {
 			return handler(r, pool)
 		}
 		return nil, notFound(r.URL.Path)
@@ -85,18 +98,34 @@ func (e *Emulator) createNodePool(r request) (proto.Message, *Fault) {
 		return nil, fault
 	}
 	fillDefaults(pool)
-	pool.Status, pool.Version = containerpb.NodePool_PROVISIONING, e.state.Cluster.CurrentMasterVersion
+	pool.Status, pool.Version = containerpb.NodePool_PROVISIONING, cmp.Or(pool.Version, e.state.Cluster.CurrentMasterVersion)
+	// The name has a random part, so it cannot be worked out from the pool's.
+	pool.InstanceGroupUrls = []string{computeLink(fmt.Sprintf("zones/%s/instanceGroupManagers/gke-%s-%.14s-%08x-grp", pool.Locations[0], ClusterName, pool.Name, len(e.calls)))}
+	// This policy is Compute's, so it fails each VM and not the request.
+	if slices.Contains(e.state.Constraints, RequireShieldedVM) && !pool.Config.GetShieldedInstanceConfig().GetEnableSecureBoot() && pool.InitialNodeCount > 0 {
+		r.fault = constraintViolated(RequireShieldedVM)
+	}
 	e.state.Cluster.NodePools = append(e.state.Cluster.NodePools, pool)
 	return e.beginCluster(r, containerpb.Operation_CREATE_NODE_POOL, pool, func() { pool.Status = containerpb.NodePool_RUNNING }), nil
 }
 
 func (e *Emulator) setAutoscaling(r request, pool *containerpb.NodePool) (proto.Message, *Fault) {
 	var in containerpb.SetNodePoolAutoscalingRequest
-	if fault := cmp.Or(r.decode(&in), admitAutoscaling(in.Autoscaling), e.busy()); fault != nil {
+	if fault := cmp.Or(r.decode(&in), admitAutoscaling(pool.Config, in.Autoscaling), e.busy()); fault != nil {
 		return nil, fault
 	}
 	pool.Status = containerpb.NodePool_RECONCILING
 	return e.beginCluster(r, containerpb.Operation_UPDATE_CLUSTER, pool, func() { pool.Status, pool.Autoscaling = containerpb.NodePool_RUNNING, in.Autoscaling }), nil
+}
+
+// setSize keeps the size in InitialNodeCount, for want of instance groups.
+func (e *Emulator) setSize(r request, pool *containerpb.NodePool) (proto.Message, *Fault) {
+	var in containerpb.SetNodePoolSizeRequest
+	if fault := cmp.Or(r.decode(&in), e.busy()); fault != nil {
+		return nil, fault
+	}
+	pool.Status = containerpb.NodePool_RECONCILING
+	return e.beginCluster(r, containerpb.Operation_SET_NODE_POOL_SIZE, pool, func() { pool.Status, pool.InitialNodeCount = containerpb.NodePool_RUNNING, in.NodeCount }), nil
 }
 
 func (e *Emulator) deleteNodePool(r request, pool *containerpb.NodePool) (proto.Message, *Fault) {

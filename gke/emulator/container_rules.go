@@ -18,22 +18,29 @@ type family struct {
 	accelerator string
 	localSSDs   int32
 	hyperdisk   bool
+	// unsold lists the ways in which it cannot be had.
+	unsold []string
 }
 
+const onDemand, spot, flexStart, reserved = "on demand", "as Spot VMs", "by flex-start", "by reservation"
+
+// anySSDs stands for the local SSDs of a family whose node pools choose how many.
+const anySSDs = -1
+
 var families = []family{
-	{regexp.MustCompile(`^a3-highgpu-(8)g$`), "nvidia-h100-80gb", 16, false},
-	{regexp.MustCompile(`^a3-(?:high|edge)gpu-([1248])g(?:-nolssd)?$`), "nvidia-h100-80gb", 0, false},
-	{regexp.MustCompile(`^a3-megagpu-(8)g$`), "nvidia-h100-mega-80gb", 16, false},
-	{regexp.MustCompile(`^a3-ultragpu-(8)g$`), "nvidia-h200-141gb", 32, true},
-	{regexp.MustCompile(`^a4-highgpu-(8)g$`), "nvidia-b200", 32, true},
-	{regexp.MustCompile(`^a4x-highgpu-(4)g$`), "nvidia-gb200", 4, true},
-	{regexp.MustCompile(`^a4x-highgpu-(4)g-nolssd$`), "nvidia-gb200", 0, true},
-	{regexp.MustCompile(`^a4x-maxgpu-(4)g-metal(?:-nolssd)?$`), "nvidia-gb300", 0, true},
-	{regexp.MustCompile(`^a2-(?:high|mega)gpu-(\d+)g$`), "nvidia-tesla-a100", 0, false},
-	{regexp.MustCompile(`^a2-ultragpu-(\d)g$`), "nvidia-a100-80gb", 0, false},
-	{regexp.MustCompile(`^g2-standard-\d+()$`), "nvidia-l4", 0, false},
-	{regexp.MustCompile(`^g4-standard-\d+()$`), "nvidia-rtx-pro-6000", 0, false},
-	{regexp.MustCompile(`^n1-[a-z]+-\d+()$`), "nvidia-tesla-t4", 0, false},
+	{regexp.MustCompile(`^a3-highgpu-(8)g(?:-nolssd)?$`), "nvidia-h100-80gb", 16, false, nil},
+	{regexp.MustCompile(`^a3-edgegpu-(8)g(?:-nolssd)?$`), "nvidia-h100-80gb", 16, false, []string{flexStart}},
+	{regexp.MustCompile(`^a3-highgpu-([124])g(?:-nolssd)?$`), "nvidia-h100-80gb", 0, false, []string{onDemand, reserved}},
+	{regexp.MustCompile(`^a3-megagpu-(8)g(?:-nolssd)?$`), "nvidia-h100-mega-80gb", 16, false, nil},
+	{regexp.MustCompile(`^a3-ultragpu-(8)g(?:-nolssd)?$`), "nvidia-h200-141gb", 32, true, []string{onDemand}},
+	{regexp.MustCompile(`^a4-highgpu-(8)g(?:-nolssd)?$`), "nvidia-b200", 32, true, []string{onDemand}},
+	{regexp.MustCompile(`^a4x-highgpu-(4)g(?:-nolssd)?$`), "nvidia-gb200", 4, true, []string{onDemand, spot, flexStart}},
+	{regexp.MustCompile(`^a4x-maxgpu-(4)g-metal(?:-nolssd)?$`), "nvidia-gb300", 4, true, []string{onDemand, spot, flexStart}},
+	{regexp.MustCompile(`^a2-(?:high|mega)gpu-(\d+)g$`), "nvidia-tesla-a100", anySSDs, false, nil},
+	{regexp.MustCompile(`^a2-ultragpu-(\d)g(?:-nolssd)?$`), "nvidia-a100-80gb", 0, false, nil},
+	{regexp.MustCompile(`^g2-standard-\d+()$`), "nvidia-l4", anySSDs, false, nil},
+	{regexp.MustCompile(`^g4-standard-\d+()$`), "nvidia-rtx-pro-6000", anySSDs, false, nil},
+	{regexp.MustCompile(`^n1-[a-z]+-\d+()$`), "nvidia-tesla-t4", anySSDs, false, nil},
 }
 
 func (e *Emulator) admitNodePool(pool *containerpb.NodePool) *Fault {
@@ -45,7 +52,20 @@ func (e *Emulator) admitNodePool(pool *containerpb.NodePool) *Fault {
 	case slices.ContainsFunc(pool.Locations, func(zone string) bool { return !slices.Contains(gpuZones, zone) }):
 		return invalid("Machine type %q is not available in %v.", pool.GetConfig().GetMachineType(), pool.Locations)
 	}
-	return cmp.Or(admitMachine(pool.GetConfig()), admitAutoscaling(pool.Autoscaling), admitCapacity(pool), e.admitNICs(pool), e.admitPlacement(pool))
+	return cmp.Or(admitMachine(pool.GetConfig()), admitAutoscaling(pool.GetConfig(), pool.Autoscaling), admitCapacity(pool), e.admitReservation(pool),
+		e.admitManagement(pool), e.admitNICs(pool), e.admitPlacement(pool))
+}
+
+func capacityOf(config *containerpb.NodeConfig) string {
+	switch {
+	case config.GetReservationAffinity().GetConsumeReservationType() == containerpb.ReservationAffinity_SPECIFIC_RESERVATION:
+		return reserved
+	case config.GetFlexStart():
+		return flexStart
+	case config.GetSpot():
+		return spot
+	}
+	return onDemand
 }
 
 func admitMachine(config *containerpb.NodeConfig) *Fault {
@@ -55,18 +75,28 @@ func admitMachine(config *containerpb.NodeConfig) *Fault {
 	}
 	f, accelerators := families[i], config.GetAccelerators()
 	count := f.types.FindStringSubmatch(config.GetMachineType())[1]
-	switch ssds := config.GetEphemeralStorageLocalSsdConfig().GetLocalSsdCount(); {
+	if strings.HasSuffix(config.GetMachineType(), "-nolssd") {
+		f.localSSDs = 0
+	}
+	switch ssds := config.GetEphemeralStorageLocalSsdConfig().GetLocalSsdCount() + config.GetLocalNvmeSsdBlockConfig().GetLocalSsdCount(); {
+	case slices.Contains(f.unsold, capacityOf(config)):
+		return invalid("Machine type %q is not offered %s.", config.MachineType, capacityOf(config))
+	case config.EphemeralStorageLocalSsdConfig != nil && config.LocalNvmeSsdBlockConfig != nil:
+		return invalid("Local SSDs are either ephemeral storage or raw blocks.")
 	case len(accelerators) != 1 || accelerators[0].AcceleratorType != f.accelerator || (count != "" && count != strconv.FormatInt(accelerators[0].AcceleratorCount, 10)):
 		return invalid("Machine type %q does not come with these accelerators.", config.MachineType)
 	case f.hyperdisk && config.DiskType != "hyperdisk-balanced":
 		return invalid("Machine type %q needs the disk type hyperdisk-balanced.", config.MachineType)
-	case ssds != 0 && ssds != f.localSSDs:
+	case ssds != 0 && ssds != f.localSSDs && f.localSSDs != anySSDs:
 		return invalid("Machine type %q has %d local SSDs.", config.MachineType, f.localSSDs)
 	}
 	return nil
 }
 
-func admitAutoscaling(a *containerpb.NodePoolAutoscaling) *Fault {
+func admitAutoscaling(config *containerpb.NodeConfig, a *containerpb.NodePoolAutoscaling) *Fault {
+	if a.GetEnabled() && strings.HasPrefix(config.GetMachineType(), "a4x-maxgpu-") {
+		return invalid("Machine type %q does not support autoscaling.", config.MachineType)
+	}
 	if a.GetTotalMaxNodeCount()+a.GetTotalMinNodeCount() > 0 && a.GetMaxNodeCount()+a.GetMinNodeCount() > 0 || a.GetTotalMinNodeCount() > a.GetTotalMaxNodeCount() {
 		return invalid("Give either the total bounds or those for each zone, with the minimum at most the maximum.")
 	}
@@ -75,19 +105,42 @@ func admitAutoscaling(a *containerpb.NodePoolAutoscaling) *Fault {
 
 func admitCapacity(pool *containerpb.NodePool) *Fault {
 	config, affinity := pool.GetConfig(), pool.GetConfig().GetReservationAffinity()
-	reserved := affinity.GetConsumeReservationType() == containerpb.ReservationAffinity_SPECIFIC_RESERVATION
 	autoRepair := pool.Management == nil || pool.Management.AutoRepair
 	switch {
-	case reserved && (affinity.Key != "compute.googleapis.com/reservation-name" || len(affinity.Values) == 0 || config.Spot):
+	case capacityOf(config) == reserved && (affinity.Key != "compute.googleapis.com/reservation-name" || len(affinity.Values) == 0 || config.Spot):
 		return invalid("A specific reservation needs its key and a value, and excludes Spot.")
-	case strings.HasPrefix(config.GetMachineType(), "a4x-") && !reserved:
-		return invalid("Machine type %q is offered only by reservation.", config.MachineType)
 	case pool.GetQueuedProvisioning().GetEnabled() && !config.GetFlexStart():
 		return invalid("Queued provisioning needs flex-start.")
 	case config.GetFlexStart() && (config.Spot || autoRepair || pool.InitialNodeCount > 0 ||
 		affinity.GetConsumeReservationType() != containerpb.ReservationAffinity_NO_RESERVATION ||
 		pool.GetAutoscaling().GetLocationPolicy() != containerpb.NodePoolAutoscaling_ANY):
 		return invalid("Flex-start needs zero nodes, autoscaling with the policy ANY, no reservation, no auto-repair and no Spot.")
+	}
+	return nil
+}
+
+func (e *Emulator) admitReservation(pool *containerpb.NodePool) *Fault {
+	for _, name := range pool.GetConfig().GetReservationAffinity().GetValues() {
+		switch left, exists := e.state.Reservations[name]; {
+		case e.state.Reservations == nil:
+		case !exists:
+			return reservationNotFound(name, pool.Name, strings.Join(pool.Locations, ","))
+		case left < max(pool.InitialNodeCount, 1):
+			return ReservationFull()
+		}
+	}
+	return nil
+}
+
+// admitManagement holds a pool to the cluster's release channel and the organisation's policies.
+func (e *Emulator) admitManagement(pool *containerpb.NodePool) *Fault {
+	switch channel := e.state.Cluster.GetReleaseChannel().GetChannel(); {
+	case channel != containerpb.ReleaseChannel_UNSPECIFIED && pool.Management != nil && !pool.Management.AutoUpgrade:
+		return invalid("Auto_upgrade cannot be false when release_channel %s is set.", channel)
+	case pool.GetConfig().GetFlexStart() && pool.GetUpgradeSettings().GetStrategy() != containerpb.NodePoolUpdateStrategy_SHORT_LIVED:
+		return invalid("Flex-start supports only short-lived upgrades.")
+	case slices.Contains(e.state.Constraints, RestrictNonCMEK) && pool.GetConfig().GetBootDiskKmsKey() == "":
+		return constraintViolated(RestrictNonCMEK)
 	}
 	return nil
 }
@@ -122,8 +175,10 @@ func (e *Emulator) admitPlacement(pool *containerpb.NodePool) *Fault {
 	switch {
 	case name != "" && (policy == nil || e.isChanging("regions/"+region+"/resourcePolicies/"+name)):
 		return invalid("Resource policy %q was not found.", name)
+	case pool.GetPlacementPolicy().GetType() == containerpb.NodePool_PlacementPolicy_COMPACT && (len(pool.Locations) != 1 || pool.GetQueuedProvisioning().GetEnabled()):
+		return invalid("Compact placement needs one zone, and no queued provisioning.")
 	case !strings.HasPrefix(pool.GetConfig().GetMachineType(), "a4x-"):
-	case policy.GetWorkloadPolicy().GetAcceleratorTopology() != "1x72" || pool.GetAutoscaling().GetTotalMaxNodeCount() > 18:
+	case policy.GetWorkloadPolicy().GetAcceleratorTopology() != "1x72" || max(pool.GetAutoscaling().GetTotalMaxNodeCount(), pool.InitialNodeCount) > 18:
 		return invalid("An A4X node pool needs a workload policy of topology 1x72, and has at most 18 nodes.")
 	}
 	return nil

@@ -7,7 +7,6 @@ package emulator
 
 import (
 	"crypto/rand"
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -30,6 +29,12 @@ const (
 	region        = "us-central1"
 )
 
+// Organisation policies that the emulator can enforce.
+const (
+	RestrictNonCMEK   = "gcp.restrictNonCmekServices"
+	RequireShieldedVM = "compute.requireShieldedVm"
+)
+
 // gpuZones offer every machine, and RoCE. The region's other zones offer no GPU.
 var gpuZones = []string{region + "-a", region + "-b"}
 
@@ -50,6 +55,12 @@ type State struct {
 	Policies  map[string]*computepb.ResourcePolicy
 	// NetworkQuota is the most VPCs that the project may have.
 	NetworkQuota int
+	// Reservations holds how many machines each has left. While it is nil, every name is one with room.
+	Reservations map[string]int32
+	// Constraints are the organisation policies in force, such as RestrictNonCMEK.
+	Constraints []string
+	// ScaleUpFailures holds, by node pool, why the autoscaler gets no nodes, in the words of its events.
+	ScaleUpFailures map[string]string
 }
 
 // Call is a request to Compute Engine or GKE.
@@ -63,6 +74,7 @@ type Call struct {
 // Emulator is a running server.
 type Emulator struct {
 	opts   Options
+	mux    *http.ServeMux
 	server *httptest.Server
 	token  string
 
@@ -84,7 +96,14 @@ type operation struct {
 
 // Start returns an emulator whose cluster meets every prerequisite.
 func Start(opts Options) *Emulator {
-	e := &Emulator{opts: opts, token: rand.Text(), computeOps: map[string]*computepb.Operation{}}
+	e := New(opts)
+	e.server = httptest.NewServer(e.mux)
+	return e
+}
+
+// New is Start with no listener. Such an emulator is reached through Client, and so works under a test's clock.
+func New(opts Options) *Emulator {
+	e := &Emulator{opts: opts, mux: http.NewServeMux(), token: rand.Text(), computeOps: map[string]*computepb.Operation{}}
 	e.state = State{
 		Cluster:      e.newCluster(),
 		VPCs:         map[string]*computepb.Network{},
@@ -92,13 +111,13 @@ func Start(opts Options) *Emulator {
 		Firewalls:    map[string]*computepb.Firewall{},
 		Policies:     map[string]*computepb.ResourcePolicy{},
 		NetworkQuota: 1000,
+
+		ScaleUpFailures: map[string]string{},
 	}
 	e.state.AddVPC("default", 1460, "10.128.0.0/20")
-	mux := http.NewServeMux()
-	e.routeMetadata(mux)
-	e.routeCompute(mux)
-	e.routeContainer(mux)
-	e.server = httptest.NewServer(mux)
+	e.routeMetadata(e.mux)
+	e.routeCompute(e.mux)
+	e.routeContainer(e.mux)
 	return e
 }
 
@@ -181,9 +200,14 @@ func (r request) decode(into proto.Message) *Fault {
 	return nil
 }
 
-// handle registers an API method. The handler runs with the lock held.
+// handle registers an API method.
 func (e *Emulator) handle(mux *http.ServeMux, pattern, method string, handler func(request) (proto.Message, *Fault)) {
-	mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc(pattern, e.serve(method, handler))
+}
+
+// serve runs a method's handler with the lock held.
+func (e *Emulator) serve(method string, handler func(request) (proto.Message, *Fault)) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
 		body, err := io.ReadAll(r.Body)
 		if err != nil {
 			return
@@ -214,9 +238,10 @@ func (e *Emulator) handle(mux *http.ServeMux, pattern, method string, handler fu
 			fault.write(w, strings.HasPrefix(method, "compute."))
 		default:
 			w.Header().Set("Content-Type", "application/json")
-			fmt.Fprint(w, protojson.Format(answer))
+			encoded, _ := protojson.Marshal(answer) // The handlers' messages are valid.
+			_, _ = w.Write(encoded)                 // A caller that has gone needs no answer.
 		}
-	})
+	}
 }
 
 func (e *Emulator) faultFor(method string) *Fault {

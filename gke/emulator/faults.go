@@ -13,6 +13,8 @@ type Fault struct {
 	// reason is Compute's name for the error, rpc is GKE's, and code is that in a Compute operation.
 	reason, rpc, code string
 	message           string
+	// detail is the reason in the answer's ErrorInfo, if it has one.
+	detail string
 
 	inOperation bool
 	losesAnswer bool
@@ -35,6 +37,11 @@ func ConnectionReset() *Fault { return &Fault{} }
 // ServerError is a 5xx answer that the clients do not retry by themselves.
 func ServerError() *Fault {
 	return &Fault{status: http.StatusInternalServerError, reason: "internalError", rpc: "INTERNAL", code: "INTERNAL_ERROR", message: "Internal error."}
+}
+
+// Unavailable is a 5xx answer on which the clients retry a read by themselves.
+func Unavailable() *Fault {
+	return &Fault{status: http.StatusServiceUnavailable, reason: "backendError", rpc: "UNAVAILABLE", message: "The service is currently unavailable."}
 }
 
 // RateLimit is Compute's, which is a 403 that speaks of quota.
@@ -82,6 +89,31 @@ func PermissionDenied(permission string) *Fault {
 	return &Fault{status: http.StatusForbidden, reason: "forbidden", rpc: "PERMISSION_DENIED", message: fmt.Sprintf("Required '%s' permission.", permission)}
 }
 
+// TokenScope is the answer to a token that lacks the cloud-platform scope, as a node's may.
+func TokenScope() *Fault {
+	return &Fault{
+		status: http.StatusForbidden, reason: "insufficientPermissions", rpc: "PERMISSION_DENIED",
+		detail: "ACCESS_TOKEN_SCOPE_INSUFFICIENT", message: "Request had insufficient authentication scopes.",
+	}
+}
+
+// ReservationFull is GKE's answer about a reservation that is used up or is for another machine. It looks like a rate limit.
+func ReservationFull() *Fault {
+	return &Fault{status: http.StatusTooManyRequests, rpc: "RESOURCE_EXHAUSTED", code: "RESOURCE_EXHAUSTED", message: "Reservation does not have enough resources for the request."}
+}
+
+func reservationNotFound(name, pool, zone string) *Fault {
+	return &Fault{status: http.StatusNotFound, rpc: "NOT_FOUND", message: fmt.Sprintf("reservation %q not found for node pool %q at zone %q", name, pool, zone)}
+}
+
+// constraintViolated has the status of a busy cluster.
+func constraintViolated(constraint string) *Fault {
+	return &Fault{
+		status: http.StatusBadRequest, rpc: "FAILED_PRECONDITION", code: "FAILED_PRECONDITION",
+		message: fmt.Sprintf("Constraint `constraints/%s` violated for `projects/%s`.", constraint, projectNumber),
+	}
+}
+
 // NoActAs is GKE's answer, a 400, when the caller may not use the nodes' service account.
 func NoActAs() *Fault {
 	return invalid("The user does not have access to service account \"default\".")
@@ -122,15 +154,23 @@ func (f *Fault) write(w http.ResponseWriter, isCompute bool) {
 		Reason  string `json:"reason"`
 		Message string `json:"message"`
 	}
+	type detail struct {
+		Type   string `json:"@type"`
+		Reason string `json:"reason"`
+	}
 	var body struct {
 		Error struct {
-			Code    int    `json:"code"`
-			Message string `json:"message"`
-			Status  string `json:"status,omitempty"`
-			Errors  []item `json:"errors,omitempty"`
+			Code    int      `json:"code"`
+			Message string   `json:"message"`
+			Status  string   `json:"status,omitempty"`
+			Errors  []item   `json:"errors,omitempty"`
+			Details []detail `json:"details,omitempty"`
 		} `json:"error"`
 	}
 	body.Error.Code, body.Error.Message = f.status, f.message
+	if f.detail != "" {
+		body.Error.Details = []detail{{"type.googleapis.com/google.rpc.ErrorInfo", f.detail}}
+	}
 	if isCompute {
 		body.Error.Errors = []item{{f.reason, f.message}}
 	} else {

@@ -114,6 +114,17 @@ func read[T any](t *testing.T, file string) T {
 	return decode[T](t, data)
 }
 
+// withoutNewBounds lets pass the bounds that refuse only what never worked. Only the provisioner writes a status, and a
+// number too large for its field stopped the last release from reading any pool.
+func withoutNewBounds(path string, is limits) limits {
+	if path == "v1alpha1/GPUPool.spec.gpusPerNode" {
+		is.Maximum = nil
+	} else if strings.HasPrefix(path, "v1alpha1/GPUPool.status.") {
+		is.Minimum, is.Maximum, is.MaxItems = nil, nil, nil
+	}
+	return is
+}
+
 func holdFields(t *testing.T, file string, current map[string]limits) {
 	t.Helper()
 	var text strings.Builder
@@ -125,7 +136,7 @@ func holdFields(t *testing.T, file string, current map[string]limits) {
 	for _, path := range slices.Sorted(maps.Keys(released)) {
 		if is, ok := current[path]; !ok {
 			breaks = append(breaks, "gone: "+path)
-		} else if found := narrowings(released[path], is); found != nil {
+		} else if found := narrowings(released[path], withoutNewBounds(path, is)); found != nil {
 			breaks = append(breaks, path+": "+strings.Join(found, "; "))
 		}
 	}

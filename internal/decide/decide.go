@@ -74,6 +74,7 @@ func decidePod(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *
 		plan.Audit = false
 		return nil
 	}
+	defer func() { mentionPassedOver(refusal, *warnings) }()
 	site, refusal := chooseSite(r)
 	if refusal != nil && refusal.Code == finding.AmbiguousMachine && len(r.gpuContainers) == 0 && r.shared != "" && !r.asked.IsStack() {
 		// It would get scheduling only, and finds its nodes by its resource as it is.

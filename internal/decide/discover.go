@@ -137,14 +137,21 @@ func (d discovery) suitsGPUNIC(network string) bool { return d.isFree(network, d
 
 // isFree reports whether a Network is a NIC's of the one kind or the other, and not a GPUPool's, whose pods it is kept for.
 func (d discovery) isFree(network string, rdma bool) bool {
-	return slices.Contains(d.cluster.DeviceNetworks, facts.DeviceNetwork{Name: network, RDMA: rdma}) && d.exists(network) && !d.poolMakes(network)
+	return slices.Contains(d.cluster.DeviceNetworks, facts.DeviceNetwork{Name: network, RDMA: rdma}) && d.exists(network) && d.poolOf(network) == nil
 }
 
 func (d discovery) exists(network string) bool { return slices.Contains(d.cluster.Networks, network) }
 
 func (d discovery) poolMakes(network string) bool {
-	return slices.ContainsFunc(d.cluster.Pools, func(p *v1alpha1.GPUPool) bool {
+	p := d.poolOf(network)
+	return p != nil && p.DeletionTimestamp.IsZero()
+}
+
+// poolOf returns the GPUPool whose own Network this is, even if it is being deleted, or nil.
+func (d discovery) poolOf(network string) *v1alpha1.GPUPool {
+	found, _ := list.Find(d.cluster.Pools, func(p *v1alpha1.GPUPool) bool {
 		pw := p.Status.Wiring
-		return pw != nil && len(p.Spec.Networks) == 0 && p.DeletionTimestamp.IsZero() && (pw.GVNICNetwork == network || slices.Contains(pw.Networks, network))
+		return pw != nil && len(p.Spec.Networks) == 0 && (pw.GVNICNetwork == network || slices.Contains(pw.Networks, network))
 	})
+	return found
 }

@@ -98,6 +98,9 @@ func (c *candidates) siteOfJob(job *v1alpha1.JobChoice, nodes []facts.Node) (sit
 	if pw := p.Status.Wiring; p.machine != m || (hasNICs(job) && (pw.DRANET != job.DRANET || (!job.DRANET && !slices.Equal(pw.Networks, job.Networks)))) {
 		return lost("has another machine or other Networks by now")
 	}
+	if cmp.Or(job.Zone, p.Spec.Zone) != p.Spec.Zone {
+		return lost("is in another zone by now")
+	}
 	if why, _ := c.pools().misfit(p, true); why != "" {
 		return lost("no longer takes the pod: " + why)
 	}
@@ -122,13 +125,13 @@ func newJobChoice(r *request, plan *Plan) *v1alpha1.JobChoice {
 		Networks: nics.fabric.gpu, GVNICNetwork: nics.fabric.gvnic, DRANET: nics.Claim != nil, NVLinkOff: plan.Channel.Value.Unavailable,
 	}
 	if pool := plan.Pool.Value; pool != nil {
-		mine.Pool = pool.Name
+		mine.Pool, mine.Zone = pool.Name, pool.Spec.Zone
 	}
 	known := false
 	for _, job := range r.cluster.JobChoices {
 		alike := job.Machine == mine.Machine && job.Stack == mine.Stack
 		sameNetworks := slices.Equal(job.Networks, mine.Networks)
-		known = known || (alike && sameNetworks && job.Pool == mine.Pool && job.DRANET == mine.DRANET)
+		known = known || (alike && sameNetworks && job.Pool == mine.Pool && cmp.Or(job.Zone, mine.Zone) == mine.Zone && job.DRANET == mine.DRANET)
 		if alike && !sameNetworks && len(job.Networks) > 0 && len(mine.Networks) > 0 {
 			r.warn(finding.JobSplit.Cause("the pod asks for the Networks %s, and other pods of its job have %s, so their GPUs may not reach each other", nics.fabric, fabricOf(&job)).
 				Fix("if they work together, give their templates the same pool, Networks and selectors"))

@@ -100,7 +100,15 @@ func chooseSite(r *request) (site, *finding.Finding) {
 			return s, refusal
 		}
 	}
-	return c.chooseByCluster(pools, nodes)
+	if pools, refusal = c.pools().openToNewJobs(pools); refusal != nil {
+		return site{}, refusal
+	}
+	nodes = c.pools().withoutClosedPools(nodes)
+	s, refusal := c.chooseByCluster(pools, nodes)
+	if s.pool == nil && r.asked != facts.Env {
+		c.notePassedOver(nodes)
+	}
+	return s, refusal
 }
 
 // applyPlacement applies the machine-type annotation and the pod's selectors.
@@ -117,6 +125,7 @@ func (c *candidates) applyPlacement() *finding.Finding {
 			Fix("compare it with `gpudirect machines`, or ask an admin to add the machine")
 	}
 	c.prefer(Reason{FromPod, selected, ""}, c.where.AsksFor)
+	c.prefer(Reason{FromPod, selected, ""}, func(m machine) bool { return !c.where.Shuns(m) })
 
 	pin, pinned := c.where.Pin()
 	if !pinned {

@@ -38,7 +38,7 @@ type poolChooser struct {
 func (c poolChooser) live() (pools []pool) {
 	for _, p := range c.cluster.Pools {
 		switch m, err := c.table.Machine(p.Spec.MachineType); {
-		case err != nil || !p.DeletionTimestamp.IsZero():
+		case err != nil || p.Unreadable != "" || !p.DeletionTimestamp.IsZero():
 		case p.Status.Wiring != nil:
 			pools = append(pools, pool{p, m, p.Status.Wiring.NodeSelector})
 		case p.Status.ObservedGeneration == 0:
@@ -68,7 +68,7 @@ func (c poolChooser) named() (pool, *finding.Finding) {
 	return p, finding.NoPool.Cause("annotation %s: there is no GPUPool %s", v1alpha1.PoolAnnotation, text.Quote(c.poolName)).Fix("%s", fix)
 }
 
-// poolsThatFit returns the pools that the pod can go to. Neither load nor readiness counts, so one job's pods agree.
+// poolsThatFit returns the pools that the pod can go to. Those that take no new job are among them, for a job that has begun.
 func (c poolChooser) poolsThatFit() (fit []pool, _ *finding.Finding) {
 	if c.class != nil {
 		return nil, nil
@@ -142,13 +142,18 @@ func (c poolChooser) allows(p pool, insists bool) bool {
 	}
 	pw := cmp.Or(p.Status.Wiring, &v1alpha1.Wiring{DRANET: p.Spec.DRANET || p.machine.DRANET})
 	labels := p.machine.Labels()
+	if nodePool := p.Status.NodePool; nodePool != nil {
+		maps.Copy(labels, nodePool.Labels)
+	} else if !p.Spec.NetworksOnly {
+		maps.Copy(labels, facts.NodePoolLabels(p.Spec, p.machine))
+	}
 	maps.Copy(labels, p.selector)
 	if !p.Spec.NetworksOnly {
 		labels[corev1.LabelOSStable], labels["cloud.google.com/gke-gpu-driver-version"] = "linux", "latest"
 		labels[corev1.LabelTopologyRegion] = p.Spec.Zone[:max(strings.LastIndex(p.Spec.Zone, "-"), 0)]
 	}
 	if pw.DRANET {
-		labels[machineconfig.DRANETLabel] = "true"
+		labels[machineconfig.DRANETLabel], labels[facts.NetworkProfileLabel] = "true", "auto"
 	}
 	if p.Spec.Capacity == v1alpha1.CapacitySpot {
 		labels["cloud.google.com/gke-provisioning"] = "spot"
@@ -162,19 +167,6 @@ func (c poolChooser) allows(p pool, insists bool) bool {
 			return facts.Meets(r, value, known) || (!known && (trusted || facts.IsInstanceTypeLabel(r.Key) || r.Key == corev1.LabelArchStable))
 		})
 	})
-}
-
-// siteOfPool takes the one pool that fits.
-func (c *candidates) siteOfPool(fit []pool, nodes []facts.Node) (site, *finding.Finding) {
-	switch {
-	case slices.ContainsFunc(fit, func(p pool) bool { return p.Status.Wiring == nil }):
-		return site{}, finding.NoPool.Cause("a GPUPool for this machine has only just been created").
-			Fix("try again, and if this lasts, ask an admin whether gpudirect's provisioner is running")
-	case len(fit) > 1:
-		return site{}, finding.AmbiguousPool.Cause("the pod fits the GPUPools %s", strings.Join(list.Map(fit, pool.GetName), ", ")).
-			Fix("name one in the annotation %s", v1alpha1.PoolAnnotation)
-	}
-	return c.siteOn(&fit[0], Reason{FromPool, "it is the one GPUPool that fits the pod", ""}, nodes), nil
 }
 
 func (c *candidates) siteOn(p *pool, reason Reason, nodes []facts.Node) site {

@@ -1,12 +1,15 @@
 package facts
 
 import (
+	"maps"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // GPUResource is the extended resource for a whole GPU, and the key of a GPU node's taint.
@@ -19,6 +22,8 @@ const (
 	FlexStartLabel   = "cloud.google.com/gke-flex-start"
 	QueuedLabel      = "cloud.google.com/gke-queued"
 	ReservationLabel = "cloud.google.com/reservation-name"
+	// NetworkProfileLabel is on nodes whose networks GKE made.
+	NetworkProfileLabel = "gke.networks.io/accelerator-network-profile"
 
 	MachineFamilyLabel = "cloud.google.com/machine-family"
 	machineTypeLabel   = "cloud.google.com/machine-type"
@@ -72,16 +77,49 @@ func PoolSelector(name string, spec v1alpha1.GPUPoolSpec, roce bool) map[string]
 	case v1alpha1.CapacitySpot:
 		selector[SpotLabel] = "true"
 	case v1alpha1.CapacityReservation:
-		parts := strings.Split(spec.Reservation, "/")
-		if selector[ReservationLabel] = parts[0]; len(parts) >= 4 && parts[0] == "projects" && parts[2] == "reservations" {
-			selector[ReservationLabel] = parts[3]
-		}
+		selector[ReservationLabel] = reservationLabels(spec.Reservation)[ReservationLabel]
 	case v1alpha1.CapacityFlexStart:
 		selector[FlexStartLabel] = "true"
 	case v1alpha1.CapacityQueued:
 		selector[QueuedLabel] = "true"
 	}
 	return selector
+}
+
+// NodePoolLabels returns the labels that a GPUPool's node pool is made with.
+func NodePoolLabels(spec v1alpha1.GPUPoolSpec, m *machineconfig.Machine) map[string]string {
+	labels := map[string]string{}
+	maps.Copy(labels, spec.Nodes.Labels)
+	maps.Copy(labels, m.NodePool.Labels)
+	if spec.DRANET || m.DRANET {
+		labels[machineconfig.DRANETLabel] = "true"
+	}
+	switch spec.Capacity {
+	case v1alpha1.CapacityQueued:
+		labels[QueuedLabel] = "true"
+	case v1alpha1.CapacityReservation:
+		// Google's guides select these, and only auto-provisioning is known to set them all.
+		for key, value := range reservationLabels(spec.Reservation) {
+			if len(validation.IsValidLabelValue(value)) == 0 {
+				labels[key] = value
+			}
+		}
+	}
+	return labels
+}
+
+func reservationLabels(reservation string) map[string]string {
+	const prefix = "cloud.google.com/reservation-"
+	labels := map[string]string{prefix + "affinity": "specific"}
+	parts := strings.Split(reservation, "/")
+	if len(parts) < 4 || parts[0] != "projects" || parts[2] != "reservations" {
+		parts = append([]string{"reservations"}, parts...)
+	}
+	keys := map[string]string{"projects": "project", "reservations": "name", "reservationBlocks": "blocks", "reservationSubBlocks": "subblocks"}
+	for ; len(parts) >= 2; parts = parts[2:] {
+		labels[prefix+keys[parts[0]]] = parts[1]
+	}
+	return labels
 }
 
 // DescribeLabels writes labels for a message.

@@ -134,6 +134,15 @@ func (p Placement) AllowsSome(m *machineconfig.Machine) bool {
 	return (len(m.InstanceTypes) == 0 || slices.ContainsFunc(m.InstanceTypes, IsPrefix)) && len(p.InstanceTypes(m)) > 0
 }
 
+// Shuns reports whether the pod rules out a machine's own instance type and names none of its variants, which is
+// how people rule out the machine.
+func (p Placement) Shuns(m *machineconfig.Machine) bool {
+	namesOne := func(r corev1.NodeSelectorRequirement) bool {
+		return IsInstanceTypeLabel(r.Key) && r.Operator == corev1.NodeSelectorOpIn && slices.ContainsFunc(r.Values, m.HasInstanceType)
+	}
+	return len(m.InstanceTypes) > 1 && !p.AllowsMachine(m, m.InstanceTypes[0]) && !slices.ContainsFunc(p, func(t Term) bool { return slices.ContainsFunc(t, namesOne) })
+}
+
 // AllowsMachine judges only the labels that the table knows. Any other may be on some node of the machine.
 func (p Placement) AllowsMachine(m *machineconfig.Machine, instanceType string) bool {
 	return slices.ContainsFunc(p, func(t Term) bool {

@@ -52,6 +52,7 @@ var (
 	MachineAssumed        = warning("MachineAssumed", "")
 	TimeSliced            = warning("TimeSliced", "")
 	NoProvisioningRequest = warning("NoProvisioningRequest", "")
+	PoolPassedOver        = warning("PoolPassedOver", "")
 	JobSplit              = warning("JobSplit", "")
 	ClaimQueued           = warning("ClaimQueued", TopicQueue)
 	OpenPlacement         = warning("OpenPlacement", TopicQueue)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode"
 
@@ -71,4 +72,22 @@ func OneLine(text string) string {
 		}
 		return r
 	}, text)
+}
+
+// Ranges writes each run of numbered names as one, such as vpc[1-8].
+func Ranges(names []string) (parts []string) {
+	for len(names) > 0 {
+		prefix := strings.TrimRight(names[0], "0123456789")
+		first, err := strconv.Atoi(names[0][len(prefix):])
+		run := 0
+		for err == nil && run < len(names) && names[run] == prefix+strconv.Itoa(first+run) {
+			run++
+		}
+		if run < 3 {
+			parts, names = append(parts, names[0]), names[1:]
+		} else {
+			parts, names = append(parts, fmt.Sprintf("%s[%d-%d]", prefix, first, first+run-1)), names[run:]
+		}
+	}
+	return parts
 }

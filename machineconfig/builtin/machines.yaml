@@ -17,6 +17,8 @@
 # first-hand source is listed under "unconfirmed". The GPU taint is from CT modules/compute/gke-node-pool.
 # Under nodePool, disks are from github.com/GoogleCloudPlatform/cluster-autoscaler at 7d25050, and the rest from
 # DOC kubernetes-engine/docs/how-to/gpu-bandwidth-gpudirect-tcpx and the AI Hypercomputer guides to GKE clusters.
+# The -nolssd types and the limits of compact placement are from that autoscaler too. Capacities are from DOC
+# compute/docs/accelerator-optimized-machines, and A3 Edge's from the autoscaler.
 version: 1
 # CEA: the first on Standard clusters, and the others on Autopilot.
 installerNamespaces: [kube-system, gpudirect-system, rdma-system]
@@ -30,6 +32,7 @@ machines:
   a3-highgpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpx/nccl-test-latest.yaml
     aliases: [a3-high]
+    instanceTypes: [a3-highgpu-8g, a3-highgpu-8g-nolssd]
     accelerator: nvidia-h100-80gb
     gpus: 8
     taints: ["nvidia.com/gpu=present:NoSchedule"]
@@ -41,6 +44,7 @@ machines:
     nodePool:
       gkeVersions: [1.30.0-gke.0, 1.34.5-gke.1153000, 1.35.2-gke.1485000]
       localSSDs: 16
+      maxCompactNodes: 96
 
   a3-edgegpu-8g:
     basedOn: a3-highgpu-8g
@@ -48,7 +52,7 @@ machines:
     aliases: [a3-edge]
     instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd]
     bandwidth: {floor: null, source: CHS has no floor for it}
-    nodePool: {localSSDs: null} # not in the sources, so left to GKE
+    capacities: [OnDemand, Spot, Reservation]
     unconfirmed:
       nics: assumed equal to A3 High's
       env: A3 High's, CPU bindings included
@@ -56,6 +60,7 @@ machines:
   a3-megagpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-tcpxo/nccl-test-latest.yaml
     aliases: [a3-mega]
+    instanceTypes: [a3-megagpu-8g, a3-megagpu-8g-nolssd]
     accelerator: nvidia-h100-mega-80gb
     gpus: 8
     taints: ["nvidia.com/gpu=present:NoSchedule"]
@@ -67,10 +72,13 @@ machines:
     nodePool:
       gkeVersions: [1.30.4-gke.1129000, 1.31.1-gke.2008000, 1.32.2-gke.1489001]
       localSSDs: 16
+      maxCompactNodes: 96
 
   a3-ultragpu-8g:
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-rdma/nccl-test.yaml
     aliases: [a3-ultra]
+    instanceTypes: [a3-ultragpu-8g, a3-ultragpu-8g-nolssd]
+    capacities: [Spot, FlexStart, Queued, Reservation]
     accelerator: nvidia-h200-141gb
     gpus: 8
     taints: ["nvidia.com/gpu=present:NoSchedule"]
@@ -87,17 +95,24 @@ machines:
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a3u.txtpb
     topology: {level: kubernetes.io/hostname}
     bandwidth: {floor: 250, source: CHS deploy/helm/health_checks/nccl_healthcheck/a3ultra.yaml}
-    nodePool: {gkeVersions: [1.31.4-gke.1183000], diskType: hyperdisk-balanced, localSSDs: 32}
+    nodePool:
+      gkeVersions: [1.31.4-gke.1183000]
+      diskType: hyperdisk-balanced
+      localSSDs: 32
+      maxCompactNodes: 96
+      compactFlexStart: true # CT
 
   a4-highgpu-8g:
     basedOn: a3-ultragpu-8g
     source: XPK src/xpk/core/system_characteristics.py; CEA gpudirect-rdma/nccl-test-a4.yaml
     aliases: [a4, a4-high]
+    instanceTypes: [a4-highgpu-8g, a4-highgpu-8g-nolssd]
+    capacities: [Spot, FlexStart, Queued, Reservation]
     accelerator: nvidia-b200
     env:
       NCCL_TUNER_CONFIG_PATH: /usr/local/gib/configs/tuner_config_a4.txtpb # REC
     bandwidth: {floor: 250, source: CHS deploy/helm/health_checks/nccl_healthcheck/a4.yaml}
-    nodePool: {gkeVersions: [1.32.2-gke.1475000]}
+    nodePool: {gkeVersions: [1.32.2-gke.1475000], maxCompactNodes: 1500}
 
   a4x-highgpu-4g:
     source: CEA gpudirect-rdma/nccl-test-imex-a4x.yaml; CT examples/gke-a4x/nccl-jobset-example.yaml
@@ -165,6 +180,8 @@ machines:
     nodePool:
       gkeVersions: [1.34.3-gke.1318000, 1.35.0-gke.2745000] # AICR
       diskType: hyperdisk-balanced
+      localSSDs: 4
+      fixedSize: true
       topology: 1x72
       maxNodes: 18
       reservationOnly: true
@@ -176,11 +193,13 @@ machines:
 
   a3-highgpu-1g:
     source: &plain CT pkg/config/machine_mappings.json; XPK src/xpk/core/system_characteristics.py
+    instanceTypes: [a3-highgpu-1g, a3-highgpu-1g-nolssd]
+    capacities: &small [Spot, FlexStart, Queued]
     accelerator: nvidia-h100-80gb
     gpus: 1
     taints: ["nvidia.com/gpu=present:NoSchedule"]
-  a3-highgpu-2g: {basedOn: a3-highgpu-1g, gpus: 2, source: *plain}
-  a3-highgpu-4g: {basedOn: a3-highgpu-1g, gpus: 4, source: *plain}
+  a3-highgpu-2g: {basedOn: a3-highgpu-1g, gpus: 2, source: *plain, instanceTypes: [a3-highgpu-2g, a3-highgpu-2g-nolssd], capacities: *small}
+  a3-highgpu-4g: {basedOn: a3-highgpu-1g, gpus: 4, source: *plain, instanceTypes: [a3-highgpu-4g, a3-highgpu-4g-nolssd], capacities: *small}
 
   a2-highgpu-1g: {basedOn: a3-highgpu-1g, accelerator: nvidia-tesla-a100, source: *plain}
   a2-highgpu-2g: {basedOn: a2-highgpu-1g, gpus: 2, source: *plain}
@@ -189,10 +208,14 @@ machines:
   a2-megagpu-16g: {basedOn: a2-highgpu-1g, gpus: 16, source: *plain}
 
   # CT's mapping file labels these nvidia-tesla-a100, against its own manual.
-  a2-ultragpu-1g: {basedOn: a3-highgpu-1g, accelerator: nvidia-a100-80gb, source: &ultra CT docs/gpu-support.md}
-  a2-ultragpu-2g: {basedOn: a2-ultragpu-1g, gpus: 2, source: *ultra}
-  a2-ultragpu-4g: {basedOn: a2-ultragpu-1g, gpus: 4, source: *ultra}
-  a2-ultragpu-8g: {basedOn: a2-ultragpu-1g, gpus: 8, source: *ultra}
+  a2-ultragpu-1g:
+    basedOn: a3-highgpu-1g
+    source: &ultra CT docs/gpu-support.md
+    instanceTypes: [a2-ultragpu-1g, a2-ultragpu-1g-nolssd]
+    accelerator: nvidia-a100-80gb
+  a2-ultragpu-2g: {basedOn: a2-ultragpu-1g, gpus: 2, source: *ultra, instanceTypes: [a2-ultragpu-2g, a2-ultragpu-2g-nolssd]}
+  a2-ultragpu-4g: {basedOn: a2-ultragpu-1g, gpus: 4, source: *ultra, instanceTypes: [a2-ultragpu-4g, a2-ultragpu-4g-nolssd]}
+  a2-ultragpu-8g: {basedOn: a2-ultragpu-1g, gpus: 8, source: *ultra, instanceTypes: [a2-ultragpu-8g, a2-ultragpu-8g-nolssd]}
 
   g2-standard-12: {basedOn: a3-highgpu-1g, accelerator: nvidia-l4, source: *plain}
   g2-standard-4: {basedOn: g2-standard-12, source: *plain, unconfirmed: &count {gpus: not in the sources}}

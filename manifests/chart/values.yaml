@@ -63,6 +63,14 @@ provisioner:
   computeEndpoint: ""
   # The same for the GKE API.
   containerEndpoint: ""
+  # A PodMonitor of the webhook's pods, for the Prometheus Operator. The labels are those that your Prometheus selects by.
+  podMonitor: {enabled: false, labels: {}}
+  # The alerts for GPUPools, for the Prometheus Operator.
+  prometheusRule: {enabled: false, labels: {}}
+  # A PodMonitoring of the webhook's pods, for Google's Managed Service for Prometheus.
+  podMonitoring: {enabled: false}
+  # The alerts for GPUPools, for Google's Managed Service for Prometheus.
+  clusterRules: {enabled: false}
 
 cleanup:
   # When to add the hook that runs `gpudirect cleanup` once the provisioner is gone. `auto` leaves it out

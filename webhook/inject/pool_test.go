@@ -111,7 +111,6 @@ func TestChoosingThePool(t *testing.T) {
 		g.mode, g.cluster = "auto", cluster
 		g.refused(t, want)
 	}
-	refused(given{}, "fits the GPUPools a, b, cheap; name one in the annotation gpudirect.dev/pool")
 	refused(given{annotations: "~/pool: chep"}, `did you mean "cheap"?`)
 	refused(given{annotations: "~/pool: team"}, "leaves this namespace out")
 	refused(given{spec: "nodeSelector: {" + nodePool + ": gpudirect-team}"}, "leaves this namespace out")

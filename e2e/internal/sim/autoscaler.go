@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"google.golang.org/protobuf/proto"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
@@ -35,7 +36,10 @@ func (s *Simulation) autoscale(ctx context.Context) error {
 		return err
 	}
 	var cluster *containerpb.Cluster
-	s.cloud.With(func(state *emulator.State) { cluster = proto.CloneOf(state.Cluster) })
+	var failures map[string]string
+	s.cloud.With(func(state *emulator.State) {
+		cluster, failures = proto.CloneOf(state.Cluster), maps.Clone(state.ScaleUpFailures)
+	})
 
 	var errs []error
 	size, booting := map[string]int32{}, map[string]bool{}
@@ -48,17 +52,31 @@ func (s *Simulation) autoscale(ctx context.Context) error {
 		}
 	}
 	for _, pool := range cluster.NodePools {
+		a := pool.GetAutoscaling()
+		isShort := size[pool.Name] < pool.InitialNodeCount
 		// A queued pool grows only for a ProvisioningRequest.
-		grows := pool.Status == containerpb.NodePool_RUNNING && pool.GetAutoscaling().GetEnabled() && !pool.GetQueuedProvisioning().GetEnabled()
-		if !grows || booting[pool.Name] || size[pool.Name] >= pool.Autoscaling.TotalMaxNodeCount {
+		grows := a.GetEnabled() && !pool.GetQueuedProvisioning().GetEnabled() && size[pool.Name] < a.TotalMaxNodeCount+a.MaxNodeCount
+		if pool.Status != containerpb.NodePool_RUNNING || booting[pool.Name] || (!grows && !isShort) {
 			continue
 		}
 		node := nodeOf(pool, fmt.Sprint("gke-", pool.Name, "-", size[pool.Name]), sets.Items)
-		if slices.ContainsFunc(pods.Items, func(pod corev1.Pod) bool { return isUnschedulable(&pod) && fits(&pod, node) }) {
+		at := slices.IndexFunc(pods.Items, func(pod corev1.Pod) bool { return isUnschedulable(&pod) && fits(&pod, node) })
+		if cause := failures[pool.Name]; cause != "" && at >= 0 {
+			errs = append(errs, client.IgnoreAlreadyExists(s.Create(ctx, failedScaleUp(&pods.Items[at], pool, cause))))
+		} else if isShort || at >= 0 {
 			errs = append(errs, client.IgnoreAlreadyExists(s.Create(ctx, node)))
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func failedScaleUp(pod *corev1.Pod, pool *containerpb.NodePool, cause string) *corev1.Event {
+	return &corev1.Event{
+		ObjectMeta:     metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name + ".scale-up"},
+		InvolvedObject: corev1.ObjectReference{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
+		Type:           corev1.EventTypeWarning, Reason: "FailedScaleUp", Source: corev1.EventSource{Component: "cluster-autoscaler"}, LastTimestamp: metav1.Now(),
+		Message: fmt.Sprintf("Node scale up in zones %s associated with this pod failed: %s. Pod is at risk of not being scheduled.", pool.Locations[0], cause),
+	}
 }
 
 // nodeOf returns the node that a pool would give.
@@ -76,6 +94,9 @@ func nodeOf(pool *containerpb.NodePool, name string, sets []networkv1.GKENetwork
 	node := gkeNode(name, config.MachineType, pool.Name, shape{config.Accelerators[0].AcceleratorType, config.Accelerators[0].AcceleratorCount}, networks)
 	node.Labels[autoscaledLabel], node.Labels[corev1.LabelTopologyZone] = "true", pool.Locations[0]
 	maps.Copy(node.Labels, config.Labels)
+	if profile := pool.GetNetworkConfig().GetAcceleratorNetworkProfile(); profile != "" {
+		node.Labels["gke.networks.io/accelerator-network-profile"] = profile
+	}
 	if config.Spot {
 		node.Labels["cloud.google.com/gke-spot"], node.Labels["cloud.google.com/gke-provisioning"] = "true", "spot"
 	}

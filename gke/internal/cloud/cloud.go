@@ -21,8 +21,8 @@ import (
 // callTimeout replaces the Compute client's ten minutes.
 const callTimeout = 45 * time.Second
 
-// Cluster identifies a GKE cluster.
-type Cluster struct {
+// ClusterID identifies a GKE cluster.
+type ClusterID struct {
 	Project string
 	// Location is a zone for a zonal cluster, and otherwise a region.
 	Location string
@@ -30,7 +30,7 @@ type Cluster struct {
 }
 
 // Region returns the region that the cluster's subnets are in.
-func (c Cluster) Region() string { return RegionOf(c.Location) }
+func (c ClusterID) Region() string { return RegionOf(c.Location) }
 
 // RegionOf returns a zone's region, or a region as it is.
 func RegionOf(location string) string {
@@ -40,7 +40,7 @@ func RegionOf(location string) string {
 
 // Config says which cluster to manage. What it leaves empty comes from the metadata server or Google's defaults.
 type Config struct {
-	Cluster
+	ClusterID
 	ComputeEndpoint   string
 	ContainerEndpoint string
 	// Observe is told of each request and its outcome. It may be nil.
@@ -49,7 +49,7 @@ type Config struct {
 
 // Client is safe for concurrent use.
 type Client struct {
-	Cluster
+	ClusterID
 	observe func(method string, err error)
 
 	networks  *compute.NetworksClient
@@ -70,15 +70,20 @@ func Connect(ctx context.Context, config Config) (*Client, error) {
 	if err != nil {
 		return nil, &Error{Class: NoCredentials, Action: "finding Application Default Credentials", Err: err}
 	}
+	config.ClusterID = cluster
+	return NewClient(ctx, config, &http.Client{Transport: &oauth2.Transport{Source: tokenSource{credentials.TokenSource}}})
+}
+
+// NewClient is Connect for a cluster that is named in full, and an HTTP client that has its credentials.
+func NewClient(ctx context.Context, config Config, authorized *http.Client) (*Client, error) {
 	// With an HTTP client of ours, the constructors search for no credentials of their own.
-	authorized := &http.Client{Transport: &oauth2.Transport{Source: tokenSource{credentials.TokenSource}}}
 	options := func(endpoint string) []option.ClientOption {
 		if endpoint == "" {
 			return []option.ClientOption{option.WithHTTPClient(authorized)}
 		}
 		return []option.ClientOption{option.WithHTTPClient(authorized), option.WithEndpoint(endpoint)}
 	}
-	c := &Client{Cluster: cluster, observe: config.Observe}
+	c := &Client{ClusterID: config.ClusterID, observe: config.Observe}
 	var errs [6]error
 	c.networks, errs[0] = compute.NewNetworksRESTClient(ctx, options(config.ComputeEndpoint)...)
 	c.subnets, errs[1] = compute.NewSubnetworksRESTClient(ctx, options(config.ComputeEndpoint)...)
@@ -103,7 +108,7 @@ func (s tokenSource) Token() (*oauth2.Token, error) {
 }
 
 // Resolve fills in what is empty from the metadata server.
-func (c Cluster) Resolve(ctx context.Context) (_ Cluster, err error) {
+func (c ClusterID) Resolve(ctx context.Context) (_ ClusterID, err error) {
 	for _, part := range []struct {
 		value *string
 		path  string

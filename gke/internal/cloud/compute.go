@@ -60,6 +60,13 @@ func (c *Client) ListFirewalls(ctx context.Context) (map[string]*computepb.Firew
 	})
 }
 
+// ListPolicies returns the resource policies in the cluster's region.
+func (c *Client) ListPolicies(ctx context.Context) (map[string]*computepb.ResourcePolicy, error) {
+	return list(ctx, c, "compute.resourcePolicies.list", "listing workload policies", func(ctx context.Context) iter.Seq2[*computepb.ResourcePolicy, error] {
+		return c.policies.List(ctx, &computepb.ListResourcePoliciesRequest{Project: c.Project, Region: c.Region()}).All()
+	})
+}
+
 func list[R Resource](ctx context.Context, c *Client, method, action string, items func(context.Context) iter.Seq2[R, error]) (map[string]R, error) {
 	return call(ctx, c, method, action, func(ctx context.Context) (map[string]R, error) {
 		byName := map[string]R{}

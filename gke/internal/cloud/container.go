@@ -9,9 +9,9 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 )
 
-func (c Cluster) locationPath() string { return "projects/" + c.Project + "/locations/" + c.Location }
+func (c ClusterID) locationPath() string { return "projects/" + c.Project + "/locations/" + c.Location }
 
-func (c Cluster) path() string { return c.locationPath() + "/clusters/" + c.Name }
+func (c ClusterID) path() string { return c.locationPath() + "/clusters/" + c.Name }
 
 // GetCluster returns the cluster with its node pools.
 func (c *Client) GetCluster(ctx context.Context) (*containerpb.Cluster, error) {
@@ -24,7 +24,7 @@ func (c *Client) GetCluster(ctx context.Context) (*containerpb.Cluster, error) {
 	return cluster, err
 }
 
-// CreateNodePool only starts the change, as do the two below. GKE can take half an hour over one.
+// CreateNodePool only starts the change, as do the three below. GKE can take half an hour over one.
 func (c *Client) CreateNodePool(ctx context.Context, pool *containerpb.NodePool) error {
 	_, err := call(ctx, c, "container.nodePools.create", "creating node pool "+pool.GetName(), func(ctx context.Context) (*containerpb.Operation, error) {
 		return c.container.CreateNodePool(ctx, &containerpb.CreateNodePoolRequest{Parent: c.path(), NodePool: pool})
@@ -36,6 +36,14 @@ func (c *Client) CreateNodePool(ctx context.Context, pool *containerpb.NodePool)
 func (c *Client) SetAutoscaling(ctx context.Context, name string, autoscaling *containerpb.NodePoolAutoscaling) error {
 	_, err := call(ctx, c, "container.nodePools.setAutoscaling", "changing the size limit of node pool "+name, func(ctx context.Context) (*containerpb.Operation, error) {
 		return c.container.SetNodePoolAutoscaling(ctx, &containerpb.SetNodePoolAutoscalingRequest{Name: c.path() + "/nodePools/" + name, Autoscaling: autoscaling})
+	})
+	return err
+}
+
+// SetSize starts to change how many nodes a node pool has in each of its zones.
+func (c *Client) SetSize(ctx context.Context, name string, nodes int32) error {
+	_, err := call(ctx, c, "container.nodePools.setSize", "resizing node pool "+name, func(ctx context.Context) (*containerpb.Operation, error) {
+		return c.container.SetNodePoolSize(ctx, &containerpb.SetNodePoolSizeRequest{Name: c.path() + "/nodePools/" + name, NodeCount: nodes})
 	})
 	return err
 }

@@ -32,12 +32,16 @@ const (
 	Stockout    Class = v1alpha1.StateStockout
 
 	// These need a person.
-	NoCredentials  Class = v1alpha1.StateNoCredentials
-	UnknownCluster Class = v1alpha1.StateUnknownCluster
-	Permission     Class = v1alpha1.StatePermissionDenied
-	Quota          Class = v1alpha1.StateQuotaExceeded
-	RangeClash     Class = v1alpha1.StateAddressRangeClash
-	Invalid        Class = v1alpha1.StateInvalidRequest
+	NoCredentials       Class = v1alpha1.StateNoCredentials
+	UnknownCluster      Class = v1alpha1.StateUnknownCluster
+	Permission          Class = v1alpha1.StatePermissionDenied
+	Quota               Class = v1alpha1.StateQuotaExceeded
+	RangeClash          Class = v1alpha1.StateAddressRangeClash
+	TokenScope          Class = v1alpha1.StateTokenScope
+	PolicyViolated      Class = v1alpha1.StatePolicyViolated
+	ReservationNotFound Class = v1alpha1.StateReservationNotFound
+	ReservationFull     Class = v1alpha1.StateReservationFull
+	Invalid             Class = v1alpha1.StateInvalidRequest
 )
 
 // Error is a failure of Google Cloud, or of reaching it.
@@ -86,9 +90,17 @@ func classifyAnswer(status int, text string) Class {
 	}
 	// Answers quote resources' names, so each phrase has a space, an underscore or a quote that a name cannot.
 	switch {
-	case says("GCE_STOCKOUT"):
+	case says("ACCESS_TOKEN_SCOPE_INSUFFICIENT", "insufficient authentication scopes"):
+		return TokenScope
+	case says("constraints/"):
+		return PolicyViolated
+	case says("reservation does not have", "reservation capacity exceeded", "RESERVATION_CAPACITY_EXCEEDED"):
+		return ReservationFull
+	case says("not found for node pool", "reservation not found", "RESERVATION_NOT_FOUND"):
+		return ReservationNotFound
+	case says("GCE_STOCKOUT", "RESOURCE_POOL_EXHAUSTED", "GCE out of resources"):
 		return Stockout
-	case says("concurrent operations", `"FAILED_PRECONDITION"`, "incompatible operation", "try again once it is done"):
+	case says("concurrent operations", "CLUSTER_ALREADY_HAS_OPERATION", "incompatible operation", "try again once it is done"):
 		return ClusterBusy
 	case status == http.StatusTooManyRequests, says(`"rateLimitExceeded"`, "per minute"):
 		return RateLimited
@@ -151,6 +163,14 @@ func NodePoolFailure(pool *containerpb.NodePool) error {
 		message = c.String() + ": " + message
 	}
 	return containerFailure("node pool "+pool.GetName(), condition.GetCanonicalCode(), message)
+}
+
+// ScaleUpClass sorts the autoscaler's words for a failure to get a node. It returns "" for those that it does not know.
+func ScaleUpClass(cause string) Class {
+	if class := classifyAnswer(0, cause); slices.Contains([]Class{Stockout, Quota, PolicyViolated, ReservationFull, ReservationNotFound}, class) {
+		return class
+	}
+	return ""
 }
 
 func containerFailure(action string, c code.Code, message string) error {

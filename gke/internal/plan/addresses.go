@@ -21,20 +21,20 @@ const (
 var privateRanges = []netip.Prefix{netip.MustParsePrefix("192.168.0.0/16"), netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("10.0.0.0/8")}
 
 // A pool's block of addresses is divided into a power of two of equal subnets, one for each NIC and the rest unused.
-func (p *Plan) slotBits() int { return bits.Len(uint(len(p.NICs) - 1)) }
+func (p *Pool) slotBits() int { return bits.Len(uint(len(p.NICs) - 1)) }
 
 // Block returns the block that the spec gives, if it gives one.
-func (p *Plan) Block() (netip.Prefix, bool) {
+func (p *Pool) Block() (netip.Prefix, bool) {
 	block, err := netip.ParsePrefix(p.Spec.AddressRange)
 	return block, err == nil
 }
 
 // BlockBits returns the prefix length of a block with room for twice maxNodes, and so for a second pool.
-func (p *Plan) BlockBits() int {
+func (p *Pool) BlockBits() int {
 	return 32 - max(bits.Len(uint(2*p.Spec.MaxNodes+reservedAddresses-1)), minHostBits) - p.slotBits()
 }
 
-func (p *Plan) checkAddressRange() error {
+func (p *Pool) checkAddressRange() error {
 	if p.Spec.AddressRange == "" {
 		return nil
 	}
@@ -55,7 +55,7 @@ func NodesIn(prefixLength int) int32 {
 }
 
 // FreeBlock returns the first private block that overlaps none of those taken.
-func (p *Plan) FreeBlock(taken []netip.Prefix) (netip.Prefix, bool) {
+func (p *Pool) FreeBlock(taken []netip.Prefix) (netip.Prefix, bool) {
 	for _, private := range privateRanges {
 		for i := 0; p.BlockBits() >= private.Bits() && i < 1<<(p.BlockBits()-private.Bits()); i++ {
 			if block := nth(private, p.BlockBits(), i); !slices.ContainsFunc(taken, block.Overlaps) {
@@ -67,12 +67,12 @@ func (p *Plan) FreeBlock(taken []netip.Prefix) (netip.Prefix, bool) {
 }
 
 // Subnet returns the range of the i-th NIC.
-func (p *Plan) Subnet(block netip.Prefix, i int) netip.Prefix {
+func (p *Pool) Subnet(block netip.Prefix, i int) netip.Prefix {
 	return nth(block, block.Bits()+p.slotBits(), i)
 }
 
 // BlockOf returns the block that one of the pool's subnets was cut from.
-func (p *Plan) BlockOf(subnet netip.Prefix) netip.Prefix {
+func (p *Pool) BlockOf(subnet netip.Prefix) netip.Prefix {
 	return netip.PrefixFrom(subnet.Addr(), subnet.Bits()-p.slotBits()).Masked()
 }
 

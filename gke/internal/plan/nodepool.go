@@ -1,14 +1,15 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
+	"strings"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // ownerResourceLabel is a node pool's mark. A node pool is in one cluster, so the GPUPool's name is enough.
@@ -20,69 +21,87 @@ var taintEffects = map[corev1.TaintEffect]containerpb.NodeTaint_Effect{
 	corev1.TaintEffectNoExecute:        containerpb.NodeTaint_NO_EXECUTE,
 }
 
-// OwnsNodePool reports whether a node pool carries this pool's mark.
-func (p *Plan) OwnsNodePool(pool *containerpb.NodePool) bool {
-	return pool.GetConfig().GetResourceLabels()[ownerResourceLabel] == p.Name
+// NodePoolOwner returns the name of the GPUPool whose mark a node pool carries, or "".
+func NodePoolOwner(pool *containerpb.NodePool) string {
+	return pool.GetConfig().GetResourceLabels()[ownerResourceLabel]
 }
 
-// NodePool returns the node pool, at zero nodes. Fast Socket stays off: it conflicts with every stack.
-func (s Site) NodePool(attachments []Attachment, workloadIdentity bool) *containerpb.NodePool {
-	config := &containerpb.NodeConfig{
-		MachineType: s.InstanceType,
-		Accelerators: []*containerpb.AcceleratorConfig{{
-			AcceleratorType:             s.Machine.Accelerator,
-			AcceleratorCount:            int64(s.GPUs),
-			GpuDriverInstallationConfig: &containerpb.GPUDriverInstallationConfig{GpuDriverVersion: containerpb.GPUDriverInstallationConfig_LATEST.Enum()},
-		}},
-		Gvnic:          &containerpb.VirtualNIC{Enabled: true},
-		ImageType:      "COS_CONTAINERD",
-		DiskType:       s.Machine.NodePool.DiskType,
-		ServiceAccount: s.Spec.ServiceAccount,
-		ResourceLabels: map[string]string{ownerResourceLabel: s.Name},
-		Labels:         map[string]string{},
-	}
-	maps.Copy(config.Labels, s.Machine.NodePool.Labels)
-	if pages := s.Machine.NodePool.HugePages; pages > 0 {
-		config.LinuxNodeConfig = &containerpb.LinuxNodeConfig{Hugepages: &containerpb.LinuxNodeConfig_HugepagesConfig{HugepageSize2M: &pages}}
-	}
-	// The Compute Engine default account is often a project editor, so it gets only what pulling images takes.
-	// GKE adds the scopes for logs and metrics.
-	config.OauthScopes = []string{"https://www.googleapis.com/auth/devstorage.read_only"}
-	if s.Spec.ServiceAccount != "" {
-		config.OauthScopes = []string{"https://www.googleapis.com/auth/cloud-platform"}
-	}
-	// Other instance types of a machine are its -nolssd variants.
-	if count := s.Machine.NodePool.LocalSSDs; count > 0 && s.InstanceType == s.Machine.InstanceTypes[0] {
-		config.EphemeralStorageLocalSsdConfig = &containerpb.EphemeralStorageLocalSsdConfig{LocalSsdCount: count}
-	}
-	if workloadIdentity {
-		config.WorkloadMetadataConfig = &containerpb.WorkloadMetadataConfig{Mode: containerpb.WorkloadMetadataConfig_GKE_METADATA}
-	}
-	for _, t := range s.Spec.Taints {
-		config.Taints = append(config.Taints, &containerpb.NodeTaint{Key: t.Key, Value: t.Value, Effect: taintEffects[t.Effect]})
-	}
+// OwnsNodePool reports whether a node pool carries this pool's mark.
+func (p *Pool) OwnsNodePool(pool *containerpb.NodePool) bool { return NodePoolOwner(pool) == p.Name }
+
+// NodePool returns the node pool to create in a cluster, which may be nil. Fast Socket stays off: it conflicts with every stack.
+func (s Site) NodePool(attachments []Attachment, cluster *containerpb.Cluster) *containerpb.NodePool {
 	pool := &containerpb.NodePool{
 		Name:          s.NodePoolName(),
 		Locations:     []string{s.Spec.Zone},
-		Config:        config,
+		Version:       s.Spec.Nodes.Version,
+		Config:        s.nodeConfig(),
 		NetworkConfig: &containerpb.NodeNetworkConfig{},
-		Autoscaling:   &containerpb.NodePoolAutoscaling{Enabled: true, TotalMaxNodeCount: s.Spec.MaxNodes, LocationPolicy: containerpb.NodePoolAutoscaling_ANY},
 	}
 	for _, at := range attachments {
 		pool.NetworkConfig.AdditionalNodeNetworkConfigs = append(pool.NetworkConfig.AdditionalNodeNetworkConfigs,
 			&containerpb.AdditionalNodeNetworkConfig{Network: at.VPC, Subnetwork: at.Subnet})
 	}
 	if s.Spec.DRANET {
-		config.Labels[machineconfig.DRANETLabel], pool.NetworkConfig.AcceleratorNetworkProfile = "true", "auto"
+		pool.NetworkConfig.AcceleratorNetworkProfile = "auto"
 	}
-	if policy := s.Policy(); policy != nil {
-		pool.PlacementPolicy = &containerpb.NodePool_PlacementPolicy{PolicyName: policy.GetName()}
+	if pool.InitialNodeCount = s.Spec.MaxNodes; !s.Machine.NodePool.FixedSize {
+		pool.InitialNodeCount, pool.Autoscaling = s.Spec.MinNodes, &containerpb.NodePoolAutoscaling{
+			Enabled: true, TotalMinNodeCount: s.Spec.MinNodes, TotalMaxNodeCount: s.Spec.MaxNodes, LocationPolicy: containerpb.NodePoolAutoscaling_ANY,
+		}
+	}
+	if name := cmp.Or(s.Policy().GetName(), s.Spec.Nodes.PlacementPolicy); name != "" {
+		pool.PlacementPolicy = &containerpb.NodePool_PlacementPolicy{PolicyName: name}
+	} else if s.Spec.Nodes.CompactPlacement {
+		pool.PlacementPolicy = &containerpb.NodePool_PlacementPolicy{Type: containerpb.NodePool_PlacementPolicy_COMPACT}
 	}
 	s.setCapacity(pool)
+	s.setSecurity(pool.Config, cluster)
 	return pool
 }
 
-func (p *Plan) setCapacity(pool *containerpb.NodePool) {
+func (p *Pool) nodeConfig() *containerpb.NodeConfig {
+	nodes := p.Spec.Nodes
+	config := &containerpb.NodeConfig{
+		MachineType: p.InstanceType,
+		Accelerators: []*containerpb.AcceleratorConfig{{
+			AcceleratorType:             p.Machine.Accelerator,
+			AcceleratorCount:            int64(p.GPUs),
+			GpuDriverInstallationConfig: &containerpb.GPUDriverInstallationConfig{GpuDriverVersion: containerpb.GPUDriverInstallationConfig_LATEST.Enum()},
+		}},
+		Gvnic:          &containerpb.VirtualNIC{Enabled: true},
+		ImageType:      "COS_CONTAINERD",
+		DiskType:       cmp.Or(nodes.BootDisk.Type, p.Machine.NodePool.DiskType),
+		DiskSizeGb:     nodes.BootDisk.SizeGB,
+		ResourceLabels: map[string]string{ownerResourceLabel: p.Name},
+		Labels:         facts.NodePoolLabels(p.Spec, p.Machine),
+	}
+	maps.Copy(config.ResourceLabels, nodes.ResourceLabels)
+	if pages := p.Machine.NodePool.HugePages; pages > 0 {
+		config.LinuxNodeConfig = &containerpb.LinuxNodeConfig{Hugepages: &containerpb.LinuxNodeConfig_HugepagesConfig{HugepageSize2M: &pages}}
+	}
+	if count := p.LocalSSDs(); nodes.LocalSSDs.Raw {
+		config.LocalNvmeSsdBlockConfig = &containerpb.LocalNvmeSsdBlockConfig{LocalSsdCount: count}
+	} else if count > 0 {
+		config.EphemeralStorageLocalSsdConfig = &containerpb.EphemeralStorageLocalSsdConfig{LocalSsdCount: count}
+	}
+	for _, t := range p.Spec.Taints {
+		config.Taints = append(config.Taints, &containerpb.NodeTaint{Key: t.Key, Value: t.Value, Effect: taintEffects[t.Effect]})
+	}
+	return config
+}
+
+// LocalSSDs returns how many each node is given.
+func (p *Pool) LocalSSDs() int32 {
+	if p.isDiskless() {
+		return 0
+	}
+	return cmp.Or(p.Machine.NodePool.LocalSSDs, p.Spec.Nodes.LocalSSDs.Count)
+}
+
+func (p *Pool) isDiskless() bool { return strings.HasSuffix(p.InstanceType, "-nolssd") }
+
+func (p *Pool) setCapacity(pool *containerpb.NodePool) {
 	config := pool.Config
 	noReservation := &containerpb.ReservationAffinity{ConsumeReservationType: containerpb.ReservationAffinity_NO_RESERVATION}
 	switch p.Spec.Capacity {
@@ -94,13 +113,15 @@ func (p *Plan) setCapacity(pool *containerpb.NodePool) {
 			Key:                    "compute.googleapis.com/reservation-name",
 			Values:                 []string{p.Spec.Reservation},
 		}
+		// The default upgrade first adds a node, for which a full reservation has no room.
+		pool.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{MaxSurge: 0, MaxUnavailable: 1}
 	case v1alpha1.CapacityFlexStart, v1alpha1.CapacityQueued:
 		config.FlexStart, config.ReservationAffinity = new(true), noReservation
-		// Flex-start forbids auto-repair. Google's Cluster Toolkit also turns auto-upgrade off on a queued pool.
-		pool.Management = &containerpb.NodeManagement{AutoUpgrade: p.Spec.Capacity != v1alpha1.CapacityQueued}
+		// Flex-start forbids auto-repair, and a release channel forbids turning auto-upgrade off.
+		pool.Management = &containerpb.NodeManagement{AutoUpgrade: true}
+		pool.UpgradeSettings = &containerpb.NodePool_UpgradeSettings{Strategy: containerpb.NodePoolUpdateStrategy_SHORT_LIVED.Enum()}
 	}
 	if p.Spec.Capacity == v1alpha1.CapacityQueued {
 		pool.QueuedProvisioning = &containerpb.NodePool_QueuedProvisioning{Enabled: true}
-		config.Labels[facts.QueuedLabel] = "true"
 	}
 }

@@ -4,30 +4,22 @@ package plan
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/poolspec"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// The CRD has the same two rules. They are here as well for a GPUPool that is read from a file.
-var (
-	namePattern = regexp.MustCompile(`^[a-z]([-a-z0-9]{0,27}[a-z0-9])?$`)
-	zonePattern = regexp.MustCompile(`^[a-z]+-[a-z]+[0-9]+-[a-z0-9]+$`)
-)
-
-// Plan is a valid GPUPool, resolved against the machine table.
-type Plan struct {
+// Pool is a valid GPUPool, resolved against the machine table.
+type Pool struct {
 	Name    string
 	Spec    v1alpha1.GPUPoolSpec
 	Machine *machineconfig.Machine
@@ -47,60 +39,28 @@ type NIC struct {
 	vpc, subnet string
 }
 
-// New returns the plan, or what is wrong with the spec and how to mend it.
-func New(pool *v1alpha1.GPUPool, table *machineconfig.Table) (*Plan, error) {
-	p := &Plan{Name: pool.Name, Spec: pool.Spec}
-	p.Spec.Capacity = cmp.Or(p.Spec.Capacity, v1alpha1.CapacityOnDemand)
-	if err := p.checkSchema(); err != nil {
+// New resolves a GPUPool, or says what is wrong with its spec and how to mend it.
+func New(pool *v1alpha1.GPUPool, table *machineconfig.Table) (*Pool, error) {
+	if err := poolspec.Validate(pool); err != nil {
 		return nil, err
 	}
-	for _, step := range []func(*machineconfig.Table) error{p.resolveMachine, p.resolveNICs} {
-		if err := step(table); err != nil {
+	p := &Pool{Name: pool.Name, Spec: pool.Spec}
+	p.Spec.Capacity = cmp.Or(p.Spec.Capacity, v1alpha1.CapacityOnDemand)
+	if err := p.resolveMachine(table); err != nil {
+		return nil, err
+	}
+	for _, step := range []func() error{p.resolveNICs, p.checkAddressRange, p.checkSelectorAndTaints, p.checkNodeSettings} {
+		if err := step(); err != nil {
 			return nil, err
 		}
-	}
-	if err := p.checkAddressRange(); err != nil {
-		return nil, err
 	}
 	return p, nil
 }
 
-func (p *Plan) checkSchema() error {
-	spec := p.Spec
-	_, selectorErr := metav1.LabelSelectorAsSelector(spec.NamespaceSelector)
-	capacities := []v1alpha1.Capacity{v1alpha1.CapacityOnDemand, v1alpha1.CapacitySpot, v1alpha1.CapacityReservation, v1alpha1.CapacityFlexStart, v1alpha1.CapacityQueued}
-	switch {
-	case !namePattern.MatchString(p.Name):
-		return errors.New("metadata.name must start with a letter and have at most 29 lower-case letters, digits and hyphens")
-	case !zonePattern.MatchString(spec.Zone):
-		return fmt.Errorf("spec.zone is %q, and must be a zone such as us-central1-a", spec.Zone)
-	case spec.MaxNodes < 1:
-		return errors.New("spec.maxNodes must be 1 or more")
-	case !slices.Contains(capacities, spec.Capacity):
-		return fmt.Errorf("spec.capacity is %q, and must be one of %v", spec.Capacity, capacities)
-	case !slices.Contains([]v1alpha1.Provisioning{"", v1alpha1.ProvisioningLazy, v1alpha1.ProvisioningEager}, spec.Provisioning):
-		return fmt.Errorf("spec.provisioning is %q, and must be Lazy or Eager", spec.Provisioning)
-	case !slices.Contains([]v1alpha1.DeletionPolicy{"", v1alpha1.DeletionPolicyRetain, v1alpha1.DeletionPolicyDelete}, spec.DeletionPolicy):
-		return fmt.Errorf("spec.deletionPolicy is %q, and must be Retain or Delete", spec.DeletionPolicy)
-	case (spec.Capacity == v1alpha1.CapacityReservation) != (spec.Reservation != ""):
-		return errors.New("set spec.reservation if, and only if, spec.capacity is Reservation")
-	case len(spec.Networks) > 0 && spec.AddressRange != "":
-		return errors.New("spec.addressRange is for new subnets, and a pool that names networks makes none; remove one of them")
-	case selectorErr != nil:
-		return fmt.Errorf("spec.namespaceSelector: %w", selectorErr)
-	}
-	for _, t := range spec.Taints {
-		if err := new(machineconfig.Taint).UnmarshalText([]byte(machineconfig.Taint(t).String())); err != nil {
-			return fmt.Errorf("spec.taints: %w", err)
-		}
-	}
-	return nil
-}
-
-func (p *Plan) resolveMachine(table *machineconfig.Table) (err error) {
+func (p *Pool) resolveMachine(table *machineconfig.Table) (err error) {
 	word := strings.ToLower(strings.TrimSpace(p.Spec.MachineType))
 	if p.Machine, err = table.Machine(word); err != nil {
-		return fmt.Errorf("spec.machineType: %w", err)
+		return fmt.Errorf("spec.machineType: %w If it is spelt right, add it to the machine table", err)
 	}
 	m, limits := p.Machine, p.Machine.NodePool
 	if m.Accelerator == "" || len(m.InstanceTypes) == 0 {
@@ -127,7 +87,7 @@ func (p *Plan) resolveMachine(table *machineconfig.Table) (err error) {
 	return nil
 }
 
-func (p *Plan) resolveNICs(*machineconfig.Table) error {
+func (p *Pool) resolveNICs() error {
 	switch speaksOfNetworks := len(p.Spec.Networks) > 0 || p.Spec.NetworksOnly || p.Spec.AddressRange != ""; {
 	case p.Spec.DRANET && (p.Stack == nil || !p.Stack.RoCE):
 		return fmt.Errorf("DRANET is known to work only for RDMA, which %s lacks; remove spec.dranet", p.Machine.Name)
@@ -168,15 +128,15 @@ func (p *Plan) resolveNICs(*machineconfig.Table) error {
 }
 
 // MakesNetworks is false for a pool that needs none or names existing ones.
-func (p *Plan) MakesNetworks() bool {
+func (p *Pool) MakesNetworks() bool {
 	return len(p.NICs) > 0 && len(p.Spec.Networks) == 0
 }
 
 // NodePoolName is that of the node pool in GKE.
-func (p *Plan) NodePoolName() string { return facts.NodePoolName(p.Name) }
+func (p *Pool) NodePoolName() string { return facts.NodePoolName(p.Name) }
 
 // Wiring returns what the pool's pods need, beyond what the machine table gives every pod of the machine.
-func (p *Plan) Wiring() *v1alpha1.Wiring {
+func (p *Pool) Wiring() *v1alpha1.Wiring {
 	w := &v1alpha1.Wiring{InstanceType: p.InstanceType, GPUs: p.GPUs, DRANET: p.Spec.DRANET, NodeSelector: facts.PoolSelector(p.Name, p.Spec, p.Stack != nil && p.Stack.RoCE)}
 	for _, nic := range p.NICs {
 		if p.Stack.RoCE && nic.Mode != networkv1.RDMA {

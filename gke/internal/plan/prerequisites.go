@@ -11,7 +11,15 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// CheckCluster returns every reason why the pool cannot work in the cluster, or nil.
+// CheckZone fails if the pool is outside the cluster's region.
+func (s Site) CheckZone() error {
+	if cloud.RegionOf(s.Spec.Zone) != s.Cluster.Region() {
+		return fmt.Errorf("zone %s is outside the cluster's region; create a GPUPool in %s", s.Spec.Zone, s.Cluster.Region())
+	}
+	return nil
+}
+
+// CheckCluster returns every other reason why the pool cannot work in the cluster, or nil.
 func (s Site) CheckCluster(cluster *containerpb.Cluster) error {
 	var unmet []string
 	require := func(ok bool, format string, args ...any) {
@@ -19,19 +27,18 @@ func (s Site) CheckCluster(cluster *containerpb.Cluster) error {
 			unmet = append(unmet, fmt.Sprintf(format, args...))
 		}
 	}
-	require(cloud.RegionOf(s.Spec.Zone) == s.Cluster.Region(), "zone %s is outside the cluster's region; create a GPUPool in %s", s.Spec.Zone, s.Cluster.Region())
 	require(s.Spec.NetworksOnly || !cluster.GetAutopilot().GetEnabled(), "on Autopilot, GKE makes the node pools; create a GPUPool with networksOnly")
 	if s.Stack != nil {
 		network, addresses := cluster.GetNetworkConfig(), cluster.GetIpAllocationPolicy()
 		const fixed = "; that is fixed when a cluster is created, so use another"
 		require(network.GetDatapathProvider() == containerpb.DatapathProvider_ADVANCED_DATAPATH, "the cluster lacks Dataplane V2"+fixed)
-		require(s.Spec.DRANET || network.GetEnableMultiNetworking(), "the cluster lacks multi-networking"+fixed)
+		require(s.Spec.DRANET || network.GetEnableMultiNetworking(),
+			"the cluster lacks multi-networking; an update of the cluster may be able to turn it on, and otherwise use another")
 		require(addresses.GetUseIpAliases(), "the cluster is not VPC-native"+fixed)
 		require(s.Spec.DRANET || addresses.GetStackType() != containerpb.StackType_IPV4_IPV6, "the cluster is dual-stack, which multi-networking does not support; use an IPv4 cluster")
 		require(!s.MakesNetworks() || !s.OnSharedVPC(cluster),
 			"the cluster is on a Shared VPC, so its GPU networks must be in the host project; make them there, and name their Networks in spec.networks")
 	}
-	require(!s.Machine.NodePool.Unshielded || !cluster.GetShieldedNodes().GetEnabled(), "%s needs a cluster with Shielded GKE Nodes off; turn that off, or use another", s.Machine.Name)
 	have := cluster.GetCurrentMasterVersion()
 	if s.Spec.DRANET {
 		require(!s.OnSharedVPC(cluster), "GKE makes no networks for DRANET on a Shared VPC; use another cluster, or Networks made in the host project")

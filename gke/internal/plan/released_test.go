@@ -55,7 +55,7 @@ func TestWhatWasBuiltForAStoredPoolIsNamedAndRecognised(t *testing.T) {
 		p, err := New(&pool, table)
 		require.NoError(t, err)
 		assert.Equal(t, pool.Status.Wiring, p.Wiring())
-		site := Site{p, cloud.Cluster{Project: "example-project", Location: "us-central1", Name: "sandbox"}}
+		site := Site{p, cloud.ClusterID{Project: "example-project", Location: "us-central1", Name: "sandbox"}}
 		planned = append(planned, toBuild(site, netip.MustParsePrefix(pool.Status.AddressRange))...)
 		for _, b := range stored {
 			assert.Equal(t, strings.Contains(b.Name, name), recognises(site, b), "whether %s owns %s %s", name, b.Kind, b.Name)
@@ -93,6 +93,6 @@ func toBuild(site Site, block netip.Prefix) (all []built) {
 		network, set := site.Network(site.NICs[i]), site.ParamSet(site.NICs[i], at)
 		all = append(all, built{Kind: "Network", Name: network.Name, Labels: network.Labels}, built{Kind: "GKENetworkParamSet", Name: set.Name, Labels: set.Labels})
 	}
-	nodePool := site.NodePool(site.Attachments(), true)
+	nodePool := site.NodePool(site.Attachments(), nil)
 	return append(all, built{Kind: "node pool", Name: nodePool.GetName(), Labels: nodePool.GetConfig().GetResourceLabels()})
 }

@@ -17,10 +17,10 @@ import (
 
 // Names and marks are how a later release finds what this one built. They must not change.
 
-// Site is a plan in one cluster.
+// Site is a pool in one cluster.
 type Site struct {
-	*Plan
-	Cluster cloud.Cluster
+	*Pool
+	Cluster cloud.ClusterID
 }
 
 // VPC is a VPC of ours with what lives in it.
@@ -64,6 +64,17 @@ func (s Site) Owns(r cloud.Resource) bool {
 	return slices.Contains(strings.Fields(r.GetDescription()), s.mark())
 }
 
+// Owner returns the name of the GPUPool of a cluster whose mark a resource carries, or "".
+func Owner(cluster cloud.ClusterID, r cloud.Resource) string {
+	prefix := Site{&Pool{}, cluster}.mark()
+	for word := range strings.FieldsSeq(r.GetDescription()) {
+		if name, marked := strings.CutPrefix(word, prefix); marked {
+			return name
+		}
+	}
+	return ""
+}
+
 // Attachments returns where the NICs of a pool that makes its networks are attached.
 func (s Site) Attachments() (attachments []Attachment) {
 	for _, nic := range s.NICs {
@@ -73,7 +84,7 @@ func (s Site) Attachments() (attachments []Attachment) {
 }
 
 // RoCEProfile is the name of the network profile that ties an RDMA VPC to the pool's zone.
-func (p *Plan) RoCEProfile() string { return p.Spec.Zone + "-vpc-roce" }
+func (p *Pool) RoCEProfile() string { return p.Spec.Zone + "-vpc-roce" }
 
 // VPCs returns what a pool that makes its networks builds in a block of addresses.
 func (s Site) VPCs(block netip.Prefix) (vpcs []VPC) {
@@ -117,17 +128,17 @@ func (s Site) Policy() *computepb.ResourcePolicy {
 	}}
 }
 
-func (p *Plan) objectMeta(nic NIC) metav1.ObjectMeta {
+func (p *Pool) objectMeta(nic NIC) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: nic.Network, Labels: map[string]string{v1alpha1.OwnerLabel: p.Name}}
 }
 
 // OwnsObject reports whether a Network or parameter set carries this pool's mark.
-func (p *Plan) OwnsObject(o metav1.Object) bool {
+func (p *Pool) OwnsObject(o metav1.Object) bool {
 	return o.GetLabels()[v1alpha1.OwnerLabel] == p.Name
 }
 
 // Network returns a NIC's Network. Its parameter set has the same name.
-func (p *Plan) Network(nic NIC) *networkv1.Network {
+func (p *Pool) Network(nic NIC) *networkv1.Network {
 	return &networkv1.Network{ObjectMeta: p.objectMeta(nic), Spec: networkv1.NetworkSpec{
 		Type:          networkv1.DeviceNetworkType,
 		ParametersRef: &networkv1.NetworkParametersReference{Group: networkv1.GroupName, Kind: "GKENetworkParamSet", Name: nic.Network},
@@ -135,6 +146,6 @@ func (p *Plan) Network(nic NIC) *networkv1.Network {
 }
 
 // ParamSet returns a NIC's GKENetworkParamSet.
-func (p *Plan) ParamSet(nic NIC, at Attachment) *networkv1.GKENetworkParamSet {
+func (p *Pool) ParamSet(nic NIC, at Attachment) *networkv1.GKENetworkParamSet {
 	return &networkv1.GKENetworkParamSet{ObjectMeta: p.objectMeta(nic), Spec: networkv1.GKENetworkParamSetSpec{VPC: at.VPC, VPCSubnet: at.Subnet, DeviceMode: nic.Mode}}
 }

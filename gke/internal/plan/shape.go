@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"path"
 	"slices"
@@ -11,6 +10,8 @@ import (
 	"cloud.google.com/go/container/apiv1/containerpb"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
@@ -21,13 +22,35 @@ type shape []property
 
 type property struct{ name, value string }
 
-// Difference returns the first way in which a resource is not as wanted, or "". Both are a cloud.Resource
-// of one kind, or both a node pool.
-func Difference[R any](have, want R) string {
-	haves := shapeOf(have)
-	for i, wanted := range shapeOf(want) {
-		if haves[i] != wanted {
-			return fmt.Sprintf("its %s is %q, and should be %q", wanted.name, haves[i].value, wanted.value)
+// Difference returns the first way in which a resource is not as wanted, or "".
+func Difference(have, want cloud.Resource) string { return shapeOf(have).differenceFrom(shapeOf(want)) }
+
+func (s shape) differenceFrom(want shape) string {
+	for i, wanted := range want {
+		if s[i] != wanted {
+			return fmt.Sprintf("its %s is %q, and should be %q", wanted.name, s[i].value, wanted.value)
+		}
+	}
+	return ""
+}
+
+// NodePoolDifference is Difference for the node pool. What its admin can change without harm to the pool's pods,
+// such as a further zone, a minimum or a label, makes none.
+func (s Site) NodePoolDifference(have *containerpb.NodePool, attachments []Attachment) string {
+	return s.nodePoolShape(have).differenceFrom(s.nodePoolShape(s.NodePool(attachments, nil)))
+}
+
+// RepellingTaint returns a taint of the node pool that the pool's pods do not tolerate, or "".
+func (p *Pool) RepellingTaint(have *containerpb.NodePool) string {
+	for _, t := range have.GetConfig().GetTaints() {
+		for effect, code := range taintEffects {
+			taint := v1alpha1.Taint{Key: t.GetKey(), Value: t.GetValue(), Effect: effect}
+			// GKE may list the taints that it adds itself.
+			isGKEs := slices.Contains([]string{string(facts.GPUResource), corev1.LabelArchStable, facts.QueuedLabel, facts.SpotLabel, facts.FlexStartLabel}, taint.Key)
+			tolerated := slices.Contains(p.Spec.Taints, taint) || slices.Contains(p.Machine.Taints, machineconfig.Taint(taint))
+			if code == t.GetEffect() && effect != corev1.TaintEffectPreferNoSchedule && !isGKEs && !tolerated {
+				return machineconfig.Taint(taint).String()
+			}
 		}
 	}
 	return ""
@@ -39,7 +62,7 @@ func BareName(link string) string {
 	return name
 }
 
-func shapeOf(resource any) shape {
+func shapeOf(resource cloud.Resource) shape {
 	switch r := resource.(type) {
 	case *computepb.Network:
 		return shape{{"MTU", fmt.Sprint(r.GetMtu())}, {"network profile", BareName(r.GetNetworkProfile())}}
@@ -57,22 +80,17 @@ func shapeOf(resource any) shape {
 		}
 	case *computepb.ResourcePolicy:
 		return shape{{"type", r.GetWorkloadPolicy().GetType()}, {"topology", r.GetWorkloadPolicy().GetAcceleratorTopology()}}
-	case *containerpb.NodePool:
-		return nodePoolShape(r)
 	}
 	return nil
 }
 
-func nodePoolShape(pool *containerpb.NodePool) shape {
-	config := pool.GetConfig()
-	var gpus, subnets, taints []string
-	for _, t := range config.GetTaints() {
-		// GKE may list the taints that it adds itself.
-		if !slices.Contains([]string{"nvidia.com/gpu", corev1.LabelArchStable, facts.QueuedLabel, facts.SpotLabel, facts.FlexStartLabel}, t.GetKey()) {
-			taints = append(taints, fmt.Sprintf("%s=%s:%s", t.GetKey(), t.GetValue(), t.GetEffect()))
-		}
+func (p *Pool) nodePoolShape(pool *containerpb.NodePool) shape {
+	config, zones := pool.GetConfig(), pool.GetLocations()
+	// Pods select our zone, so the autoscaler grows no other for them.
+	if slices.Contains(zones, p.Spec.Zone) {
+		zones = []string{p.Spec.Zone}
 	}
-	slices.Sort(taints)
+	var gpus, subnets []string
 	for _, a := range config.GetAccelerators() {
 		gpus = append(gpus, fmt.Sprint(a.GetAcceleratorCount(), " ", a.GetAcceleratorType()))
 	}
@@ -83,10 +101,10 @@ func nodePoolShape(pool *containerpb.NodePool) shape {
 			subnets = append(subnets, BareName(n.GetSubnetwork()))
 		}
 	}
-	return shape{
+	always := shape{
 		{"machine type", config.GetMachineType()},
 		{"GPU count", strings.Join(gpus, ",")},
-		{"zone", strings.Join(pool.GetLocations(), ",")},
+		{"zone", strings.Join(zones, ",")},
 		{"accelerator network profile", profile},
 		{"DRANET label", config.GetLabels()[machineconfig.DRANETLabel]},
 		{"number of additional NICs", fmt.Sprint(len(subnets))},
@@ -97,8 +115,20 @@ func nodePoolShape(pool *containerpb.NodePool) shape {
 		{"spot flag", fmt.Sprint(config.GetSpot())},
 		{"flex-start flag", fmt.Sprint(config.GetFlexStart())},
 		{"queued flag", fmt.Sprint(pool.GetQueuedProvisioning().GetEnabled())},
-		{"service account", cmp.Or(config.GetServiceAccount(), "default")},
-		{"list of taints", strings.Join(taints, ",")},
 		{"reservation", strings.Join(config.GetReservationAffinity().GetValues(), ",")},
 	}
+	// Where the spec is silent these came from the cluster, whose settings may since have changed.
+	asked := func(given bool, name string, value any) {
+		if given {
+			always = append(always, property{name, fmt.Sprint(value)})
+		}
+	}
+	nodes := p.Spec.Nodes
+	asked(p.Spec.ServiceAccount != "", "service account", config.GetServiceAccount())
+	asked(nodes.BootDisk.KMSKey != "", "boot disk key", config.GetBootDiskKmsKey())
+	asked(nodes.SecureBoot != nil, "Secure Boot flag", config.GetShieldedInstanceConfig().GetEnableSecureBoot())
+	asked(nodes.CompactPlacement, "placement", pool.GetPlacementPolicy().GetType())
+	asked(nodes.PlacementPolicy != "", "placement policy", BareName(pool.GetPlacementPolicy().GetPolicyName()))
+	asked(nodes.LocalSSDs.Raw, "raw local SSD flag", config.GetLocalNvmeSsdBlockConfig() != nil)
+	return always
 }

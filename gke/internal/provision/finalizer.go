@@ -3,7 +3,7 @@ package provision
 import (
 	"context"
 
-	"k8s.io/client-go/util/retry"
+	clientretry "k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -23,12 +23,15 @@ func setupFinalizer(mgr manager.Manager, live client.Client) error {
 type finalizerController struct{ live client.Client }
 
 func (c finalizerController) Reconcile(ctx context.Context, pool *v1alpha1.GPUPool) (reconcile.Result, error) {
-	return reconcile.Result{}, editFinalizers(ctx, c.live, pool, func(pool *v1alpha1.GPUPool) bool {
-		if pool.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
-			return controllerutil.RemoveFinalizer(pool, v1alpha1.TeardownFinalizer)
-		}
-		return pool.DeletionTimestamp.IsZero() && controllerutil.AddFinalizer(pool, v1alpha1.TeardownFinalizer)
-	})
+	return reconcile.Result{}, editFinalizers(ctx, c.live, pool, followPolicy)
+}
+
+// followPolicy reports whether it changed the pool's finalizers.
+func followPolicy(pool *v1alpha1.GPUPool) bool {
+	if pool.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete {
+		return controllerutil.RemoveFinalizer(pool, v1alpha1.TeardownFinalizer)
+	}
+	return pool.DeletionTimestamp.IsZero() && controllerutil.AddFinalizer(pool, v1alpha1.TeardownFinalizer)
 }
 
 // editFinalizers saves an edit, which reports whether it changed anything.
@@ -36,12 +39,12 @@ func editFinalizers(ctx context.Context, live client.Client, pool *v1alpha1.GPUP
 	if !edit(pool.DeepCopy()) {
 		return nil
 	}
-	return client.IgnoreNotFound(retry.RetryOnConflict(retry.DefaultRetry, func() error {
+	return client.IgnoreNotFound(clientretry.RetryOnConflict(clientretry.DefaultRetry, func() error {
 		current := &v1alpha1.GPUPool{}
 		if err := live.Get(ctx, client.ObjectKeyFromObject(pool), current); err != nil || current.UID != pool.UID {
 			return err
 		}
-		patch := client.MergeFromWithOptions(current.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		patch := unchangedSince(current.DeepCopy())
 		if !edit(current) {
 			return nil
 		}

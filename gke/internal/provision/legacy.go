@@ -35,7 +35,7 @@ func (c *poolController) declareLegacyPool(ctx context.Context) error {
 		select {
 		case <-ctx.Done():
 			return nil
-		case <-time.After(patience.retryAfter(time.Hour, c.Resync)):
+		case <-time.After(backOff.after(time.Hour, c.Resync)):
 		}
 	}
 	return nil

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,10 +52,13 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	defer cancel()
 	var pools v1alpha1.GPUPoolList
 	// Until the caches have started, the series are left out.
-	if m.cache.List(ctx, &pools) != nil {
+	waiting, err := listWaiting(ctx, m.cache, client.HasLabels{v1alpha1.WaitingForLabel})
+	if err != nil || m.cache.List(ctx, &pools) != nil {
 		return
 	}
+	gated := map[string]int{}
 	for _, pool := range pools.Items {
+		gated[pool.Name] = 0
 		for _, c := range pool.Status.Conditions {
 			value := 0.0
 			if c.Status == metav1.ConditionTrue {
@@ -64,9 +66,12 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			}
 			out <- prometheus.MustNewConstMetric(m.condition, prometheus.GaugeValue, value, pool.Name, c.Type, c.Reason)
 		}
-		var pods corev1.PodList
-		if m.cache.List(ctx, &pods, client.MatchingFields{poolIndex: pool.Name}) == nil {
-			out <- prometheus.MustNewConstMetric(m.gatedPods, prometheus.GaugeValue, float64(len(pods.Items)), pool.Name)
-		}
+	}
+	// A pod whose gate cannot be lifted outlasts its pool.
+	for i := range waiting {
+		gated[waiting[i].Labels[v1alpha1.WaitingForLabel]]++
+	}
+	for pool, count := range gated {
+		out <- prometheus.MustNewConstMetric(m.gatedPods, prometheus.GaugeValue, float64(count), pool)
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
@@ -16,164 +17,189 @@ import (
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
-// maxRecreations bounds how often a failed node pool is deleted and made again.
+// maxRecreations bounds how often a failed node pool is deleted and made again unasked.
 const maxRecreations = 3
 
-func (p *pass) buildPolicy(ctx context.Context) error {
-	want := p.site.Policy()
-	// GKE will not let go of a policy that a node pool uses, so it needs no watching then.
-	if want == nil || p.nodePool() != nil {
-		return nil
-	}
-	have, err := p.google.GetPolicy(ctx, want.GetName())
-	switch {
-	case err != nil:
-		return err
-	case have == nil:
-		return p.google.Create(ctx, want)
-	}
-	return p.verify(have, want)
+// nodePool is the step for a pool's node pool.
+type nodePool struct {
+	site    plan.Site
+	google  *cloud.Client
+	kube    client.Reader
+	cluster *containerpb.Cluster
+	// have is the node pool that has our name, whoever's it is, or nil.
+	have *containerpb.NodePool
+
+	// These time the retry of a create that failed.
+	resync   time.Duration
+	nudgedAt time.Time
+	// claim must pass before the node pool is made.
+	claim func() error
 }
 
-// nodePool returns the node pool that has our name, whoever's it is, or nil.
-func (p *pass) nodePool() *containerpb.NodePool {
-	for _, pool := range p.cluster.GetNodePools() {
-		if pool.GetName() == p.site.NodePoolName() {
-			return pool
-		}
+func findNodePool(cluster *containerpb.Cluster, pool *plan.Pool) *containerpb.NodePool {
+	found, _ := list.Find(cluster.GetNodePools(), func(p *containerpb.NodePool) bool { return p.GetName() == pool.NodePoolName() })
+	return found
+}
+
+func (n nodePool) checkMark() error {
+	if n.have != nil && !n.site.OwnsNodePool(n.have) {
+		return newProblem(needsAdmin, v1alpha1.StateNameTaken, "node pool %s exists and lacks this pool's mark; delete it, or give the GPUPool another name", n.have.GetName())
 	}
 	return nil
 }
 
-func (p *pass) buildNodePool(ctx context.Context, attachments []plan.Attachment) error {
-	if p.pool.Spec.NetworksOnly {
-		p.ready(nodePoolReady, reasonNotNeeded, "the pool is networksOnly")
-		return nil
+// check fails if a node pool has our name and will not do.
+func (n nodePool) check(attachments []plan.Attachment) error {
+	// One that is going, or has failed, is made again from today's spec.
+	if err := n.checkMark(); err != nil || n.have == nil || n.have.GetStatus() == containerpb.NodePool_STOPPING || n.have.GetStatus() == containerpb.NodePool_ERROR {
+		return err
 	}
-	want, have := p.site.NodePool(attachments, p.cluster.GetWorkloadIdentityConfig().GetWorkloadPool() != ""), p.nodePool()
-	name := want.GetName()
-	p.unready(nodePoolReady)
-	switch {
-	case have == nil:
-		return p.createNodePool(ctx, want)
-	case !p.site.OwnsNodePool(have):
-		return newProblem(person, v1alpha1.StateNameTaken, "node pool %s exists and lacks this pool's mark; delete it, or give the GPUPool another name", name)
-	case have.GetStatus() == containerpb.NodePool_STOPPING:
-		return newProblem(progress, v1alpha1.StateCreatingNodePool, "node pool %s is being deleted, and will be made again", name)
-	case plan.Difference(have, want) != "":
-		return newProblem(person, v1alpha1.StateWrongShape, "node pool %s has the wrong shape: %s; delete it to have it made again", name, plan.Difference(have, want))
-	case have.GetStatus() == containerpb.NodePool_ERROR:
-		return p.replaceNodePool(ctx, have)
-	case have.GetStatus() == containerpb.NodePool_PROVISIONING, have.GetStatus() == containerpb.NodePool_STATUS_UNSPECIFIED:
-		return p.creatingNodePool()
+	if difference := n.site.NodePoolDifference(n.have, attachments); difference != "" {
+		return newProblem(needsAdmin, v1alpha1.StateWrongShape, "node pool %s has the wrong shape: %s; delete it to have it made again", n.have.GetName(), difference)
 	}
-
-	p.status.Recreations = 0
-	p.ready(nodePoolReady, v1alpha1.StateReady, fmt.Sprintf("node pool %s can scale from zero", name))
-	if failure := cloud.NodePoolFailure(have); failure != nil && have.GetStatus() == containerpb.NodePool_RUNNING_WITH_ERROR {
-		p.caveat = &problem{reason: problemOf(failure).reason, message: problemOf(failure).message, cure: person}
+	if taint := n.site.RepellingTaint(n.have); taint != "" {
+		return newProblem(needsAdmin, v1alpha1.StateNodesTainted, "node pool %s has the taint %s, which keeps this pool's pods off; remove it from the node pool", n.have.GetName(), taint)
 	}
-	return p.resize(ctx, have)
+	return nil
 }
 
-func (p *pass) creatingNodePool() *problem {
-	return newProblem(progress, v1alpha1.StateCreatingNodePool, "creating node pool %s at zero nodes", p.site.NodePoolName())
+// ensure returns nil once pods can go to the node pool.
+func (n nodePool) ensure(ctx context.Context, attachments []plan.Attachment, recreations *int32) error {
+	if n.have == nil {
+		return n.create(ctx, n.site.NodePool(attachments, n.cluster))
+	}
+	if err := n.check(attachments); err != nil {
+		return err
+	}
+	switch n.have.GetStatus() {
+	case containerpb.NodePool_STOPPING:
+		return newProblem(poll, v1alpha1.StateCreatingNodePool, "node pool %s is being deleted, and will be made again", n.have.GetName())
+	case containerpb.NodePool_ERROR:
+		return n.replace(ctx, recreations)
+	case containerpb.NodePool_PROVISIONING, containerpb.NodePool_STATUS_UNSPECIFIED:
+		return n.creating()
+	}
+	*recreations = 0
+	return nil
 }
 
-func (p *pass) createNodePool(ctx context.Context, want *containerpb.NodePool) error {
+func (n nodePool) creating() *problem {
+	return newProblem(poll, v1alpha1.StateCreatingNodePool, "creating node pool %s", n.site.NodePoolName())
+}
+
+func (n nodePool) create(ctx context.Context, want *containerpb.NodePool) error {
 	// A create that failed may have left no pool, and then only its operation tells.
-	last, err := p.google.LastOperation(ctx, want.GetName())
+	last, err := n.google.LastOperation(ctx, want.GetName())
 	switch {
 	case err != nil:
 		return err
 	case last != nil && last.GetStatus() != containerpb.Operation_DONE:
-		return p.creatingNodePool()
+		return n.creating()
 	}
-	if failure := p.failedCreate(last); failure != nil && !p.isTimeToRetry(last, failure) {
+	if failure := n.failedCreate(last); failure != nil && !n.isNudgedSince(last) && !n.hasWaited(last, failure) {
 		return failure
 	}
 	// The networks may have taken minutes, and the permission to spend may be gone.
-	current := &v1alpha1.GPUPool{}
-	if err := p.client.Get(ctx, client.ObjectKeyFromObject(p.pool), current); client.IgnoreNotFound(err) != nil {
+	if err := n.claim(); err != nil {
 		return err
 	}
-	if current.UID != p.pool.UID || !current.DeletionTimestamp.IsZero() {
-		return newProblem(progress, v1alpha1.StateDeleting, "the GPUPool was deleted before its node pool was made")
-	}
-	if err := p.google.CreateNodePool(ctx, want); err != nil {
-		return err
-	}
-	return p.creatingNodePool()
+	return cmp.Or[error](n.google.CreateNodePool(ctx, want), n.creating())
 }
 
-// replaceNodePool deals with a pool in error, which holds its name until it is deleted.
-func (p *pass) replaceNodePool(ctx context.Context, have *containerpb.NodePool) error {
-	last, err := p.google.LastOperation(ctx, have.GetName())
+// replace deals with a pool in error, which holds its name until it is deleted.
+func (n nodePool) replace(ctx context.Context, recreations *int32) error {
+	name := n.have.GetName()
+	last, err := n.google.LastOperation(ctx, name)
 	if err != nil {
 		return err
 	}
-	failure := p.failedCreate(last)
+	failure := n.failedCreate(last)
 	if failure == nil {
-		cause := cmp.Or(cloud.NodePoolFailure(have), errors.New("node pool "+have.GetName()+" is in error"))
-		return newProblem(person, v1alpha1.StateNodePoolFailed, "%v; GKE may mend it, or you can delete it to have it made again", cause)
+		cause := cmp.Or(cloud.NodePoolFailure(n.have), errors.New("node pool "+name+" is in error"))
+		return newProblem(needsAdmin, v1alpha1.StateNodePoolFailed, "%v; GKE may mend it, or you can delete it to have it made again", cause)
 	}
-	nodes, err := p.nodes(ctx)
-	switch {
+	switch nodes, err := listNodes(ctx, n.kube, name); {
 	case err != nil:
 		return err
-	case len(nodes) > 0 || p.status.Recreations >= maxRecreations:
-		return newProblem(person, failure.reason, "%s. Node pool %s has nodes or has failed too often, so it is left; delete it to try again", failure.message, have.GetName())
-	case !p.isTimeToRetry(last, failure):
+	case len(nodes) > 0:
+		return newProblem(needsAdmin, failure.reason, "%s. Node pool %s has nodes, so it is left; delete it to try again", failure.message, name)
+	case n.isNudgedSince(last):
+	case *recreations >= maxRecreations:
+		return newProblem(needsAdmin, failure.reason, "%s. Node pool %s has failed too often, so it is left; annotate the GPUPool to try again", failure.message, name)
+	case !n.hasWaited(last, failure):
 		return failure
 	}
-	if err := p.google.DeleteNodePool(ctx, have.GetName()); err != nil {
+	if err := n.google.DeleteNodePool(ctx, name); err != nil {
 		return err
 	}
-	p.status.Recreations++
-	return newProblem(progress, v1alpha1.StateCreatingNodePool, "deleting node pool %s to make it again, after this: %s", have.GetName(), failure.message)
+	*recreations++
+	return newProblem(poll, v1alpha1.StateCreatingNodePool, "deleting node pool %s to make it again, after this: %s", name, failure.message)
 }
 
 // failedCreate explains an operation if it is a finished create that failed.
-func (p *pass) failedCreate(op *containerpb.Operation) *problem {
+func (n nodePool) failedCreate(op *containerpb.Operation) *problem {
 	if op.GetOperationType() != containerpb.Operation_CREATE_NODE_POOL || op.GetStatus() != containerpb.Operation_DONE {
 		return nil
 	}
-	err := cloud.OperationFailure("creating node pool "+p.site.NodePoolName(), op)
-	if err == nil {
-		return nil
+	failure := problemOf(cloud.OperationFailure("creating node pool "+n.site.NodePoolName(), op))
+	if failure != nil {
+		// Each attempt holds the cluster's one operation for minutes, so none is retried quickly.
+		failure.retry = max(failure.retry, needsAdmin)
 	}
-	// Each attempt holds the cluster's one operation for minutes, so none is retried quickly.
-	failure := problemOf(err)
-	failure.cure = max(failure.cure, person)
 	return failure
 }
 
-func (p *pass) isTimeToRetry(op *containerpb.Operation, failure *problem) bool {
-	return time.Since(cloud.ParseTime(op.GetEndTime())) >= failure.cure.retryAfter(0, p.Resync)
+func (n nodePool) isNudgedSince(op *containerpb.Operation) bool {
+	return n.nudgedAt.After(cloud.ParseTime(op.GetEndTime()))
 }
 
-// resize applies maxNodes. An admin's minimum is kept, where it fits.
-func (p *pass) resize(ctx context.Context, have *containerpb.NodePool) error {
-	old, maxNodes := have.GetAutoscaling(), p.pool.Spec.MaxNodes
-	if old.GetEnabled() && old.GetTotalMaxNodeCount() == maxNodes {
+func (n nodePool) hasWaited(op *containerpb.Operation, failure *problem) bool {
+	return time.Since(cloud.ParseTime(op.GetEndTime())) >= failure.retry.after(0, n.resync)
+}
+
+// describe returns the status of a node pool that can be used, given the last one or nil.
+func (n nodePool) describe(last *v1alpha1.NodePoolStatus) *v1alpha1.NodePoolStatus {
+	status := &v1alpha1.NodePoolStatus{
+		Labels:         map[string]string{facts.NodePoolLabel: n.have.GetName()},
+		InstanceGroups: list.Map(n.have.GetInstanceGroupUrls(), plan.BareName),
+	}
+	maps.Copy(status.Labels, n.have.GetConfig().GetLabels())
+	if last != nil {
+		status.AppliedMinimum = last.AppliedMinimum
+	} else if n.isFixed() {
+		status.AppliedMinimum = n.have.GetInitialNodeCount()
+	}
+	return status
+}
+
+func (n nodePool) readiness() string {
+	if n.isFixed() {
+		return fmt.Sprintf("node pool %s has a fixed size", n.have.GetName())
+	}
+	if least, _ := boundsOf(n.have); least > 0 {
+		return fmt.Sprintf("node pool %s can scale from %d", n.have.GetName(), least)
+	}
+	return fmt.Sprintf("node pool %s can scale from zero", n.have.GetName())
+}
+
+// trouble returns what GKE says is wrong with a node pool that is partly usable, or nil.
+func (n nodePool) trouble() *problem {
+	if n.have.GetStatus() != containerpb.NodePool_RUNNING_WITH_ERROR {
 		return nil
 	}
-	if have.GetStatus() != containerpb.NodePool_RECONCILING {
-		want := p.site.NodePool(nil, false).GetAutoscaling()
-		want.TotalMinNodeCount = min(old.GetTotalMinNodeCount(), maxNodes)
-		if err := p.google.SetAutoscaling(ctx, have.GetName(), want); err != nil {
-			return err
-		}
+	trouble := problemOf(cloud.NodePoolFailure(n.have))
+	if trouble != nil {
+		trouble.retry = needsAdmin
 	}
-	return newProblem(progress, v1alpha1.StateResizing, "changing the limit of node pool %s to %d nodes", have.GetName(), maxNodes)
+	return trouble
 }
 
-// nodes returns those of the pool's node pool.
-func (p *pass) nodes(ctx context.Context) ([]metav1.PartialObjectMetadata, error) {
+func listNodes(ctx context.Context, kube client.Reader, nodePool string) ([]metav1.PartialObjectMetadata, error) {
 	nodes := &metav1.PartialObjectMetadataList{}
 	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	err := p.client.List(ctx, nodes, client.MatchingLabels{facts.NodePoolLabel: p.site.NodePoolName()})
+	err := kube.List(ctx, nodes, client.MatchingLabels{facts.NodePoolLabel: nodePool})
 	return nodes.Items, err
 }

@@ -1,216 +1,296 @@
 package provision
 
 import (
+	"cmp"
 	"context"
-	"strings"
-	"sync"
+	"slices"
+	"time"
 
-	"cloud.google.com/go/compute/apiv1/computepb"
-	"cloud.google.com/go/container/apiv1/containerpb"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
-	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
 )
 
-const (
-	networksReady = v1alpha1.NetworksReadyCondition
-	nodePoolReady = v1alpha1.NodePoolReadyCondition
-)
+// firstLook is how long a new pool's status waits for Google's word on whether it can be built. The webhook holds
+// pods for a few seconds until there is a status, so a pool that cannot be built mostly takes none.
+const firstLook = 1500 * time.Millisecond
 
 // pass is one reconciliation. It starts from what exists and trusts nothing from the last one, so it can
-// be cut off at any point.
+// be cut off at any point. Its steps do the work, and it alone turns what they find into conditions.
 type pass struct {
 	*poolController
 	pool   *v1alpha1.GPUPool
 	status *v1alpha1.GPUPoolStatus
-	site   plan.Site
-	google *cloud.Client
+	began  time.Time
 
-	// What was found in Google Cloud.
-	cluster   *containerpb.Cluster
-	vpcs      map[string]*computepb.Network
-	subnets   map[string]*computepb.Subnetwork
-	firewalls map[string]*computepb.Firewall
+	// Each of these comes from one step, for those after it.
+	plan        *plan.Pool
+	found       *survey
+	attachments []plan.Attachment
 
-	// caveat is a fault that does not keep pods from running.
+	// caveat is the first fault that does not keep pods from running.
 	caveat *problem
 }
 
 func newPass(c *poolController, pool *v1alpha1.GPUPool) *pass {
-	return &pass{poolController: c, pool: pool, status: pool.Status.DeepCopy()}
+	return &pass{poolController: c, pool: pool, status: pool.Status.DeepCopy(), began: time.Now()}
 }
 
-// build takes the pool as far as it can. A step marks a condition False only once it knows that pods
+// build takes the pool as far as it can. A condition turns False only once it is known that pods
 // cannot run, so an outage of Google's APIs never gates the pods of a pool that works.
 func (p *pass) build(ctx context.Context) error {
-	if err := p.makePlan(); err != nil {
-		p.status.Wiring = nil
-		p.unready(networksReady, nodePoolReady)
-		return err
-	}
-	p.status.Wiring = p.site.Wiring()
-	if err := p.reserveNetworks(ctx); err != nil {
-		return err
-	}
-	if p.pool.Status.Wiring == nil {
-		// Pods can be admitted from here on, whatever Google Cloud says and however long it takes.
-		if err := p.report(ctx, newProblem(progress, v1alpha1.StateWaitingForPods, "checking the cluster")); err != nil {
+	for _, step := range []func(context.Context) error{
+		p.resolve,
+		p.reserveNetworks,
+		p.survey,
+		p.awaitDemand,
+		p.buildNetworks,
+		p.buildNodePool,
+		p.gatherCaveats,
+	} {
+		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	if err := p.checkCluster(ctx); err != nil {
+	return nil
+}
+
+func (p *pass) resolve(ctx context.Context) (err error) {
+	when := rarely
+	if p.plan, err = plan.New(p.pool, p.Table); err == nil {
+		when, err = p.checkCapacity(ctx)
+	}
+	if err != nil {
+		p.status.Wiring = nil
+		p.unready(networksReady, nodePoolReady)
+		return newProblem(when, v1alpha1.StateInvalidSpec, "%v", err)
+	}
+	p.status.Wiring = p.plan.Wiring()
+	return nil
+}
+
+// checkCapacity spares a pool whose node pool GKE has taken, whatever the machine table says is sold.
+func (p *pass) checkCapacity(ctx context.Context) (retry, error) {
+	unsold := p.plan.CheckCapacity()
+	if unsold == nil || p.isTrue(nodePoolReady) || slices.Contains(p.status.Resources, v1alpha1.ResourceNodePool) {
+		return rarely, nil
+	}
+	// A pool that is restored from a backup has a node pool, and no status to say so.
+	_, cluster, err := p.readCluster(ctx)
+	if err != nil {
+		return problemOf(err).retry, unsold
+	}
+	if p.plan.OwnsNodePool(findNodePool(cluster, p.plan)) {
+		return rarely, nil
+	}
+	return rarely, unsold
+}
+
+func (p *pass) networks() networks { return networks{Pool: p.plan, kube: p.client} }
+
+func (p *pass) reserveNetworks(ctx context.Context) error {
+	switch {
+	case p.plan.Spec.DRANET:
+		p.ready(networksReady, reasonNotNeeded, "GKE makes the networks with the node pool")
+		p.status.NodeLimit = p.plan.Machine.NodePool.MaxNodes
+		return nil
+	case len(p.plan.NICs) == 0:
+		p.ready(networksReady, reasonNotNeeded, "this machine has no GPU NICs")
+		return nil
+	case !p.hasNetworkAPI:
+		p.unready(networksReady)
+		return newProblem(needsAdmin, v1alpha1.StatePrerequisiteUnmet, "the cluster has no Network API, so it lacks GKE's multi-networking; "+
+			"an update of the cluster may be able to turn it on, after which gpudirect must be restarted, and otherwise use another")
+	case !p.plan.MakesNetworks():
+		return nil
+	}
+	err := p.networks().reserve(ctx, &p.reserveMu, func() error { return p.claim(ctx, v1alpha1.ResourceNetworks) })
+	if err == nil {
+		p.record(v1alpha1.ResourceNetworks)
+	} else if reason := problemOf(err).reason; reason == v1alpha1.StateNameTaken || reason == v1alpha1.StateTooManyNetworks {
+		// Pods must not be wired to a Network that is someone else's, or absent.
+		p.status.Wiring = nil
+	}
+	return p.unreadyIfFound(networksReady, err)
+}
+
+// survey looks before there is demand, so that a pool that cannot be built says so before it takes a pod.
+func (p *pass) survey(ctx context.Context) error {
+	var found *survey
+	done, savedRange := make(chan error, 1), p.status.AddressRange
+	go func() {
+		google, err := p.connect()
+		if err == nil {
+			found, err = takeSurvey(ctx, p.client, google, p.plan, savedRange)
+		}
+		done <- err
+	}()
+	var slow <-chan time.Time
+	if p.pool.Status.Wiring == nil {
+		slow = time.After(time.Until(p.began.Add(firstLook)))
+	}
+	var err error
+	select {
+	case err = <-done:
+	case <-slow:
+		// Pods can be admitted from here on, however long Google Cloud takes.
+		reportErr := p.report(ctx, newProblem(poll, v1alpha1.StateWaitingForPods, "checking the cluster"))
+		err = cmp.Or(<-done, reportErr)
+	}
+	if p.found = found; found == nil {
 		return err
 	}
+	p.record(found.owned...)
+	p.caveat = found.vpcs.edited
+	return cmp.Or(err, p.unreadyIfFound(networksReady, found.networksErr), p.unreadyIfFound(nodePoolReady, found.nodePoolErr))
+}
+
+func (p *pass) awaitDemand(ctx context.Context) error {
 	// Having begun counts as demand, in case a tool has replaced the object without our annotation.
-	begun := p.status.AddressRange != "" || p.isTrue(nodePoolReady) && !p.pool.Spec.NetworksOnly || p.pool.IsReady()
-	if !p.pool.IsDemanded() && !begun {
-		return newProblem(watch, v1alpha1.StateWaitingForPods, "nothing is built until a pod asks for this pool")
+	begun := p.status.AddressRange != "" || slices.Contains(p.status.Resources, v1alpha1.ResourceNodePool) || p.pool.IsReady()
+	if p.pool.IsDemanded() || begun {
+		return nil
 	}
+	message := "nothing is built until a pod asks for this pool"
+	if mixed := p.checkNeighbours(ctx); mixed != nil {
+		message += ". Note that " + mixed.message
+	}
+	return newProblem(onEvent, v1alpha1.StateWaitingForPods, "%s", message)
+}
 
-	var attachments []plan.Attachment
+func (p *pass) buildNetworks(ctx context.Context) error {
+	if p.plan.MakesNetworks() {
+		if err := p.allocate(ctx); err != nil {
+			return err
+		}
+	}
+	if err := p.announceCreation(ctx); err != nil {
+		return err
+	}
 	err := sideBySide(
-		func() (err error) { attachments, err = p.buildNetworks(ctx); return err },
-		func() error { return p.buildPolicy(ctx) },
+		func() error { return p.unreadyIfFound(networksReady, p.found.vpcs.create(ctx, p.networks())) },
+		func() error { return p.found.policy.create(ctx) },
 	)
-	if err != nil {
+	if err != nil || len(p.plan.NICs) == 0 {
 		return err
 	}
-	return p.buildNodePool(ctx, attachments)
+	if p.attachments, err = p.networks().attachments(ctx); err != nil {
+		return p.unreadyIfFound(networksReady, err)
+	}
+	slow, err := p.found.vpcs.inspectBorrowed(p.attachments)
+	if err != nil {
+		return p.unreadyIfFound(networksReady, err)
+	}
+	p.ready(networksReady, v1alpha1.StateReady, "%d Networks are Ready", len(p.attachments))
+	room, crowded := p.found.vpcs.checkRoom(ctx, p.attachments)
+	p.limitNodes(room)
+	p.caveat = cmp.Or(crowded, slow, p.caveat)
+	return nil
 }
 
-func (p *pass) makePlan() (err error) {
-	if p.site.Plan, err = plan.New(p.pool, p.Table); err != nil {
-		return newProblem(luck, v1alpha1.StateInvalidSpec, "%v", err)
+// allocate saves the pool's block of addresses before any subnet is made.
+func (p *pass) allocate(ctx context.Context) error {
+	if p.status.AddressRange != "" {
+		return nil
+	}
+	p.allocateMu.Lock()
+	defer p.allocateMu.Unlock()
+	// Another pool may have taken the block that the survey saw free.
+	if err := p.found.vpcs.chooseBlock(ctx, ""); err != nil {
+		return err
+	}
+	block := p.found.vpcs.block
+	p.status.AddressRange = block.String()
+	p.limitNodes(plan.NodesIn(p.plan.Subnet(block, 0).Bits()))
+	return p.claim(ctx, v1alpha1.ResourceVPCs)
+}
+
+// announceCreation claims what Compute Engine is about to be asked for, and says that it is.
+func (p *pass) announceCreation(ctx context.Context) error {
+	if p.found.policy.isMissing {
+		if err := p.claim(ctx, v1alpha1.ResourceWorkloadPolicy); err != nil {
+			return err
+		}
+	}
+	missing := len(p.found.vpcs.missing())
+	if missing == 0 {
+		return nil
+	}
+	p.unready(networksReady)
+	// A retry keeps the fault in view until it is over.
+	if err := p.claim(ctx, v1alpha1.ResourceVPCs); err != nil || !slices.Contains([]string{"", v1alpha1.StateWaitingForPods, v1alpha1.StateReady}, p.pool.State().Reason) {
+		return err
+	}
+	return p.report(ctx, newProblem(poll, v1alpha1.StateCreatingNetworks, "creating %d VPCs, subnets and firewall rules in %s", missing, p.status.AddressRange))
+}
+
+// limitNodes sets the bound that the CRD's validation holds maxNodes to, if the subnets' room is known.
+func (p *pass) limitNodes(room int32) {
+	if most := p.plan.Machine.NodePool.MaxNodes; most > 0 && !p.pool.Spec.NetworksOnly {
+		room = min(room, most)
+	}
+	p.status.NodeLimit = cmp.Or(room, p.status.NodeLimit)
+}
+
+func (p *pass) buildNodePool(ctx context.Context) error {
+	if p.pool.Spec.NetworksOnly {
+		p.ready(nodePoolReady, reasonNotNeeded, "the pool is networksOnly")
+		return nil
+	}
+	step := p.found.nodePool
+	step.resync, step.nudgedAt = p.Resync, p.histories.nudgedAt(p.pool.Name)
+	step.claim = func() error { return p.claim(ctx, v1alpha1.ResourceNodePool) }
+	if step.have == nil {
+		p.status.NodePool = nil
+	}
+	if err := step.ensure(ctx, p.attachments, &p.status.Recreations); err != nil {
+		p.unready(nodePoolReady)
+		return err
+	}
+	p.status.NodePool = step.describe(p.status.NodePool)
+	p.ready(nodePoolReady, v1alpha1.StateReady, "%s", step.readiness())
+	p.caveat = cmp.Or(step.trouble(), p.caveat)
+	return step.resize(ctx, &p.status.NodePool.AppliedMinimum)
+}
+
+// gatherCaveats puts a failure to get nodes first, since pods are waiting on that one.
+func (p *pass) gatherCaveats(ctx context.Context) error {
+	if c := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ScaleUpFailedCondition); c != nil {
+		p.caveat = newProblem(needsAdmin, c.Reason, "%s", c.Message)
+	}
+	if p.caveat == nil {
+		p.caveat = p.checkNeighbours(ctx)
 	}
 	return nil
 }
 
-func (p *pass) readCluster(ctx context.Context) (err error) {
-	if p.google, err = p.connect(); err != nil {
+func (p *pass) checkNeighbours(ctx context.Context) *problem {
+	if !p.hasNetworkAPI {
+		return nil
+	}
+	return p.networks().checkNeighbours(ctx, p.pool)
+}
+
+// tearDown returns nil once nothing with the pool's mark is left.
+func (p *pass) tearDown(ctx context.Context) error {
+	p.unready(networksReady, nodePoolReady)
+	// The last release listed no resources.
+	if p.status.AddressRange != "" {
+		p.record(v1alpha1.ResourceVPCs)
+	}
+	if meta.IsStatusConditionTrue(p.pool.Status.Conditions, nodePoolReady) && !p.pool.Spec.NetworksOnly {
+		p.record(v1alpha1.ResourceNodePool)
+	}
+	step := newTeardown(p.client, p.pool.Name, p.hasNetworkAPI)
+	step.expected, step.awaitsOutage = p.status.Resources, p.histories.outage(p.pool.Name) < p.Resync/5
+	err := step.run(ctx, p.readCluster)
+	if p.record(step.expected...); err != nil {
 		return err
 	}
-	p.site.Cluster = p.google.Cluster
-	p.cluster, err = p.google.GetCluster(ctx)
-	return err
-}
-
-func (p *pass) checkCluster(ctx context.Context) error {
-	if err := p.readCluster(ctx); err != nil {
-		return err
-	}
-	if err := p.site.CheckCluster(p.cluster); err != nil {
-		return newProblem(person, v1alpha1.StatePrerequisiteUnmet, "%v", err)
-	}
-	return nil
-}
-
-func (p *pass) isTrue(condition string) bool {
-	return meta.IsStatusConditionTrue(p.status.Conditions, condition)
-}
-
-func (p *pass) set(condition string, status metav1.ConditionStatus, reason, message string) {
-	// A cloud's message can be long, and the API server refuses one over 32 KiB.
-	const maxMessage = 1000
-	meta.SetStatusCondition(&p.status.Conditions, metav1.Condition{
-		Type: condition, Status: status, Reason: reason, Message: strings.ToValidUTF8(message[:min(len(message), maxMessage)], ""), ObservedGeneration: p.pool.Generation,
+	// The chart's admission policy lets the finalizer go only once the status lists nothing.
+	return updateStatus(ctx, p.client, p.pool, func(status *v1alpha1.GPUPoolStatus) {
+		status.Resources, status.AddressRange, status.NodePool = nil, "", nil
+		meta.RemoveStatusCondition(&status.Conditions, nodePoolReady)
 	})
-}
-
-func (p *pass) ready(condition, reason, message string) {
-	p.set(condition, metav1.ConditionTrue, reason, message)
-}
-
-// unready leaves the reason to report, which gives every False condition the pass's problem.
-func (p *pass) unready(conditions ...string) {
-	for _, condition := range conditions {
-		p.set(condition, metav1.ConditionFalse, v1alpha1.StateWaitingForPods, "")
-	}
-}
-
-// finish reports the pass's outcome and says when the next is due.
-func (p *pass) finish(ctx context.Context, err error) (reconcile.Result, error) {
-	if ctx.Err() != nil {
-		// We are stopping, and the error says only that.
-		return reconcile.Result{}, nil //nolint:nilerr // The next leader starts afresh.
-	}
-	outcome := p.caveat
-	if err != nil {
-		outcome = problemOf(err)
-	}
-	if err := p.report(ctx, outcome); err != nil {
-		return reconcile.Result{}, err
-	}
-	if outcome == nil {
-		p.ageOf(p.pool.Name, "")
-		return reconcile.Result{RequeueAfter: p.Resync}, nil
-	}
-	return reconcile.Result{RequeueAfter: outcome.cure.retryAfter(p.ageOf(p.pool.Name, outcome.reason), p.Resync)}, nil
-}
-
-// report saves the status, and then announces it if it is news. A nil problem means that all is well.
-func (p *pass) report(ctx context.Context, outcome *problem) error {
-	if outcome == nil {
-		outcome = &problem{reason: v1alpha1.StateReady, message: "pods can be scheduled"}
-	}
-	ready := metav1.ConditionTrue
-	for _, condition := range []string{networksReady, nodePoolReady} {
-		if !p.isTrue(condition) {
-			p.set(condition, metav1.ConditionFalse, outcome.reason, outcome.message)
-			ready = metav1.ConditionFalse
-		}
-	}
-	p.set(v1alpha1.ReadyCondition, ready, outcome.reason, outcome.message)
-	p.status.ObservedGeneration = p.pool.Generation
-
-	var before metav1.Condition
-	err := updateStatus(ctx, p.client, p.pool, func(status *v1alpha1.GPUPoolStatus) {
-		if c := meta.FindStatusCondition(status.Conditions, v1alpha1.ReadyCondition); c != nil {
-			before = *c
-		}
-		conditions := status.Conditions
-		for _, c := range p.status.Conditions {
-			if c.Type != v1alpha1.InstallersHealthyCondition {
-				c.LastTransitionTime = metav1.Now() // It is used only if the stored status differs.
-				meta.SetStatusCondition(&conditions, c)
-			}
-		}
-		*status = *p.status.DeepCopy()
-		status.Conditions = conditions
-	})
-	if err == nil && (before.Reason != outcome.reason || before.Status != ready) {
-		kind := corev1.EventTypeWarning
-		if outcome.cure <= progress || outcome.reason == v1alpha1.StateInUse {
-			kind = corev1.EventTypeNormal
-		}
-		message := meta.FindStatusCondition(p.status.Conditions, v1alpha1.ReadyCondition).Message
-		p.events.Eventf(p.pool, nil, kind, outcome.reason, "Provision", "%s", message)
-		log.FromContext(ctx).Info("The pool's state changed", "ready", ready, "reason", outcome.reason, "message", message)
-	}
-	return err
-}
-
-// sideBySide runs independent steps at once. One that fails does not stop the others: their work is kept.
-func sideBySide(steps ...func() error) error {
-	errs := make([]error, len(steps))
-	var running sync.WaitGroup
-	for i, step := range steps {
-		running.Go(func() { errs[i] = step() })
-	}
-	running.Wait()
-	return gravest(errs...)
-}
-
-// forEach is sideBySide over items.
-func forEach[T any](items []T, step func(T) error) error {
-	steps := make([]func() error, len(items))
-	for i, item := range items {
-		steps[i] = func() error { return step(item) }
-	}
-	return sideBySide(steps...)
 }

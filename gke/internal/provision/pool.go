@@ -1,13 +1,15 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
-	"time"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -42,24 +44,24 @@ type poolController struct {
 	connectMu sync.Mutex
 	cloud     *cloud.Client
 
-	// allocateMu keeps two pools from choosing the same addresses.
-	allocateMu sync.Mutex
+	// These keep two pools from taking the last Networks that GKE allows, or the same addresses.
+	reserveMu, allocateMu sync.Mutex
 
-	phasesMu sync.Mutex
-	phases   map[string]phase
+	histories histories
 }
 
 func (c *poolController) setup(mgr manager.Manager) error {
 	b := builder.ControllerManagedBy(mgr).Named("gpupool").
 		// A pass waits for Compute's operations, and a new pool's names must not wait behind it.
 		WithOptions(controller.Options{MaxConcurrentReconciles: 32}).
-		For(&v1alpha1.GPUPool{}, builder.WithPredicates(predicate.Or[client.Object](predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{})))
+		For(&v1alpha1.GPUPool{}, builder.WithPredicates(predicate.Or[client.Object](
+			predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.Funcs{UpdateFunc: isReplacedOrFails})))
 
-	_, err := mgr.GetRESTMapper().RESTMapping(networkAPI.WithKind("Network").GroupKind())
-	if err != nil && !meta.IsNoMatchError(err) {
+	var err error
+	if c.hasNetworkAPI, err = servesNetworks(mgr.GetRESTMapper()); err != nil {
 		return err
 	}
-	if c.hasNetworkAPI = err == nil; c.hasNetworkAPI {
+	if c.hasNetworkAPI {
 		users := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []reconcile.Request {
 			return requestsFor(ctx, mgr.GetCache(), func(pool *v1alpha1.GPUPool) bool { return usesNetwork(pool, o.GetName()) })
 		})
@@ -67,6 +69,22 @@ func (c *poolController) setup(mgr manager.Manager) error {
 		b = b.Watches(&networkv1.Network{}, users, changed).Watches(&networkv1.GKENetworkParamSet{}, users, changed)
 	}
 	return b.Complete(c)
+}
+
+func servesNetworks(mapper meta.RESTMapper) (bool, error) {
+	_, err := mapper.RESTMapping(networkAPI.WithKind("Network").GroupKind())
+	if meta.IsNoMatchError(err) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// isReplacedOrFails passes a new pool of an old name, and a change in why the autoscaler fails.
+func isReplacedOrFails(e event.UpdateEvent) bool {
+	cause := func(o client.Object) string {
+		return cmp.Or(failureOf(o.(*v1alpha1.GPUPool)), &metav1.Condition{}).Reason
+	}
+	return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || cause(e.ObjectOld) != cause(e.ObjectNew)
 }
 
 // requestsFor returns a request for each GPUPool that matches.
@@ -107,9 +125,12 @@ func conditionsOf(o client.Object) []metav1.Condition {
 func (c *poolController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	pool := &v1alpha1.GPUPool{}
 	if err := c.client.Get(ctx, request.NamespacedName, pool); err != nil {
-		c.ageOf(request.Name, "")
+		if apierrors.IsNotFound(err) {
+			c.histories.forget(request.Name)
+		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
+	c.histories.see(pool)
 	p := newPass(c, pool)
 	switch {
 	case pool.DeletionTimestamp.IsZero():
@@ -139,22 +160,11 @@ func (c *poolController) connect() (*cloud.Client, error) {
 	return c.cloud, nil
 }
 
-// phase is a stretch of passes that ended for one reason.
-type phase struct {
-	reason string
-	began  time.Time
-}
-
-// ageOf returns how long a pool's passes have ended for this reason. An empty one forgets the pool.
-func (c *poolController) ageOf(name, reason string) time.Duration {
-	c.phasesMu.Lock()
-	defer c.phasesMu.Unlock()
-	if reason == "" {
-		delete(c.phases, name)
-		return 0
+func (c *poolController) readCluster(ctx context.Context) (*cloud.Client, *containerpb.Cluster, error) {
+	google, err := c.connect()
+	if err != nil {
+		return nil, nil, err
 	}
-	if c.phases[name].reason != reason {
-		c.phases[name] = phase{reason, time.Now()}
-	}
-	return time.Since(c.phases[name].began)
+	cluster, err := google.GetCluster(ctx)
+	return google, cluster, err
 }

@@ -9,91 +9,105 @@ import (
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 )
 
-// reasonNotNeeded is that of a condition with nothing to wait for.
-const reasonNotNeeded = "NotNeeded"
-
-// cure says what ends a problem, and so when to look again.
-type cure int
+// retry says when to look at a problem again. The later its value, the graver the problem.
+type retry int
 
 const (
-	// watch is a wait that an event will end.
-	watch cure = iota
-	// progress is work under way, which is polled.
-	progress
-	// patience is a fault that passes by itself. Retries back off.
-	patience
-	// person is a fault that someone must mend, after which we must notice.
-	person
-	// luck is a fault that a retry seldom mends.
-	luck
+	// onEvent is for a wait that a watch will end.
+	onEvent retry = iota
+	// poll is for work under way.
+	poll
+	// backOff is for a fault that passes by itself.
+	backOff
+	// needsAdmin is for a fault that someone must mend, after which we must notice.
+	needsAdmin
+	// rarely is for a fault that a retry seldom mends.
+	rarely
 )
+
+// after returns how long to leave a problem that has lasted for age. Waiting a share of the age is an
+// exponential backoff. With a resync of five minutes: 1 to 10 s, 1 s to 1 min, 5 min, and 30 min.
+func (r retry) after(age, resync time.Duration) time.Duration {
+	floor := max(resync/300, 50*time.Millisecond)
+	switch r {
+	case poll:
+		return min(max(age/10, floor), max(resync/30, floor))
+	case backOff:
+		return min(max(age/2, floor), max(resync/5, floor))
+	case onEvent, needsAdmin:
+		return resync
+	}
+	return 6 * resync
+}
 
 // problem is why a pass did not finish, as its condition will say it.
 type problem struct {
 	reason  string
 	message string
-	cure    cure
+	retry   retry
 }
 
 func (p *problem) Error() string { return p.message }
 
-func newProblem(c cure, reason, format string, args ...any) *problem {
-	return &problem{reason: reason, message: fmt.Sprintf(format, args...), cure: c}
+func newProblem(r retry, reason, format string, args ...any) *problem {
+	return &problem{reason: reason, message: fmt.Sprintf(format, args...), retry: r}
+}
+
+// isOutage reports whether a state says only that Google or Kubernetes did not answer, and so nothing of the pool.
+func isOutage(state string) bool {
+	return state == v1alpha1.StateCloudUnavailable || state == v1alpha1.StateRateLimited || state == v1alpha1.StateKubernetesError
+}
+
+// isFinding reports whether a step found the pool wanting, as against failing to look.
+func isFinding(err error) bool {
+	_, found := errors.AsType[*problem](err)
+	return found
 }
 
 var remedies = map[cloud.Class]struct {
-	cure cure
-	fix  string
+	retry retry
+	fix   string
 }{
-	cloud.NotFound:       {patience, "it changed meanwhile, and will be looked at again"},
-	cloud.Exists:         {patience, "it will be checked and used if it is this pool's"},
-	cloud.Unavailable:    {patience, "this will be retried"},
-	cloud.RateLimited:    {patience, "this will be retried more slowly"},
-	cloud.NotReady:       {patience, "this will be retried once it is"},
-	cloud.InUse:          {patience, "this will be retried; remove whatever else uses it"},
-	cloud.ClusterBusy:    {patience, "GKE makes one change at a time, so this will be retried, perhaps for tens of minutes"},
-	cloud.NoCredentials:  {patience, "give gpudirect's ServiceAccount a Google identity through Workload Identity"},
-	cloud.UnknownCluster: {patience, "check or set --project-id, --cluster-location and --cluster-name"},
-	cloud.Permission:     {person, "grant the permissions that `gpudirect plan` lists"},
-	cloud.Quota:          {person, "raise that quota or free some of it; what is built so far is kept"},
-	cloud.Stockout:       {luck, "the zone is out of this machine; wait, or create a GPUPool in another zone or with a reservation"},
-	cloud.RangeClash:     {luck, "remove the subnet that clashes, or create the GPUPool again with another addressRange"},
-	cloud.Invalid:        {luck, "Google refuses this request, so create the GPUPool again with a spec that it takes"},
+	cloud.NotFound:       {backOff, "it changed meanwhile, and will be looked at again"},
+	cloud.Exists:         {backOff, "it will be checked and used if it is this pool's"},
+	cloud.Unavailable:    {backOff, "this will be retried"},
+	cloud.RateLimited:    {backOff, "this will be retried more slowly"},
+	cloud.NotReady:       {backOff, "this will be retried once it is"},
+	cloud.InUse:          {backOff, "this will be retried; remove whatever else uses it"},
+	cloud.ClusterBusy:    {backOff, "GKE makes one change at a time, so this will be retried, perhaps for tens of minutes"},
+	cloud.NoCredentials:  {backOff, "give gpudirect's ServiceAccount a Google identity through Workload Identity"},
+	cloud.UnknownCluster: {backOff, "check or set --project-id, --cluster-location and --cluster-name"},
+	cloud.Permission:     {needsAdmin, "grant the permissions that `gpudirect plan` lists"},
+	cloud.TokenScope:     {needsAdmin, "no role mends this: gpudirect probably has its node's token, so turn on Workload Identity for the node pool that it runs on"},
+	cloud.Quota:          {needsAdmin, "raise that quota or free some of it; what is built so far is kept"},
+	cloud.PolicyViolated: {needsAdmin, "an organisation policy forbids this. For gcp.restrictNonCmekServices set spec.nodes.bootDisk.kmsKey, for " +
+		"compute.requireShieldedVm set spec.nodes.secureBoot, and for any other ask the organisation's admin for an exception"},
+	cloud.ReservationNotFound: {needsAdmin, "check the name and block in spec.reservation, and that it is in the pool's zone. Another project's must be " +
+		"shared with this one, and let this project's GKE service agent use compute.reservations.list"},
+	cloud.ReservationFull: {needsAdmin, "the reservation is used up, or is for another machine type or number of local SSDs; free some of it, or compare it with spec.machineType"},
+	cloud.Stockout:        {rarely, "the zone is out of this machine; wait, or create a GPUPool in another zone or with a reservation"},
+	cloud.RangeClash:      {rarely, "remove the subnet that clashes, or create the GPUPool again with another addressRange"},
+	cloud.Invalid:         {rarely, "Google refuses this request, so create the GPUPool again with a spec that it takes"},
 }
 
-// problemOf explains any error of a pass.
+// problemOf explains any error of a pass. It returns nil for none.
 func problemOf(err error) *problem {
-	if p, ok := errors.AsType[*problem](err); ok {
+	if p, ok := errors.AsType[*problem](err); ok || err == nil {
 		return p
 	}
 	if e, ok := errors.AsType[*cloud.Error](err); ok {
 		remedy := remedies[e.Class]
-		return newProblem(remedy.cure, string(e.Class), "%v; %s", e, remedy.fix)
+		return newProblem(remedy.retry, string(e.Class), "%v; %s", e, remedy.fix)
 	}
-	return newProblem(patience, v1alpha1.StateKubernetesError, "%v; this will be retried", err)
+	return newProblem(backOff, v1alpha1.StateKubernetesError, "%v; this will be retried", err)
 }
 
 // gravest returns the error that most needs attention, since one condition must speak for work done side by side.
 func gravest(errs ...error) (worst error) {
 	for _, err := range errs {
-		if err != nil && (worst == nil || problemOf(err).cure > problemOf(worst).cure) {
+		if err != nil && (worst == nil || problemOf(err).retry > problemOf(worst).retry) {
 			worst = err
 		}
 	}
 	return worst
-}
-
-// retryAfter returns how long to leave a problem that has lasted for age. Waiting a share of the age is an
-// exponential backoff. With a resync of five minutes: 1 to 10 s, 1 s to 1 min, 5 min, and 30 min.
-func (c cure) retryAfter(age, resync time.Duration) time.Duration {
-	floor := max(resync/300, 50*time.Millisecond)
-	switch c {
-	case progress:
-		return min(max(age/10, floor), max(resync/30, floor))
-	case patience:
-		return min(max(age/2, floor), max(resync/5, floor))
-	case watch, person:
-		return resync
-	}
-	return 6 * resync
 }

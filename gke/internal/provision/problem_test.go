@@ -19,8 +19,8 @@ func TestRetriesFitTheError(t *testing.T) {
 		cloud.Stockout:    {30 * time.Minute, 30 * time.Minute},
 		cloud.Invalid:     {30 * time.Minute, 30 * time.Minute},
 	} {
-		c := problemOf(&cloud.Error{Class: class, Err: errors.New("cause")}).cure
-		assert.Equal(t, want, [2]time.Duration{c.retryAfter(0, 5*time.Minute), c.retryAfter(time.Hour, 5*time.Minute)}, class)
+		c := problemOf(&cloud.Error{Class: class, Err: errors.New("cause")}).retry
+		assert.Equal(t, want, [2]time.Duration{c.after(0, 5*time.Minute), c.after(time.Hour, 5*time.Minute)}, class)
 	}
 }
 

@@ -10,15 +10,14 @@ import (
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/time/rate"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
@@ -44,8 +43,8 @@ type Options struct {
 // Run runs the controllers until ctx is done. They have a manager of their own, so that they can stop
 // while the webhook goes on, and a replica that does not lead caches nothing for them.
 func Run(ctx context.Context, config *rest.Config, opts Options) error {
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), networkv1.Install(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+	scheme, err := NewScheme()
+	if err != nil {
 		return err
 	}
 	waiting, err := labels.Parse(v1alpha1.WaitingForLabel)
@@ -60,6 +59,10 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 		Cache: cache.Options{DefaultTransform: cache.TransformStripManagedFields(), ByObject: map[client.Object]cache.ByObject{
 			&corev1.Pod{}:       {Label: waiting, Transform: trimPod},
 			&appsv1.DaemonSet{}: {Transform: trimDaemonSet},
+			&corev1.Event{}:     {Field: fields.OneTermEqualSelector("reason", failedScaleUp), Transform: trimEvent},
+			&corev1.ConfigMap{}: {Namespaces: map[string]cache.Config{
+				autoscalerStatus.Namespace: {FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, autoscalerStatus.Name)},
+			}},
 		}},
 	})
 	if err != nil {
@@ -78,11 +81,14 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	opts.Cloud.Observe = metrics.observeRequest
 
 	events := mgr.GetEventRecorder("gpudirect")
-	pools := &poolController{Options: opts, client: live, events: events, lifetime: ctx, phases: map[string]phase{}}
+	pools := &poolController{Options: opts, client: live, events: events, lifetime: ctx}
+	gates := &gateController{table: opts.Table, cache: mgr.GetCache(), live: live, announcer: newAnnouncer(events), lifted: metrics.gatesLifted}
 	err = errors.Join(
 		pools.setup(mgr),
 		setupFinalizer(mgr, live),
-		(&gateController{client: mgr.GetClient(), live: live, events: events, lifted: metrics.gatesLifted, farewells: rate.NewLimiter(5, 100)}).setup(ctx, mgr),
+		gates.setup(ctx, mgr),
+		strayController{gates, opts.Resync}.setup(mgr),
+		newScaleUpController(mgr.GetCache(), live, opts.Resync).setup(mgr),
 		(&installerController{table: opts.Table, cache: mgr.GetCache(), live: live}).setup(mgr),
 		mgr.Add(manager.RunnableFunc(pools.declareLegacyPool)),
 	)
@@ -92,17 +98,8 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 	return mgr.Start(ctx)
 }
 
-// updateStatus applies change to the newest status. Two controllers write it, each its own part.
-func updateStatus(ctx context.Context, live client.Client, pool *v1alpha1.GPUPool, change func(*v1alpha1.GPUPoolStatus)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		current := &v1alpha1.GPUPool{}
-		if err := live.Get(ctx, client.ObjectKeyFromObject(pool), current); err != nil || current.UID != pool.UID {
-			return client.IgnoreNotFound(err)
-		}
-		before := current.DeepCopy()
-		if change(&current.Status); equality.Semantic.DeepEqual(before.Status, current.Status) {
-			return nil
-		}
-		return client.IgnoreNotFound(live.Status().Patch(ctx, current, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
-	})
+// NewScheme has the kinds that the provisioner reads.
+func NewScheme() (*runtime.Scheme, error) {
+	scheme := runtime.NewScheme()
+	return scheme, errors.Join(clientgoscheme.AddToScheme(scheme), networkv1.Install(scheme), v1alpha1.AddToScheme(scheme))
 }

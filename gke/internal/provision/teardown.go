@@ -1,6 +1,7 @@
 package provision
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -14,59 +15,104 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
-// tearDown deletes what carries the pool's mark, in the reverse of the order it was built in, and returns nil
-// once nothing is left. It goes by the mark and not by the spec, which an earlier namesake's may differ from.
-func (p *pass) tearDown(ctx context.Context) error {
-	p.unready(networksReady, nodePoolReady)
-	// A pool that never needed Compute Engine may lack the permissions to look there.
-	hasNetworks, hasPolicy := p.status.AddressRange != "", p.status.AddressRange != ""
-	if p.makePlan() == nil {
-		hasNetworks, hasPolicy = hasNetworks || p.site.MakesNetworks(), p.site.Policy() != nil
+// teardown deletes what carries a pool's mark, in the reverse of the order it was built in. It goes by the mark and
+// not by the spec, which an earlier namesake's may differ from, so it looks for every kind.
+type teardown struct {
+	kube          client.Client
+	site          plan.Site
+	hasNetworkAPI bool
+	// expected are the kinds that must be seen to be gone. Any other is passed over if it cannot be read, since the
+	// pool may never have had the permission. Those that are found are added.
+	expected []v1alpha1.ResourceKind
+	// awaitsOutage has a kind that is not expected wait for an outage all the same.
+	awaitsOutage bool
+	// leavesBusy keeps a node pool that is in use from being changed, for a caller that will not wait for it.
+	leavesBusy bool
+
+	// These are nil if Google Cloud is passed over.
+	google  *cloud.Client
+	cluster *containerpb.Cluster
+}
+
+type clusterReader func(context.Context) (*cloud.Client, *containerpb.Cluster, error)
+
+func newTeardown(kube client.Client, pool string, hasNetworkAPI bool) *teardown {
+	return &teardown{kube: kube, site: plan.Site{Pool: &plan.Pool{Name: pool}}, hasNetworkAPI: hasNetworkAPI}
+}
+
+// run returns nil once nothing is left.
+func (t *teardown) run(ctx context.Context, read clusterReader) error {
+	steps := []func(context.Context) error{t.deleteNodePool, t.deletePolicy, t.awaitBorrowers, t.awaitNodePools, t.deleteObjects, t.deleteVPCs}
+	var err error
+	if t.google, t.cluster, err = read(ctx); err == nil {
+		t.site.Cluster = t.google.ClusterID
+	} else if err := t.unlessUnexpected(err, v1alpha1.ResourceNodePool, v1alpha1.ResourceWorkloadPolicy, v1alpha1.ResourceVPCs); err != nil {
+		return err
 	} else {
-		p.site.Plan = &plan.Plan{Name: p.pool.Name}
-	}
-	steps := []func(context.Context) error{p.readCluster, p.deleteNodePool}
-	if hasPolicy {
-		steps = append(steps, p.deletePolicy)
-	}
-	if hasNetworks && p.hasNetworkAPI {
-		steps = append(steps, p.awaitBorrowers, p.deleteNetworkObjects, p.deleteVPCs)
+		steps = []func(context.Context) error{t.awaitBorrowers, t.deleteObjects}
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
+	// A read that was cut off looks like one that is passed over.
+	return ctx.Err()
+}
+
+// unlessUnexpected returns the error of reading some kinds, or nil if they can be passed over.
+func (t *teardown) unlessUnexpected(err error, kinds ...v1alpha1.ResourceKind) error {
+	isExpected := slices.ContainsFunc(kinds, func(kind v1alpha1.ResourceKind) bool { return slices.Contains(t.expected, kind) })
+	if err != nil && (isExpected || (t.awaitsOutage && isOutage(problemOf(err).reason))) {
+		return err
+	}
 	return nil
 }
 
-func (p *pass) deleteNodePool(ctx context.Context) error {
-	have := p.nodePool()
-	if have == nil || !p.site.OwnsNodePool(have) {
+func (t *teardown) deleteNodePool(ctx context.Context) error {
+	name, have := t.site.NodePoolName(), findNodePool(t.cluster, t.site.Pool)
+	deleting := newProblem(poll, v1alpha1.StateDeleting, "deleting node pool %s", name)
+	if have == nil && slices.Contains(t.expected, v1alpha1.ResourceNodePool) {
+		// A create may have been accepted and not show yet.
+		if last, err := t.google.LastOperation(ctx, name); err != nil || (last != nil && last.GetStatus() != containerpb.Operation_DONE) {
+			return cmp.Or[error](err, deleting)
+		}
+	}
+	if !t.site.OwnsNodePool(have) {
 		return nil
 	}
-	if have.GetStatus() != containerpb.NodePool_STOPPING {
-		if err := p.awaitWorkloads(ctx); err != nil {
-			return err
-		}
-		if err := p.google.DeleteNodePool(ctx, have.GetName()); err != nil {
-			return err
-		}
+	if t.expected = append(t.expected, v1alpha1.ResourceNodePool); have.GetStatus() == containerpb.NodePool_STOPPING {
+		return deleting
 	}
-	return newProblem(progress, v1alpha1.StateDeleting, "deleting node pool %s", have.GetName())
-}
-
-// awaitWorkloads fails while a pod runs on the pool, other than those that run on every node.
-func (p *pass) awaitWorkloads(ctx context.Context) error {
-	nodes, err := p.nodes(ctx)
+	nodes, err := listNodes(ctx, t.kube, name)
 	if err != nil {
 		return err
 	}
+	if busy := t.awaitWorkloads(ctx, nodes); isFinding(busy) && !t.leavesBusy {
+		return cmp.Or(t.stopGrowth(ctx, have, int32(len(nodes))), busy)
+	} else if busy != nil {
+		return busy
+	}
+	return cmp.Or[error](t.google.DeleteNodePool(ctx, name), deleting)
+}
+
+// stopGrowth lowers the limit to the nodes that there are. The autoscaler stays on, to remove those that fall idle.
+func (t *teardown) stopGrowth(ctx context.Context, pool *containerpb.NodePool, nodes int32) error {
+	least, most := boundsOf(pool)
+	if !pool.GetAutoscaling().GetEnabled() || (least == 0 && most <= nodes) {
+		return nil
+	}
+	return setBounds(ctx, t.google, pool, 0, min(most, nodes))
+}
+
+// awaitWorkloads fails while a pod runs on the nodes, other than those that run on every node.
+func (t *teardown) awaitWorkloads(ctx context.Context, nodes []metav1.PartialObjectMetadata) error {
 	for _, node := range nodes {
 		var pods corev1.PodList
-		if err := p.client.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
+		if err := t.kube.List(ctx, &pods, client.MatchingFields{"spec.nodeName": node.Name}); err != nil {
 			return err
 		}
 		for _, pod := range pods.Items {
@@ -80,71 +126,84 @@ func (p *pass) awaitWorkloads(ctx context.Context) error {
 	return nil
 }
 
+// inUseFix ends the message of a teardown that waits.
+const inUseFix = "; deletion waits for that to end, or for deletionPolicy to be set to Retain"
+
 func inUse(format string, args ...any) *problem {
-	return newProblem(patience, v1alpha1.StateInUse, format+"; deletion waits for that to end, or for deletionPolicy to be set to Retain", args...)
+	return newProblem(backOff, v1alpha1.StateInUse, format+inUseFix, args...)
 }
 
-func (p *pass) deletePolicy(ctx context.Context) error {
-	have, err := p.google.GetPolicy(ctx, p.site.PolicyName())
-	if err != nil || have == nil || !p.site.Owns(have) {
-		return err
+func (t *teardown) deletePolicy(ctx context.Context) error {
+	have, err := t.google.GetPolicy(ctx, t.site.PolicyName())
+	if !t.site.Owns(have) {
+		return t.unlessUnexpected(err, v1alpha1.ResourceWorkloadPolicy)
 	}
-	return p.google.Delete(ctx, have)
+	t.expected = append(t.expected, v1alpha1.ResourceWorkloadPolicy)
+	return t.google.Delete(ctx, have)
 }
 
-// awaitBorrowers fails while another GPUPool or node pool is on the pool's networks.
-func (p *pass) awaitBorrowers(ctx context.Context) (err error) {
+// awaitBorrowers fails while another GPUPool or a pod is on the pool's Networks.
+func (t *teardown) awaitBorrowers(ctx context.Context) error {
 	var pools v1alpha1.GPUPoolList
-	if err := p.client.List(ctx, &pools); err != nil {
-		return err
-	}
-	networks, err := p.ownedObjects(ctx, "Network")
-	if err != nil {
+	networks, err := t.ownedObjects(ctx, "Network")
+	if err := cmp.Or(err, listPools(ctx, t.kube, &pools)); err != nil {
 		return err
 	}
 	for _, network := range networks {
-		if i := slices.IndexFunc(pools.Items, func(o v1alpha1.GPUPool) bool {
-			return slices.Contains(o.Spec.Networks, network.Name) && o.UID != p.pool.UID
-		}); i >= 0 {
-			return inUse("GPUPool %s names this pool's Networks", pools.Items[i].Name)
+		if pool, found := list.Find(pools.Items, func(o v1alpha1.GPUPool) bool {
+			return slices.Contains(o.Spec.Networks, network.Name) && o.Name != t.site.Name
+		}); found {
+			return inUse("GPUPool %s names this pool's Networks", pool.Name)
 		}
 		if network.Annotations[networkv1.NetworkInUseAnnotationKey] == networkv1.NetworkInUseAnnotationValTrue {
 			return inUse("a pod uses Network %s", network.Name)
 		}
 	}
-	if p.vpcs, err = p.google.ListVPCs(ctx); err != nil {
-		return err
+	return nil
+}
+
+// awaitNodePools fails while another node pool is on the pool's VPCs.
+func (t *teardown) awaitNodePools(ctx context.Context) error {
+	all, err := t.google.ListVPCs(ctx)
+	if slices.ContainsFunc(list.SortedKeys(all), func(name string) bool { return t.site.Owns(all[name]) }) {
+		t.expected = append(t.expected, v1alpha1.ResourceVPCs)
 	}
-	for _, pool := range p.cluster.GetNodePools() {
+	for _, pool := range t.cluster.GetNodePools() {
 		for _, nic := range pool.GetNetworkConfig().GetAdditionalNodeNetworkConfigs() {
-			if p.site.Owns(p.vpcs[plan.BareName(nic.GetNetwork())]) {
+			if t.site.Owns(all[plan.BareName(nic.GetNetwork())]) {
 				return inUse("node pool %s is attached to VPC %s", pool.GetName(), nic.GetNetwork())
 			}
 		}
 	}
-	return nil
+	return t.unlessUnexpected(err, v1alpha1.ResourceVPCs)
 }
 
-func (p *pass) ownedObjects(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
-	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(networkAPI.WithKind(kind + "List"))
-	err := p.client.List(ctx, list, client.MatchingLabels{v1alpha1.OwnerLabel: p.pool.Name})
-	return list.Items, err
+func (t *teardown) ownedObjects(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
+	if !t.hasNetworkAPI {
+		return nil, nil
+	}
+	objects := &metav1.PartialObjectMetadataList{}
+	objects.SetGroupVersionKind(networkAPI.WithKind(kind + "List"))
+	err := t.kube.List(ctx, objects, client.MatchingLabels{v1alpha1.OwnerLabel: t.site.Name})
+	return objects.Items, err
 }
 
-// deleteNetworkObjects waits for GKE's finalizers: first the Networks', then the parameter sets'.
-func (p *pass) deleteNetworkObjects(ctx context.Context) error {
-	for _, kind := range []string{"Network", "GKENetworkParamSet"} {
-		objects, err := p.ownedObjects(ctx, kind)
+// networkKinds are in the order of their deletion.
+var networkKinds = []string{"Network", "GKENetworkParamSet"}
+
+// deleteObjects waits for GKE's finalizers: first the Networks', then the parameter sets'.
+func (t *teardown) deleteObjects(ctx context.Context) error {
+	for _, kind := range networkKinds {
+		objects, err := t.ownedObjects(ctx, kind)
 		if err != nil {
 			return err
 		}
 		err = forEach(objects, func(object metav1.PartialObjectMetadata) error {
 			object.SetGroupVersionKind(networkAPI.WithKind(kind))
-			if err := p.client.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
+			if err := t.kube.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
 				return err
 			}
-			return newProblem(progress, v1alpha1.StateDeleting, "deleting the Networks, and then their VPCs")
+			return newProblem(poll, v1alpha1.StateDeleting, "deleting the Networks, and then their VPCs")
 		})
 		if err != nil {
 			return err
@@ -153,22 +212,26 @@ func (p *pass) deleteNetworkObjects(ctx context.Context) error {
 	return nil
 }
 
-func (p *pass) deleteVPCs(ctx context.Context) error {
+// deleteVPCs relies on awaitNodePools to have looked: a subnet or a rule cannot outlast its VPC.
+func (t *teardown) deleteVPCs(ctx context.Context) error {
+	if !slices.Contains(t.expected, v1alpha1.ResourceVPCs) {
+		return nil
+	}
 	err := sideBySide(
-		func() error { return deleteOwned(ctx, p, p.google.ListFirewalls) },
-		func() error { return deleteOwned(ctx, p, p.google.ListSubnets) },
+		func() error { return deleteOwned(ctx, t, t.google.ListFirewalls) },
+		func() error { return deleteOwned(ctx, t, t.google.ListSubnets) },
 	)
 	if err != nil {
 		return err
 	}
-	return deleteOwned(ctx, p, p.google.ListVPCs)
+	return deleteOwned(ctx, t, t.google.ListVPCs)
 }
 
-func deleteOwned[R cloud.Resource](ctx context.Context, p *pass, list func(context.Context) (map[string]R, error)) error {
-	all, err := list(ctx)
+func deleteOwned[R cloud.Resource](ctx context.Context, t *teardown, listAll func(context.Context) (map[string]R, error)) error {
+	all, err := listAll(ctx)
 	if err != nil {
 		return err
 	}
-	owned := slices.DeleteFunc(slices.Collect(maps.Values(all)), func(r R) bool { return !p.site.Owns(r) })
-	return forEach(owned, func(r R) error { return p.google.Delete(ctx, r) })
+	owned := list.Filter(slices.Collect(maps.Values(all)), func(r R) bool { return t.site.Owns(r) })
+	return forEach(owned, func(r R) error { return t.google.Delete(ctx, r) })
 }

@@ -57,7 +57,7 @@ rules:
     verbs: [get]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingadmissionpolicies, validatingadmissionpolicybindings]
-    resourceNames: [gpudirect]
+    resourceNames: [gpudirect, gpudirect-teardown]
     verbs: [delete]
   - apiGroups: [gpudirect.dev]
     resources: [gpupools, gpupools/status]

@@ -68,12 +68,14 @@ spec:
           metadata:
             type: object
           spec:
-            description: GPUPoolSpec is what may be built. Only maxNodes, provisioning,
-              namespaceSelector and deletionPolicy can change.
+            description: |-
+              GPUPoolSpec is what may be built. Only minNodes, maxNodes, provisioning, priority, cordoned, namespaceSelector and
+              deletionPolicy can always change.
             properties:
               addressRange:
-                description: AddressRange is an IPv4 range to divide evenly among
-                  the new subnets. The default is a free private one.
+                description: AddressRange is an IPv4 range, such as 192.168.0.0/19,
+                  to divide evenly among the new subnets. The default is a free private
+                  one.
                 maxLength: 18
                 pattern: ^([0-9]{1,3}\.){3}[0-9]{1,3}/[0-9]{1,2}$
                 type: string
@@ -87,6 +89,10 @@ spec:
                 - FlexStart
                 - Queued
                 type: string
+              cordoned:
+                description: Cordoned keeps new jobs from the pool. Jobs that have
+                  begun on it still get their pods.
+                type: boolean
               deletionPolicy:
                 default: Retain
                 description: DeletionPolicy is Retain, to keep what was built when
@@ -104,6 +110,7 @@ spec:
                 description: GPUsPerNode is for N1 machines, whose type does not fix
                   it.
                 format: int32
+                maximum: 1024
                 minimum: 1
                 type: integer
               machineType:
@@ -113,11 +120,18 @@ spec:
                 minLength: 1
                 type: string
               maxNodes:
-                description: MaxNodes is how far GKE's autoscaler may grow the pool,
-                  which starts at zero. It also sizes the subnets.
+                description: MaxNodes is how far GKE's autoscaler may grow the pool.
+                  It also sizes the subnets.
                 format: int32
                 maximum: 15000
                 minimum: 1
+                type: integer
+              minNodes:
+                description: MinNodes is how many nodes the pool is built with, and
+                  how far the autoscaler may shrink it.
+                format: int32
+                maximum: 15000
+                minimum: 0
                 type: integer
               namespaceSelector:
                 description: |-
@@ -167,6 +181,12 @@ spec:
                     type: object
                 type: object
                 x-kubernetes-map-type: atomic
+                x-kubernetes-validations:
+                - message: has at most 64 labels and 64 expressions, each of at most
+                    1024 values; label the namespaces instead
+                  rule: size(self.?matchLabels.orValue({})) <= 64 && (!has(self.matchExpressions)
+                    || (size(self.matchExpressions) <= 64 && self.matchExpressions.all(e,
+                    !has(e.values) || size(e.values) <= 1024)))
               networks:
                 description: |-
                   Networks names existing Networks to use, in NIC order, so that none is created. For an RDMA machine
@@ -182,6 +202,93 @@ spec:
               networksOnly:
                 description: NetworksOnly leaves the node pool to someone else.
                 type: boolean
+              nodes:
+                description: Nodes holds further settings of the nodes. It can change
+                  until the node pool exists.
+                properties:
+                  bootDisk:
+                    description: BootDisk is a node's.
+                    properties:
+                      kmsKey:
+                        description: KMSKey is a customer-managed key, as projects/P/locations/L/keyRings/R/cryptoKeys/K.
+                          The default is the cluster's.
+                        maxLength: 320
+                        pattern: ^projects/[^/ ]+/locations/[^/ ]+/keyRings/[^/ ]+/cryptoKeys/[^/
+                          ]+$
+                        type: string
+                      sizeGB:
+                        description: SizeGB is 100 by default.
+                        format: int32
+                        maximum: 65536
+                        minimum: 10
+                        type: integer
+                      type:
+                        description: Type is a disk type such as pd-ssd. The default
+                          is one that the machine takes.
+                        maxLength: 63
+                        pattern: ^[a-z][-a-z0-9]*$
+                        type: string
+                    type: object
+                  compactPlacement:
+                    description: CompactPlacement puts the nodes close together. That
+                      makes NCCL faster, and nodes harder to get.
+                    type: boolean
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels go on the nodes, for pods to select.
+                    maxProperties: 32
+                    type: object
+                  localSSDs:
+                    description: LocalSSDs are a node's.
+                    properties:
+                      count:
+                        description: Count is for machines whose type does not fix
+                          it, such as G2 and N1.
+                        format: int32
+                        maximum: 64
+                        minimum: 1
+                        type: integer
+                      raw:
+                        description: Raw leaves them as block devices, where they
+                          otherwise back the pods' ephemeral storage.
+                        type: boolean
+                    type: object
+                  placementPolicy:
+                    description: PlacementPolicy is the bare name of a resource policy
+                      in the cluster's project and region, such as a reservation's.
+                    maxLength: 63
+                    pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                  resourceLabels:
+                    additionalProperties:
+                      type: string
+                    description: ResourceLabels go on the VMs, and show in Google's
+                      bills.
+                    maxProperties: 32
+                    type: object
+                  secureBoot:
+                    description: SecureBoot verifies what the nodes boot. The default
+                      is the cluster's.
+                    type: boolean
+                  version:
+                    description: Version is the GKE version that the nodes start with,
+                      such as 1.34 or 1.34.5-gke.1153000. The default is the control
+                      plane's.
+                    maxLength: 63
+                    pattern: ^[0-9]+\.[0-9]+(\.[0-9]+(-gke\.[0-9]+)?)?$
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: set compactPlacement or placementPolicy, not both
+                  rule: '!self.?compactPlacement.orValue(false) || !has(self.placementPolicy)'
+              priority:
+                description: Priority decides among the pools that fit a pod. The
+                  highest wins, and then the oldest.
+                format: int32
+                maximum: 1000000
+                minimum: -1000000
+                type: integer
               provisioning:
                 default: Lazy
                 description: Provisioning is Lazy, to build when the first pod asks,
@@ -196,8 +303,9 @@ spec:
                 pattern: ^(projects/[a-z0-9.:-]+/reservations/)?[a-z]([-a-z0-9]{0,61}[a-z0-9])?(/reservationBlocks/[-a-z0-9]+(/reservationSubBlocks/[-a-z0-9]+)?)?$
                 type: string
               serviceAccount:
-                description: ServiceAccount is the email address of the nodes' Google
-                  service account. The default is Compute Engine's.
+                description: |-
+                  ServiceAccount is the email address of the nodes' Google service account. The default is Compute Engine's,
+                  or the cluster's for auto-provisioned nodes if no node pool uses Compute Engine's.
                 maxLength: 254
                 pattern: ^[^@ ]+@[^@ ]+$
                 type: string
@@ -241,6 +349,8 @@ spec:
             - zone
             type: object
             x-kubernetes-validations:
+            - message: minNodes is above maxNodes
+              rule: self.?minNodes.orValue(0) <= self.maxNodes
             - message: set reservation if, and only if, capacity is Reservation
               rule: (self.capacity == 'Reservation') == has(self.reservation)
             - message: addressRange is for new subnets, and a pool that names networks
@@ -333,6 +443,7 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 32
                 type: array
                 x-kubernetes-list-map-keys:
                 - type
@@ -341,7 +452,35 @@ spec:
                 description: NodeLimit is the highest maxNodes that the subnets and
                   the machine allow.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+              nodePool:
+                description: NodePool is absent until the node pool can be used.
+                properties:
+                  appliedMinimum:
+                    description: AppliedMinimum is the minimum last taken from the
+                      spec. Any other on the node pool is an admin's, and stays.
+                    format: int32
+                    maximum: 15000
+                    minimum: 0
+                    type: integer
+                  instanceGroups:
+                    description: InstanceGroups are its names in the autoscaler's
+                      status.
+                    items:
+                      type: string
+                    maxItems: 256
+                    type: array
+                    x-kubernetes-list-type: atomic
+                  labels:
+                    additionalProperties:
+                      type: string
+                    description: Labels are those that it gives its nodes, and so
+                      those that a pod may select.
+                    maxProperties: 1024
+                    type: object
+                type: object
               observedGeneration:
                 format: int64
                 type: integer
@@ -349,7 +488,20 @@ spec:
                 description: Recreations counts the failed node pools that were deleted
                   to try again, since the last that worked.
                 format: int32
+                maximum: 2147483647
+                minimum: -2147483648
                 type: integer
+              resources:
+                description: Resources lists the kinds of thing that may exist with
+                  this pool's mark. Each is listed before the first is made.
+                items:
+                  description: ResourceKind is a kind of thing that is built for a
+                    pool.
+                  maxLength: 63
+                  type: string
+                maxItems: 16
+                type: array
+                x-kubernetes-list-type: set
               wiring:
                 description: Wiring is absent while the spec is not valid.
                 properties:
@@ -359,6 +511,8 @@ spec:
                     type: boolean
                   gpus:
                     format: int32
+                    maximum: 2147483647
+                    minimum: -2147483648
                     type: integer
                   gvnicNetwork:
                     description: GVNICNetwork is that of an RDMA machine's second
@@ -372,10 +526,12 @@ spec:
                     description: Networks are those of the GPU NICs, in order.
                     items:
                       type: string
+                    maxItems: 256
                     type: array
                   nodeSelector:
                     additionalProperties:
                       type: string
+                    maxProperties: 256
                     type: object
                   tolerations:
                     items:
@@ -415,6 +571,7 @@ spec:
                             If the operator is Exists, the value should be empty, otherwise just a regular string.
                           type: string
                       type: object
+                    maxItems: 256
                     type: array
                 required:
                 - gpus
@@ -432,6 +589,9 @@ spec:
             or machine allow; create another GPUPool
           rule: self.spec.maxNodes <= oldSelf.spec.maxNodes || self.spec.maxNodes
             <= oldSelf.?status.?nodeLimit.orValue(self.spec.maxNodes)
+        - message: nodes cannot change once the node pool exists; create another GPUPool
+          rule: '(has(self.spec.nodes) ? has(oldSelf.spec.nodes) && self.spec.nodes
+            == oldSelf.spec.nodes : !has(oldSelf.spec.nodes)) || !oldSelf.?status.?nodePool.hasValue()'
     served: true
     storage: true
     subresources:

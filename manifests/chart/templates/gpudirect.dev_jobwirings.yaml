@@ -107,6 +107,11 @@ spec:
                       description: Time is when the choice was made.
                       format: date-time
                       type: string
+                    zone:
+                      description: Zone is that pool's, since another of its name
+                        may take its place.
+                      maxLength: 63
+                      type: string
                   required:
                   - machine
                   - stack

@@ -78,6 +78,10 @@ rules:
   - apiGroups: [ray.io]
     resources: [rayclusters]
     verbs: [get]
+  # A pod that a quota will refuse is no demand.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list]
   # To wire pods to a pool, and to mark it as demanded.
   - apiGroups: [gpudirect.dev]
     resources: [gpupools]
@@ -102,7 +106,15 @@ rules:
   # To lift our gate.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [patch]
+    verbs: [get, patch]
+  # To learn that the autoscaler gets no nodes.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -57,7 +57,8 @@ func Run(ctx context.Context, config *rest.Config, opts Options, out io.Writer) 
 	if !hasWebhook {
 		err = c.deleteAdmission(ctx)
 	}
-	err = errors.Join(err, c.releasePools(ctx))
+	// That policy waits for a finalizer that only a provisioner adds.
+	err = errors.Join(err, c.deletePolicy(ctx, live.Name+"-teardown"), c.releasePools(ctx))
 	if !c.DryRun {
 		time.Sleep(settleTime)
 	}
@@ -104,15 +105,19 @@ func (c *cleaner) findWebhook(ctx context.Context) (bool, error) {
 
 // deleteAdmission is for whoever removed only the namespace: a webhook with nothing behind it refuses every pod that opts in.
 func (c *cleaner) deleteAdmission(ctx context.Context) error {
-	remove := func(kind string, object client.Object) error {
-		object.SetName(live.Name)
-		return c.report(kind+" "+live.Name, "deleted", c.client.Delete(ctx, object))
-	}
+	return errors.Join(c.remove(ctx, "MutatingWebhookConfiguration", live.Name, &admissionv1.MutatingWebhookConfiguration{}), c.deletePolicy(ctx, live.Name))
+}
+
+func (c *cleaner) deletePolicy(ctx context.Context, name string) error {
 	return errors.Join(
-		remove("MutatingWebhookConfiguration", &admissionv1.MutatingWebhookConfiguration{}),
-		remove("ValidatingAdmissionPolicyBinding", &admissionv1.ValidatingAdmissionPolicyBinding{}),
-		remove("ValidatingAdmissionPolicy", &admissionv1.ValidatingAdmissionPolicy{}),
+		c.remove(ctx, "ValidatingAdmissionPolicyBinding", name, &admissionv1.ValidatingAdmissionPolicyBinding{}),
+		c.remove(ctx, "ValidatingAdmissionPolicy", name, &admissionv1.ValidatingAdmissionPolicy{}),
 	)
+}
+
+func (c *cleaner) remove(ctx context.Context, kind, name string, object client.Object) error {
+	object.SetName(name)
+	return c.report(kind+" "+name, "deleted", c.client.Delete(ctx, object))
 }
 
 // report says what was done to an object, or wraps the error of trying. An object that is gone needs nothing.

@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -52,6 +53,12 @@ func (c *cleaner) dropFinalizer(ctx context.Context, pool *v1alpha1.GPUPool) err
 		if !pool.DeletionTimestamp.IsZero() && !c.Abandon {
 			done = "left half deleted; install gpudirect again to finish that, or pass --abandon to leave its cloud resources behind"
 			return nil
+		}
+		// The API server may yet hold to the policy that keeps the finalizer on a pool with resources.
+		if !pool.DeletionTimestamp.IsZero() {
+			if err := c.client.Status().Patch(ctx, pool, client.RawPatch(types.MergePatchType, []byte(`{"status":{"resources":null}}`))); err != nil {
+				return err
+			}
 		}
 		done = "removed the finalizer, so deleting it now leaves its cloud resources"
 		patch := client.MergeFromWithOptions(pool.DeepCopy(), client.MergeFromWithOptimisticLock{})

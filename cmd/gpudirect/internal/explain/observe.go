@@ -107,18 +107,9 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 }
 
 func (o *observation) readOwners(ctx context.Context, c client.Reader) {
-	// The bound is for owners that form a ring.
-	for child := o.object; metav1.GetControllerOfNoCopy(child) != nil && len(o.owners) < 10; {
-		ref, owner := metav1.GetControllerOfNoCopy(child), &unstructured.Unstructured{}
-		owner.SetGroupVersionKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
-		if err := c.Get(ctx, client.ObjectKey{Namespace: o.object.GetNamespace(), Name: ref.Name}, owner); err != nil || owner.GetUID() != ref.UID {
-			if !live.IsAbsent(err) {
-				o.errs = append(o.errs, err)
-			}
-			return
-		}
-		o.owners, child = append(o.owners, owner), owner
-	}
+	var err error
+	o.owners, err = live.Owners(ctx, c, o.object)
+	o.errs = append(o.errs, err)
 }
 
 func (o *observation) readQueued(ctx context.Context, c client.Client, isRelated func(metav1.OwnerReference) bool) error {

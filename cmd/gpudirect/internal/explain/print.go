@@ -5,7 +5,6 @@ import (
 	"io"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -205,22 +204,5 @@ func abridge(message string) string {
 	return lackOfNetworks.ReplaceAllString(otherAttempts.ReplaceAllString(message, ""), "$1 and other Networks")
 }
 
-// shorten writes numbered Networks as the networks annotation takes them, such as vpc[1-8].
-func shorten(value string) string {
-	names := strings.Split(value, ",")
-	var parts []string
-	for len(names) > 0 {
-		prefix := strings.TrimRight(names[0], "0123456789")
-		first, err := strconv.Atoi(names[0][len(prefix):])
-		run := 0
-		for err == nil && run < len(names) && names[run] == prefix+strconv.Itoa(first+run) {
-			run++
-		}
-		if run < 3 {
-			parts, names = append(parts, names[0]), names[1:]
-		} else {
-			parts, names = append(parts, fmt.Sprintf("%s[%d-%d]", prefix, first, first+run-1)), names[run:]
-		}
-	}
-	return strings.Join(parts, ",")
-}
+// shorten writes numbered Networks as the networks annotation takes them.
+func shorten(value string) string { return strings.Join(text.Ranges(strings.Split(value, ",")), ",") }

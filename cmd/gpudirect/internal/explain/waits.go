@@ -53,7 +53,7 @@ func (e *explainer) findWaits(seen *observation) {
 	}
 	for i := range seen.pods {
 		if pod := &seen.pods[i]; isActive(pod) {
-			for _, w := range e.waitsOf(pod, eventsOf[pod.UID], isQueued) {
+			for _, w := range e.waitsOf(pod, eventsOf[pod.UID], seen.events, isQueued) {
 				e.addWait(w)
 			}
 		}
@@ -127,12 +127,13 @@ func (e *explainer) waitInQueue(q queuedWorkload) {
 	e.addWait(w)
 }
 
-func (e *explainer) waitsOf(pod *corev1.Pod, events []corev1.Event, isQueued bool) (waits []Wait) {
+// waitsOf is given the pod's events and the whole workload's, since the provisioner speaks once to a job.
+func (e *explainer) waitsOf(pod *corev1.Pod, events, workloadEvents []corev1.Event, isQueued bool) (waits []Wait) {
 	pool := facts.Recorded(pod.Annotations, "pool")
 	for _, gate := range pod.Spec.SchedulingGates {
 		switch {
 		case gate.Name == v1alpha1.ProvisioningGate:
-			waits = append(waits, e.waitForPool(cmp.Or(pod.Labels[v1alpha1.WaitingForLabel], pool), events))
+			waits = append(waits, e.waitForPool(cmp.Or(pod.Labels[v1alpha1.WaitingForLabel], pool), workloadEvents))
 		case !isQueued || !strings.HasPrefix(gate.Name, facts.KueuePrefix):
 			waits = append(waits, Wait{For: ForGate, Name: gate.Name, Pods: 1, Fix: "the gate is not gpudirect's, so look at the controller that added it"})
 		}
@@ -150,8 +151,12 @@ func (e *explainer) waitsOf(pod *corev1.Pod, events []corev1.Event, isQueued boo
 	if event, found := newest(events, func(event corev1.Event) bool { return slices.Contains(autoscalerReasons, event.Reason) }); found {
 		w.Details = append(w.Details, Detail{"autoscaler", event.Message})
 	}
-	if p, found := e.pool(pool); found && !v1alpha1.IsRoutineState(p.State().Reason) {
+	switch p, found := e.pool(pool); {
+	case found && !v1alpha1.IsRoutineState(p.State().Reason):
 		w.Details = append(w.Details, Detail{p.State().Reason, p.State().Message})
+	case !found && pool != "" && e.Options.Cluster.Pools.Err == nil:
+		w.Details = append(w.Details, Detail{"GPUPool " + pool, "it was deleted, so a node comes only if its node pool was retained"})
+		w.Fix = "if none comes, delete the workload and create it again"
 	}
 	return []Wait{w}
 }
@@ -170,7 +175,7 @@ func (e *explainer) waitForPool(name string, events []corev1.Event) Wait {
 	switch {
 	case e.Options.Cluster.Pools.Err != nil:
 		event, _ := newest(events, func(event corev1.Event) bool {
-			return event.Reason == "WaitingForPool" || event.Reason == "PoolNotAllowed"
+			return slices.Contains([]string{"WaitingForPool", "PoolBlocked", "PoolNotAllowed"}, event.Reason)
 		})
 		w.Details, w.Fix = []Detail{{"provisioner", event.Message}}, fmt.Sprintf("ask an admin for `kubectl describe gpupool %s`", name)
 	case !exists:

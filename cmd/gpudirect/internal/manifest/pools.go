@@ -1,12 +1,14 @@
 package manifest
 
 import (
+	stdjson "encoding/json"
 	"errors"
 
 	"sigs.k8s.io/json"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke"
+	"github.com/gpudirect/gpudirect/internal/poolspec"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -14,6 +16,21 @@ import (
 type Pool struct {
 	*v1alpha1.GPUPool
 	Plan gke.Plan
+	// Where names its file, line and name, for a message.
+	Where string
+}
+
+// poolFields lacks the method by which a GPUPool reads what it can, so that every mistake is an error.
+type poolFields v1alpha1.GPUPool
+
+func validatePool(o Object, pool *v1alpha1.GPUPool) error {
+	written, err := Decode[struct {
+		Spec stdjson.RawMessage `json:"spec"`
+	}](o)
+	if err != nil {
+		return err
+	}
+	return poolspec.ValidateNew(pool, written.Spec)
 }
 
 // Pools returns the GPUPools among the documents, or all that is wrong with them.
@@ -23,16 +40,19 @@ func Pools(documents []*Document, table *machineconfig.Table, cluster gke.Cluste
 		if !o.Is(v1alpha1.GroupVersion.Group, "GPUPool") {
 			continue
 		}
-		pool, bad, err := decodeAs[v1alpha1.GPUPool](o.node, decodeStrictly)
+		fields, bad, err := decodeAs[poolFields](o.node, decodeStrictly)
+		pool := (*v1alpha1.GPUPool)(fields)
+		if err == nil {
+			bad, err = o.node, validatePool(o, pool)
+		}
 		var plan gke.Plan
 		if err == nil {
-			bad = o.node
 			plan, err = gke.NewPlan(pool, table, cluster)
 		}
 		if err != nil {
 			errs = append(errs, errors.New(o.document.at(bad, "%s: %v", o, err)))
 		}
-		pools = append(pools, Pool{pool, plan})
+		pools = append(pools, Pool{pool, plan, o.Where()})
 	}
 	return pools, errors.Join(errs...)
 }

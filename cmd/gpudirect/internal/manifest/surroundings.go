@@ -157,10 +157,18 @@ func (s *Surroundings) Of(o Object) (facts inject.Cluster, err error) {
 	facts.DaemonSets = byName(s.clusterWide.DaemonSets, facts.DaemonSets, inject.DaemonSet.String)
 	facts.Networks = slices.Concat(s.networks, facts.Networks)
 	facts.LimitRanges = byName(s.limitRanges[name], facts.LimitRanges, func(r inject.LimitRange) string { return r.Name })
+	livePools := facts.Pools
 	facts.Pools = byName(s.pools, facts.Pools, func(pool *v1alpha1.GPUPool) string { return pool.Name })
 	for i, pool := range facts.Pools {
 		facts.Pools[i] = pool.DeepCopy()
-		facts.Pools[i].Status.Conditions = []metav1.Condition{{Type: v1alpha1.ReadyCondition, Status: metav1.ConditionTrue}}
+		// Its state stays, since one that cannot be built takes fewer pods.
+		state := pool.State()
+		state.Type, state.Status = v1alpha1.ReadyCondition, metav1.ConditionTrue
+		facts.Pools[i].Status.Conditions = append([]metav1.Condition{state}, pool.Status.Conditions...)
+		// Applying a pool does not make it younger.
+		if at := slices.IndexFunc(livePools, func(live *v1alpha1.GPUPool) bool { return live.Name == pool.Name }); at >= 0 {
+			facts.Pools[i].CreationTimestamp = livePools[at].CreationTimestamp
+		}
 	}
 	return facts, nil
 }

@@ -1,44 +1,81 @@
-// Package plan presents what the GPUPools in a manifest would create.
+// Package plan presents what the GPUPools in a manifest would create, and what they would change in a cluster.
 package plan
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"io"
+	"slices"
 
+	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
+
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/gke"
-	"github.com/gpudirect/gpudirect/machineconfig"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // Plans has one entry for each GPUPool.
-type Plans []gke.Plan
+type Plans []Plan
 
-// New plans every GPUPool among the documents.
-func New(documents []*manifest.Document, table *machineconfig.Table, cluster gke.Cluster) (plans Plans, _ error) {
-	pools, err := manifest.Pools(documents, table, cluster)
-	if err == nil && len(pools) == 0 {
-		err = errors.New("the input has no GPUPool; see manifests/examples/gpupool.yaml for one")
-	}
-	for _, pool := range pools {
-		plans = append(plans, pool.Plan)
-	}
-	return plans, err
+// Plan is a pool's, with what follows from its surroundings.
+type Plan struct {
+	gke.Plan
+	Warnings []string `json:"warnings,omitempty"`
+	// Workloads are the running ones that the pool makes a difference to. It is nil if no cluster was asked.
+	Workloads []Workload `json:"workloads,omitzero"`
 }
 
-// WriteTable writes each plan's resources and permissions.
-func (plans Plans) WriteTable(w io.Writer) {
-	for i, p := range plans {
-		if i > 0 {
-			fmt.Fprintln(w)
+// New plans every GPUPool among the documents.
+func New(ctx context.Context, in preview.Input, cluster gke.Cluster) (plans Plans, _ error) {
+	pools, err := manifest.Pools(in.Documents, in.Table, cluster)
+	if err != nil {
+		return nil, err
+	}
+	if len(pools) == 0 {
+		return nil, errors.New("the input has no GPUPool; see manifests/examples/gpupool.yaml for one")
+	}
+	// Each pool is judged beside the cluster's, and those before it in the input.
+	var others []v1alpha1.GPUPool
+	var networks []networkv1.Network
+	if in.Cluster != nil {
+		if err := in.Cluster.SharedErr; err != nil {
+			return nil, fmt.Errorf("reading the cluster: %w; use an admin's kubeconfig, or leave out --cluster", err)
 		}
-		fmt.Fprintf(w, "GPUPool %s would create:\n\nKIND\tNAME\tDETAILS\n", p.Pool)
-		for _, r := range p.Resources {
-			fmt.Fprintf(w, "%s\t%s\t%s\n", r.Kind, r.Name, r.Details)
+		others, networks = slices.Clone(in.Cluster.Pools.Items), slices.Clone(in.Cluster.Networks.Items)
+	}
+	var errs []error
+	for _, pool := range pools {
+		p := Plan{Plan: pool.Plan}
+		stored, _ := list.Find(others, func(o v1alpha1.GPUPool) bool { return o.Name == pool.Name })
+		if p.Unsold != "" && !pool.IsReady() && !stored.IsReady() {
+			errs = append(errs, fmt.Errorf("%s: %s", pool.Where, p.Unsold))
 		}
-		fmt.Fprint(w, "\nIt needs these IAM permissions:\n\n")
-		for _, permission := range p.Permissions {
-			fmt.Fprintln(w, " ", permission)
+		warning, err := gke.CheckBeside(pool.GPUPool, in.Table, others, networks)
+		if err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", pool.Where, err))
+		}
+		if warning != "" {
+			p.Warnings = append(p.Warnings, warning)
+		}
+		plans = append(plans, p)
+		others = append(others, v1alpha1.GPUPool{ObjectMeta: pool.ObjectMeta, Status: v1alpha1.GPUPoolStatus{Wiring: &p.Wiring}})
+		networks = withNetworksOf(p.Plan, networks)
+	}
+	if err := errors.Join(errs...); err != nil || in.Cluster == nil {
+		return plans, err
+	}
+	return plans, plans.findWorkloads(ctx, in)
+}
+
+func withNetworksOf(p gke.Plan, networks []networkv1.Network) []networkv1.Network {
+	for _, r := range p.Resources {
+		if r.Kind == "Network" && !slices.ContainsFunc(networks, func(n networkv1.Network) bool { return n.Name == r.Name }) {
+			network := networkv1.Network{Spec: networkv1.NetworkSpec{Type: networkv1.DeviceNetworkType}}
+			network.Name = r.Name
+			networks = append(networks, network)
 		}
 	}
+	return networks
 }

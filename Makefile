@@ -148,7 +148,7 @@ generate: ## Rewrite the CRDs, the deep-copy code, the chart's schema, the golde
 	rm -f $(CRDS)
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=manifests/chart/templates
 	go run ./hack/chartdoc schema manifests/chart/values.yaml >manifests/chart/values.schema.json
-	go run ./hack/chartdoc page manifests/chart/values.yaml >docs/values.md
+	go run ./hack/chartdoc page manifests/chart/values.yaml >docs/reference/values.md
 	for page in $(REFERENCE); do go run ./hack/refdoc $$page >docs/reference/$$page.md || exit; done
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden' -update
 
@@ -159,7 +159,7 @@ verify: ## Check that go.mod and the generated files are current, and that nothi
 	crds=$$(mktemp -d) && trap 'rm -r "$$crds"' EXIT && mkdir "$$crds/chart" && cp $(CRDS) "$$crds/chart" && \
 		$(TOOLS)/controller-gen crd paths=./api/... output:crd:dir="$$crds/generated" && diff -r "$$crds/chart" "$$crds/generated"
 	go run ./hack/chartdoc schema manifests/chart/values.yaml | diff manifests/chart/values.schema.json -
-	go run ./hack/chartdoc page manifests/chart/values.yaml | diff docs/values.md -
+	go run ./hack/chartdoc page manifests/chart/values.yaml | diff docs/reference/values.md -
 	for page in $(REFERENCE); do go run ./hack/refdoc $$page | diff docs/reference/$$page.md - || exit; done
 	go test -count=1 ./webhook/inject $(COMPAT) -run 'Golden|Released'
 

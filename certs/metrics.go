@@ -10,7 +10,7 @@ import (
 func newExpiry() *prometheus.GaugeVec {
 	return prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "gpudirect_certificate_expiry_timestamp_seconds",
-		Help: "When the certificate that this replica serves expires, and when the newest CA does.",
+		Help: "When this replica's certificate (serving) and the newest CA (ca) expire.",
 	}, []string{"certificate"})
 }
 

@@ -21,14 +21,16 @@ import (
 
 var classCRD = strings.Replace(looseCRD("cloud.google.com", "v1", "ComputeClass", "computeclasses"), "Namespaced", "Cluster", 1)
 
+// nodeOfExampleClass is what GKE would build from the class in compute-class.yaml.
+func nodeOfExampleClass(name string) *corev1.Node {
+	node := sim.InClass(sim.GKENode(name, "a4-highgpu-8g", "made-by-class"), "a4-rdma")
+	node.Labels[sim.DRANETLabel], node.Labels["cloud.google.com/gke-gpudirect"] = "true", "rdma"
+	return node
+}
+
 func TestClassesClaimsAndDomains(t *testing.T) {
-	inClass := func(name string) *corev1.Node {
-		node := sim.InClass(sim.GKENode(name, "a4-highgpu-8g", "made-by-class"), "a4-rdma")
-		node.Labels[sim.DRANETLabel], node.Labels["cloud.google.com/gke-gpudirect"] = "true", "rdma"
-		return node
-	}
 	s := newGKE(t, sandbox.Options{
-		Networks: rdmas[:4], Nodes: []*corev1.Node{inClass("class-0"), inClass("class-1")},
+		Networks: rdmas[:4], Nodes: []*corev1.Node{nodeOfExampleClass("class-0"), nodeOfExampleClass("class-1")},
 		APIServerArgs: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
 	})
 	// The server is running by now, so it has to notice each API that comes.

@@ -241,7 +241,9 @@ func TestExporterMetricsPassPromtoolAndAreDocumented(t *testing.T) {
 	}
 	manual, err := os.ReadFile("../docs/exporter.md")
 	require.NoError(t, err)
-	documented := func(name string) bool { return strings.Contains(string(manual), "| `"+name+"`") }
+	reference, err := os.ReadFile("../docs/reference/metrics.md")
+	require.NoError(t, err)
+	documented := func(name string) bool { return strings.Contains(string(manual)+string(reference), "| `"+name+"`") }
 	assert.Empty(t, slices.DeleteFunc(slices.Collect(maps.Keys(s)), documented), "metrics that the manual lacks")
 	assert.Empty(t, slices.DeleteFunc(slices.Collect(maps.Keys(s.Sum("gpu_exporter_problem", "problem"))), documented), "problems that it lacks")
 }

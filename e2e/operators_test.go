@@ -66,8 +66,8 @@ func TestOperatorsWorkloads(t *testing.T) {
 		for _, file := range append(files, "../cmd/gpudirect/testdata/operators.yaml") {
 			wired, stderr, err := runProgram(t, s.Sandbox, "", "gpudirect", "inject", "-f", strings.TrimPrefix(file, "../"))
 			require.NoError(t, err, stderr)
-			// One example has pods for the exporter to show, which do not opt in.
-			optsIn := strings.Contains(wired, "containers:") && filepath.Base(file) != "gpu-pods.yaml"
+			// One example has pods for the exporter to show, and one is wired by hand. They do not opt in.
+			optsIn := strings.Contains(wired, "containers:") && !slices.Contains([]string{"gpu-pods.yaml", "hand-wired.yaml"}, filepath.Base(file))
 			assert.Equal(t, optsIn, strings.Contains(wired, v1alpha1.InjectedAnnotation), file)
 			assert.Contains(t, kubectl(t, s.Sandbox, wired, "create", "--dry-run=server", "--validate=strict", "-f", "-"), "created", file)
 		}

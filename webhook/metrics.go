@@ -36,11 +36,12 @@ func newMetrics(registry prometheus.Registerer) metrics {
 	m := metrics{
 		admissions: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "gpudirect_admissions_total",
-			Help: "Admission calls, by stack and outcome. The API server may call twice for one pod, and the second is then unchanged.",
+			Help: "Admission calls. The outcome is wired, unchanged, refused or error, or in an audit would_wire or would_refuse. " +
+				"A pod that a later webhook changes, as GKE's does, is sent again and is then unchanged. The stack is tcpx, tcpxo, rdma, nics, schedule, env or none.",
 		}, []string{"stack", "outcome"}),
 		findings: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "gpudirect_findings_total",
-			Help: "Warnings and refusals in admission calls, by code. Those of audited pods count too.",
+			Help: "Findings in admission calls, whose severity is Warning or Refusal. Those of audits and dry runs count too.",
 		}, []string{"code", "severity"}),
 		duration: factory.NewHistogram(prometheus.HistogramOpts{
 			Name:    "gpudirect_admission_duration_seconds",

@@ -5,59 +5,72 @@ const Prefix = "gpudirect.dev/"
 
 // Keys that opt a pod in.
 const (
-	// InjectKey is a pod annotation, pod label or namespace label that holds a mode:
-	// auto, tcpx, tcpxo, rdma, nics, schedule, env or off.
+	// InjectKey is a pod annotation, pod label or namespace label that holds a mode: `auto`, `tcpx`, `tcpxo`, `rdma`,
+	// `nics`, `schedule`, `env` or `off`. A namespace can also say `audit`. See docs/pods.md#opting-in.
 	InjectKey = Prefix + "inject"
-	// LegacyInjectLabel is InjectKey as Google's gpudirect-webhook spells it.
+	// LegacyInjectLabel is the pod label for InjectKey, as Google's gpudirect-webhook spells it.
 	LegacyInjectLabel = "gpudirect"
-	// MachineTypeAnnotation names a machine type or alias from the machine table.
+	// MachineTypeAnnotation is an annotation that names the machine, such as `a3-mega`, by a name or alias from
+	// `gpudirect machines`. By itself it opts the pod in as `auto`. See docs/pods.md#which-machine.
 	MachineTypeAnnotation = Prefix + "machine-type"
-	// PoolAnnotation names the GPUPool to run on.
+	// PoolAnnotation is an annotation that names the GPUPool to run on. By itself it opts the pod in as `auto`.
+	// See docs/pools.md#pods.
 	PoolAnnotation = Prefix + "pool"
 )
 
-// Annotations that adjust the wiring of a pod that is opted in.
+// Annotations that adjust the wiring. They go on the pod template, and most pods need none.
 const (
-	// NetworksAnnotation lists the GPU NICs' Networks in order, as in vpc-[1-8] or a,b,c,d.
+	// NetworksAnnotation lists the GPU NICs' Networks in order, as in `vpc-[1-8]` or `a,b,c,d`.
+	// By default they are found. See docs/pods.md#which-networks.
 	NetworksAnnotation = Prefix + "networks"
 	// LegacyNetworksAnnotation is NetworksAnnotation as Google's gpudirect-webhook spells it.
 	LegacyNetworksAnnotation = "gpudirect-networks"
-	// DRANETAnnotation says whether an RDMA pod gets its NICs by a resource claim (true) or by Networks (false).
+	// DRANETAnnotation says whether an RDMA pod gets its NICs by a resource claim (`"true"`) or by Networks (`"false"`).
+	// By default that follows its nodes. See docs/claims.md#rdma-nics-by-claim.
 	DRANETAnnotation = Prefix + "dranet"
-	// ComputeDomainAnnotation, when false, keeps the pod out of the ComputeDomain that its job would get.
+	// ComputeDomainAnnotation, when `"false"`, keeps the pod out of the ComputeDomain that its job gets on A4X and A4X Max.
 	ComputeDomainAnnotation = Prefix + "compute-domain"
-	// ComputeDomainChannelAnnotation names the ResourceClaimTemplate of the pod's ComputeDomain.
+	// ComputeDomainChannelAnnotation names the ResourceClaimTemplate of a ComputeDomain of your own, on A4X and A4X Max.
+	// See docs/claims.md#nvlink-between-nodes.
 	ComputeDomainChannelAnnotation = Prefix + "compute-domain-channel"
-	// ReleaseAnnotation pins the plugin release that the pod is wired for.
+	// ReleaseAnnotation pins the plugin release that the pod is wired for, such as `v1.0.15`. See docs/plugin.md#which-release.
 	ReleaseAnnotation = Prefix + "release"
-	// PluginAnnotation says where the NCCL plugin comes from: node, pod or deliver.
+	// PluginAnnotation says where the NCCL plugin comes from: `node`, `pod` or `deliver`.
+	// By default that follows what the pod and the cluster have. See docs/plugin.md.
 	PluginAnnotation = Prefix + "plugin"
-	// WaitForPluginAnnotation, when false, lets a pod start before the node's installer has put the plugin in place.
+	// WaitForPluginAnnotation, when `"false"`, lets a pod start before the node's installer has put the plugin in place.
+	// See docs/plugin.md#the-nodes-plugin.
 	WaitForPluginAnnotation = Prefix + "wait-for-plugin"
-	// PinTransportAnnotation says whether NCCL_NET is set, so that NCCL fails where it would fall back to TCP.
+	// PinTransportAnnotation says whether `NCCL_NET` is set, so that NCCL fails where it would fall back to TCP.
+	// By default it is set where a source confirms its value. See docs/plugin.md#no-silent-slow-path.
 	PinTransportAnnotation = Prefix + "pin-transport"
-	// SkipEnvAnnotation lists variables to leave alone, separated by commas.
+	// SkipEnvAnnotation lists variables to leave alone, as in `NCCL_DEBUG,LD_LIBRARY_PATH`. See docs/pods.md#variables.
 	SkipEnvAnnotation = Prefix + "skip-env"
-	// ExtraLibraryPathAnnotation lists directories to put on LD_LIBRARY_PATH ahead of ours.
+	// ExtraLibraryPathAnnotation lists directories to put on `LD_LIBRARY_PATH`, as in `/opt/nccl/lib:/opt/ucx/lib`.
+	// They go after any that the pod sets, and before the node's. Leave it empty to say that the image needs none.
 	ExtraLibraryPathAnnotation = Prefix + "extra-library-path"
-	// AllowEnvMismatchAnnotation, when true, admits a value that the node's checker would abort on.
+	// AllowEnvMismatchAnnotation, when `"true"`, admits a variable whose value the node's checker would abort on.
+	// The pod then gets a warning in place of a refusal.
 	AllowEnvMismatchAnnotation = Prefix + "allow-env-mismatch"
-	// PrivilegedAnnotation, when true, lets a hostNetwork pod be given the privilege its stack needs.
+	// PrivilegedAnnotation, when `"true"`, lets a `hostNetwork` pod be given the privilege that its stack needs.
+	// See docs/pods.md#hostnetwork.
 	PrivilegedAnnotation = Prefix + "privileged"
-	// SidecarRequestsAnnotation holds the sidecar's requests, as in cpu=1,memory=2Gi.
+	// SidecarRequestsAnnotation holds the sidecar's requests, as in `cpu=1,memory=2Gi`. See docs/pods.md#the-sidecar.
 	SidecarRequestsAnnotation = Prefix + "sidecar-requests"
-	// SidecarLimitsAnnotation holds the sidecar's limits, as in cpu=1,memory=2Gi.
+	// SidecarLimitsAnnotation holds the sidecar's limits, in the same form.
 	SidecarLimitsAnnotation = Prefix + "sidecar-limits"
 )
 
 // What wiring writes on a pod. None of it decides how a pod is wired.
 const (
-	// InjectedAnnotation records what was done.
+	// InjectedAnnotation is an annotation that records what was done, as in `machine=a3-megagpu-8g,stack=tcpxo,release=v1.0.15`.
+	// The stack may also be `nics`, `schedule` or `env`. A pod on a GPUPool also has `pool=NAME`.
 	InjectedAnnotation = Prefix + "injected"
-	// NeedsAnnotation tells the chart's admission policy which daemon and how many NICs the pod must still
-	// have once every webhook has run, as in daemon=tcpxo-daemon,nics=8.
+	// NeedsAnnotation is an annotation that tells the chart's admission policy which daemon and how many NICs the pod must still
+	// have once every webhook has run, as in `daemon=tcpxo-daemon,nics=8`.
 	NeedsAnnotation = Prefix + "needs"
-	// WiredForLabel holds the plugin release, so that a job's pods can be found and compared. It is empty in mode nics.
+	// WiredForLabel is a label that holds the plugin release, so that a job's pods can be found and compared.
+	// It is empty in mode `nics`.
 	WiredForLabel = Prefix + "wired-for"
 )
 
@@ -65,19 +78,19 @@ const (
 const (
 	// ProvisioningGate is the scheduling gate that holds a pod until its GPUPool is ready.
 	ProvisioningGate = Prefix + "provisioning"
-	// WaitingForLabel names the GPUPool of a pod that has the gate. It goes when the gate does.
+	// WaitingForLabel is a label that names the GPUPool of a pod that has the gate. It goes when the gate does.
 	WaitingForLabel = Prefix + "waiting-for"
-	// DemandedAnnotation on a GPUPool says when a pod first asked for it, and starts a lazy one.
+	// DemandedAnnotation is an annotation of a GPUPool that says when a pod first asked for it. It starts a lazy pool.
 	DemandedAnnotation = Prefix + "demanded"
-	// OwnerLabel names the GPUPool that a Network or GKENetworkParamSet was made for.
+	// OwnerLabel is a label that names the GPUPool that a Network or GKENetworkParamSet was made for.
 	OwnerLabel = Prefix + "owner"
-	// TeardownFinalizer holds a GPUPool whose deletionPolicy is Delete until its resources are gone.
+	// TeardownFinalizer is the finalizer that holds a GPUPool whose deletionPolicy is Delete until its resources are gone.
 	TeardownFinalizer = Prefix + "teardown"
 )
 
 // What `gpudirect bandwidth --label` writes on a node.
 const (
-	// BandwidthLabel says whether the node passed or failed.
+	// BandwidthLabel is a label whose value is `passed` or `failed`.
 	BandwidthLabel = Prefix + "bandwidth"
 )
 

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 	"testing"
 
@@ -29,13 +28,9 @@ func explainTemplate(mode string, requests string) string {
 }
 
 func TestGoldenExplanationInTheDocs(t *testing.T) {
-	const path = "../../docs/explain.md"
 	out, _, err := run(read(t, "../../manifests/examples/job.yaml"), "explain", "-f", "-")
 	require.NoError(t, err)
-	const command = "$ gpudirect explain -f - < manifests/examples/job.yaml\n"
-	block := regexp.MustCompile("(?s)" + regexp.QuoteMeta(command) + ".*?```")
-	require.Regexp(t, block, read(t, path))
-	golden(t, path, block.ReplaceAllLiteralString(read(t, path), command+out+"```"))
+	goldenOutput(t, "../../docs/explain.md", "gpudirect explain -f - < manifests/examples/job.yaml", out)
 }
 
 func TestExplainManifests(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -43,13 +44,19 @@ func golden(t *testing.T, path, got string) {
 	assert.Equal(t, read(t, path), got, "if the change is meant, run `make generate`")
 }
 
+// goldenOutput holds what a page shows below a command, up to the end of its code block.
+func goldenOutput(t *testing.T, path, command, got string) {
+	t.Helper()
+	prompt := "$ " + command + "\n"
+	block := regexp.MustCompile("(?s)" + regexp.QuoteMeta(prompt) + ".*?```")
+	require.Regexp(t, block, read(t, path))
+	golden(t, path, block.ReplaceAllLiteralString(read(t, path), prompt+got+"```"))
+}
+
 func TestGoldenMachineListInTheDocs(t *testing.T) {
-	const path = "../../docs/machine-table.md"
 	list, _, err := run("", "machines")
 	require.NoError(t, err)
-	block := regexp.MustCompile("(?s)\\$ gpudirect machines\n.*?```")
-	require.Regexp(t, block, read(t, path))
-	golden(t, path, block.ReplaceAllLiteralString(read(t, path), "$ gpudirect machines\n"+list+"```"))
+	goldenOutput(t, "../../docs/machine-table.md", "gpudirect machines", list)
 }
 
 func TestMachines(t *testing.T) {
@@ -104,13 +111,31 @@ func TestAsAKubectlPlugin(t *testing.T) {
 	assert.Contains(t, as("kubectl_complete-gpudirect", "check", "--skip", ""), "\nunwired\n")
 }
 
+const commandsHead = `# Commands
+
+<!-- Generated from the programs' help by "make generate". -->
+
+Most days you need only [check](../check.md) before a job and [explain](../explain.md) after it. This page has the help of every command.
+
+| Command | What it does |
+|---|---|
+`
+
 func TestGoldenCommandReference(t *testing.T) {
-	var page strings.Builder
-	page.WriteString("# Commands\n\n`make generate` writes this page from the program's help. For `gpudirect-exporter`, see its `--help`.\n")
+	var index, sections strings.Builder
+	add := func(name, summary, help string) {
+		fmt.Fprintf(&index, "| [%s](#%s) | %s |\n", name, strings.ReplaceAll(name, " ", "-"), summary)
+		fmt.Fprintf(&sections, "\n## %s\n\n```text\n%s```\n", name, help)
+	}
 	for _, command := range newRootCommand().Commands() {
 		help, _, err := run("", command.Name(), "--help")
 		require.NoError(t, err)
-		fmt.Fprintf(&page, "\n## gpudirect %s\n\n```text\n%s```\n", command.Name(), help)
+		add(command.CommandPath(), command.Short, help)
 	}
-	golden(t, "../../docs/commands.md", page.String())
+	// The exporter's command is in a main package of its own, which cannot be imported.
+	help, err := exec.CommandContext(t.Context(), "go", "run", "-buildvcs=false", "-ldflags=-X main.stamped=any", "../gpudirect-exporter", "--help").Output()
+	require.NoError(t, err)
+	summary, _, _ := strings.Cut(string(help), "\n")
+	add("gpudirect-exporter", summary, string(help))
+	golden(t, "../../docs/reference/commands.md", commandsHead+index.String()+sections.String())
 }

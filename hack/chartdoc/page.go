@@ -13,7 +13,8 @@ const pageHead = `# Chart values
 
 <!-- Generated from manifests/chart/values.yaml by "make generate". -->
 
-The chart's schema refuses any other key. [Installing](install.md) shows the values in use.
+The defaults suit most clusters, once you have named the image. [Installing](../install.md) shows how. Give any other value to Helm
+with --set or --values. The chart's schema refuses a key that is not listed here.
 
 | Value | Default | Meaning |
 |---|---|---|
@@ -58,8 +59,8 @@ func writeRow(out io.Writer, v value) error {
 	}
 	shown := "`" + strings.TrimSpace(string(line)) + "`"
 	if len(line) > longestDefault {
-		shown = "See [values.yaml](../manifests/chart/values.yaml)"
+		shown = "See [values.yaml](../../manifests/chart/values.yaml)"
 	}
-	_, err = fmt.Fprintf(out, "| `%s` | %s | %s |\n", v.path, shown, mentionOfPage.ReplaceAllString(v.comment, "[$1]($1)"))
+	_, err = fmt.Fprintf(out, "| `%s` | %s | %s |\n", v.path, shown, mentionOfPage.ReplaceAllString(v.comment, "[$1](../$1)"))
 	return err
 }

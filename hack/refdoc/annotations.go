@@ -14,7 +14,8 @@ import (
 const keysFile = "api/v1alpha1/keys.go"
 
 const annotationsIntroduction = "Most pods need only `gpudirect.dev/inject: auto` on their template, as [Wiring pods](../pods.md) shows. This page lists every key\n" +
-	"that gpudirect reads or writes. Quote `\"true\"`, `\"false\"` and `\"off\"`, which YAML otherwise reads as booleans."
+	"of gpudirect's own. Quote `\"true\"`, `\"false\"` and `\"off\"`, which YAML otherwise reads as booleans.\n" +
+	"An unknown key under `gpudirect.dev/` draws a warning that names the nearest known one."
 
 var identifier = regexp.MustCompile(`\b[A-Z]\w+`)
 

@@ -52,5 +52,6 @@ func codesInServer() (map[finding.Code]bool, error) {
 			}
 		}
 	}
+	delete(used, finding.PullSecretsHidden) // Wiring finds it only in a manifest.
 	return used, err
 }

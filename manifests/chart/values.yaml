@@ -1,4 +1,4 @@
-# `make generate` turns this file into values.schema.json and docs/values.md, so every value needs a comment.
+# `make generate` turns this file into values.schema.json and docs/reference/values.md, so every value needs a comment.
 
 image:
   # No image is published. `make images` builds one: see docs/install.md.

@@ -1,7 +1,6 @@
 package source
 
 import (
-	"cmp"
 	"go/ast"
 	"regexp"
 	"slices"
@@ -51,7 +50,7 @@ func newMetric(callee string, texts []string) (m Metric) {
 		case labelName.MatchString(text):
 			m.Labels = append(m.Labels, text)
 		default:
-			m.Help = cmp.Or(m.Help, text)
+			m.Help += text
 		}
 	}
 	// A Desc has no type, but only a counter's name may end in _total.

@@ -13,6 +13,8 @@ import (
 
 // Paths in a container.
 const (
+	// TokenDirectory is where the API server mounts a pod's credentials.
+	TokenDirectory = "/var/run/secrets/kubernetes.io/serviceaccount"
 	// DriverDirectory is where GKE's device plugin mounts the driver. Anything else there hides it.
 	DriverDirectory = "/usr/local/nvidia"
 	SharedMemory    = "/dev/shm"

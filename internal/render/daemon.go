@@ -102,10 +102,9 @@ func mountDaemon(d *slot) *finding.Finding {
 // withholdToken keeps the pod's credentials from a container of ours, which has no use for them. The API server mounts them in
 // any container that has nothing at that path, and would then have to call every webhook again.
 func withholdToken(d *slot) {
-	const tokenDirectory = "/var/run/secrets/kubernetes.io/serviceaccount"
 	if d.isOurs() && ptr.Deref(d.pod.Spec.AutomountServiceAccountToken, true) {
 		name := d.ensureVolume("no-token", facts.Volume{EmptyDir: &facts.EmptyDir{}}, func(v facts.Volume) bool { return v.Name == volumePrefix+"no-token" && v.EmptyDir != nil })
-		d.addMount(corev1.VolumeMount{Name: name, MountPath: tokenDirectory, ReadOnly: true})
+		d.addMount(corev1.VolumeMount{Name: name, MountPath: facts.TokenDirectory, ReadOnly: true})
 	}
 }
 

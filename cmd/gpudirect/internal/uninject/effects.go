@@ -190,7 +190,10 @@ func volumeSources(pod *corev1.PodTemplateSpec, containers []owned) map[string]s
 	users := map[string][]string{}
 	for _, c := range containers {
 		for _, m := range c.VolumeMounts {
-			users[m.Name] = append(users[m.Name], c.owner+":"+facts.MountPath(&m))
+			// Our containers share nothing through the volume that hides the token from each of them.
+			if facts.MountPath(&m) != facts.TokenDirectory {
+				users[m.Name] = append(users[m.Name], c.owner+":"+facts.MountPath(&m))
+			}
 		}
 	}
 	sources := map[string]string{}

@@ -67,7 +67,7 @@ func (p *GPUPool) UnmarshalJSON(data []byte) error {
 // +kubebuilder:validation:XValidation:rule="(has(self.networks) ? has(oldSelf.networks) && self.networks == oldSelf.networks : !has(oldSelf.networks)) && (has(self.addressRange) ? has(oldSelf.addressRange) && self.addressRange == oldSelf.addressRange : !has(oldSelf.addressRange)) && self.?networksOnly.orValue(false) == oldSelf.?networksOnly.orValue(false)",message="networks, addressRange and networksOnly cannot change; create another GPUPool"
 // +kubebuilder:validation:XValidation:rule="(has(self.serviceAccount) ? has(oldSelf.serviceAccount) && self.serviceAccount == oldSelf.serviceAccount : !has(oldSelf.serviceAccount)) && (has(self.taints) ? has(oldSelf.taints) && self.taints == oldSelf.taints : !has(oldSelf.taints))",message="serviceAccount and taints cannot change; create another GPUPool"
 type GPUPoolSpec struct {
-	// MachineType is a machine type or alias from `gpudirect machines`.
+	// MachineType is a name, alias or -nolssd type from `gpudirect machines`. N1 needs a full type, and gpusPerNode.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=63
 	MachineType string `json:"machineType"`
@@ -82,17 +82,19 @@ type GPUPoolSpec struct {
 	// +kubebuilder:validation:XValidation:rule="self.matches('^[a-z]+-[a-z]+[0-9]+-[a-z0-9]+$')",message="must be a zone, such as us-central1-a"
 	Zone string `json:"zone"`
 
-	// MaxNodes is how far GKE's autoscaler may grow the pool. It also sizes the subnets.
+	// MaxNodes is how far GKE's autoscaler may grow the pool. It also sizes the subnets, so it can later
+	// grow only to status.nodeLimit.
 	// +kubebuilder:validation:Minimum=1
 	// +kubebuilder:validation:Maximum=15000
 	MaxNodes int32 `json:"maxNodes"`
 
 	// MinNodes is how many nodes the pool is built with, and how far the autoscaler may shrink it.
+	// The default is 0. Raising it later adds no node until a pod needs one.
 	// +kubebuilder:validation:Minimum=0
 	// +kubebuilder:validation:Maximum=15000
 	MinNodes int32 `json:"minNodes,omitempty"`
 
-	// Priority decides among the pools that fit a pod. The highest wins, and then the oldest.
+	// Priority decides among the pools that fit a pod. The highest wins, and then the oldest. The default is 0.
 	// +kubebuilder:validation:Minimum=-1000000
 	// +kubebuilder:validation:Maximum=1000000
 	Priority int32 `json:"priority,omitempty"`
@@ -104,11 +106,12 @@ type GPUPoolSpec struct {
 	// +kubebuilder:default=Lazy
 	Provisioning Provisioning `json:"provisioning,omitempty"`
 
-	// Capacity is how nodes are obtained.
+	// Capacity is how nodes are obtained. Not every machine is sold in every way. Pods get the matching selector and toleration.
 	// +kubebuilder:default=OnDemand
 	Capacity Capacity `json:"capacity,omitempty"`
 
-	// Reservation is [projects/PROJECT/reservations/]NAME[/reservationBlocks/BLOCK[/reservationSubBlocks/SUBBLOCK]].
+	// Reservation names the reservation to use, in the form
+	// `[projects/PROJECT/reservations/]NAME[/reservationBlocks/BLOCK[/reservationSubBlocks/SUBBLOCK]]`.
 	// +kubebuilder:validation:MaxLength=320
 	// +kubebuilder:validation:Pattern=`^(projects/[a-z0-9.:-]+/reservations/)?[a-z]([-a-z0-9]{0,61}[a-z0-9])?(/reservationBlocks/[-a-z0-9]+(/reservationSubBlocks/[-a-z0-9]+)?)?$`
 	Reservation string `json:"reservation,omitempty"`
@@ -132,8 +135,8 @@ type GPUPoolSpec struct {
 	// +listType=atomic
 	Networks []string `json:"networks,omitempty"`
 
-	// DRANET has GKE make an RDMA machine's networks, and gives pods their NICs by a resource claim. A machine
-	// that works in no other way has it without asking.
+	// DRANET has GKE make an RDMA machine's networks, and gives pods their NICs by a resource claim. A4X Max
+	// has it without asking. It needs GKE 1.34.1-gke.2037000 or later, and does not work on a Shared VPC.
 	DRANET bool `json:"dranet,omitempty"`
 
 	// NetworksOnly leaves the node pool to someone else.
@@ -195,11 +198,14 @@ const (
 
 // Taint is a node taint.
 type Taint struct {
+	// Key is the taint's name.
 	// +kubebuilder:validation:MinLength=1
 	// +kubebuilder:validation:MaxLength=316
 	Key string `json:"key"`
+	// Value may be empty.
 	// +kubebuilder:validation:MaxLength=63
 	Value string `json:"value,omitempty"`
+	// Effect says what happens to a pod that does not tolerate the taint.
 	// +kubebuilder:validation:Enum=NoSchedule;PreferNoSchedule;NoExecute
 	Effect corev1.TaintEffect `json:"effect"`
 }

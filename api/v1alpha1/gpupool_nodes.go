@@ -5,9 +5,11 @@ package v1alpha1
 // +kubebuilder:validation:XValidation:rule="!self.?compactPlacement.orValue(false) || !has(self.placementPolicy)",message="set compactPlacement or placementPolicy, not both"
 type NodeSettings struct {
 	// CompactPlacement puts the nodes close together. That makes NCCL faster, and nodes harder to get.
+	// It does not work with Queued, and with FlexStart it works only on A3 Ultra and A4.
 	CompactPlacement bool `json:"compactPlacement,omitempty"`
 
 	// PlacementPolicy is the bare name of a resource policy in the cluster's project and region, such as a reservation's.
+	// It takes the place of compactPlacement.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z]([-a-z0-9]*[a-z0-9])?$`
 	PlacementPolicy string `json:"placementPolicy,omitempty"`
@@ -18,7 +20,7 @@ type NodeSettings struct {
 	// +optional
 	LocalSSDs LocalSSDs `json:"localSSDs,omitzero"`
 
-	// SecureBoot verifies what the nodes boot. The default is the cluster's.
+	// SecureBoot verifies what the nodes boot, as the policy compute.requireShieldedVm requires. The default is the cluster's.
 	SecureBoot *bool `json:"secureBoot,omitempty"`
 
 	// Labels go on the nodes, for pods to select.
@@ -35,25 +37,26 @@ type NodeSettings struct {
 	Version string `json:"version,omitempty"`
 }
 
-// BootDisk is a node's.
+// BootDisk describes each node's boot disk.
 type BootDisk struct {
 	// Type is a disk type such as pd-ssd. The default is one that the machine takes.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-z][-a-z0-9]*$`
 	Type string `json:"type,omitempty"`
 
-	// SizeGB is 100 by default.
+	// SizeGB is the disk's size. The default is 100.
 	// +kubebuilder:validation:Minimum=10
 	// +kubebuilder:validation:Maximum=65536
 	SizeGB int32 `json:"sizeGB,omitempty"`
 
-	// KMSKey is a customer-managed key, as projects/P/locations/L/keyRings/R/cryptoKeys/K. The default is the cluster's.
+	// KMSKey is a customer-managed key, as projects/P/locations/L/keyRings/R/cryptoKeys/K. The policy
+	// gcp.restrictNonCmekServices requires one. The default is the cluster's.
 	// +kubebuilder:validation:MaxLength=320
 	// +kubebuilder:validation:Pattern=`^projects/[^/ ]+/locations/[^/ ]+/keyRings/[^/ ]+/cryptoKeys/[^/ ]+$`
 	KMSKey string `json:"kmsKey,omitempty"`
 }
 
-// LocalSSDs are a node's.
+// LocalSSDs describes each node's local SSDs.
 type LocalSSDs struct {
 	// Count is for machines whose type does not fix it, such as G2 and N1.
 	// +kubebuilder:validation:Minimum=1

@@ -7,13 +7,15 @@ import (
 
 // GPUPoolStatus is the pool's state, and how its pods are wired.
 type GPUPoolStatus struct {
+	// ObservedGeneration is the generation of the spec that this status is about.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+	// Conditions are NetworksReady, NodePoolReady, Ready and InstallersHealthy, and at times ScaleUpFailed.
 	// +listType=map
 	// +listMapKey=type
 	// +kubebuilder:validation:MaxItems=32
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 
-	// Wiring is absent while the spec is not valid.
+	// Wiring is what a pod needs to run on the pool. It is absent while the spec is not valid.
 	Wiring *Wiring `json:"wiring,omitempty"`
 
 	// AddressRange is the range that the pool's subnets divide.
@@ -31,7 +33,7 @@ type GPUPoolStatus struct {
 	// +listType=set
 	// +kubebuilder:validation:MaxItems=16
 	Resources []ResourceKind `json:"resources,omitempty"`
-	// NodePool is absent until the node pool can be used.
+	// NodePool is what was last seen of the node pool. It is absent until the node pool can be used.
 	NodePool *NodePoolStatus `json:"nodePool,omitempty"`
 }
 
@@ -68,6 +70,7 @@ type NodePoolStatus struct {
 type Wiring struct {
 	// InstanceType is the nodes' machine type, with any alias resolved.
 	InstanceType string `json:"instanceType"`
+	// GPUs is how many each node has.
 	// +kubebuilder:validation:Minimum=-2147483648
 	// +kubebuilder:validation:Maximum=2147483647
 	GPUs int32 `json:"gpus"`
@@ -78,8 +81,10 @@ type Wiring struct {
 	DRANET bool `json:"dranet,omitempty"`
 	// GVNICNetwork is that of an RDMA machine's second gVNIC.
 	GVNICNetwork string `json:"gvnicNetwork,omitempty"`
+	// NodeSelector has the labels that the pool's pods select.
 	// +kubebuilder:validation:MaxProperties=256
 	NodeSelector map[string]string `json:"nodeSelector,omitempty"`
+	// Tolerations are those that the pool's pods need.
 	// +kubebuilder:validation:MaxItems=256
 	Tolerations []corev1.Toleration `json:"tolerations,omitempty"`
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"math"
 	"os"
 	"slices"
 	"strings"
@@ -31,7 +32,7 @@ func writeGPUPool(p *page) error {
 	pool := crd.Spec.Versions[0].Schema.OpenAPIV3Schema
 	spec := pool.Properties["spec"]
 	p.start("GPUPool fields", "the CRD, and so from the comments in api/v1alpha1,", gpuPoolIntroduction)
-	p.section("spec", "")
+	p.section("spec", "Under `nodes`, a default that is the cluster's is its default for auto-provisioned nodes, or else what all its other node pools have.")
 	p.table("Field", "Type", "Default", "Meaning")
 	if err := writeFields(p, "", spec); err != nil {
 		return err
@@ -52,9 +53,9 @@ func writeFields(p *page, prefix string, object schema) error {
 	for _, name := range slices.Concat(object.Required, optional) {
 		field, path := object.Properties[name], prefix+name
 		// A Go comment starts with the field's Go name.
-		meaning := prose(field.Description)
-		if goName, rest, _ := strings.Cut(meaning, " "); strings.EqualFold(goName, name) {
-			meaning = quoted(name) + " " + rest
+		goName, meaning, _ := strings.Cut(prose(field.Description), " ")
+		if !strings.EqualFold(goName, name) {
+			return fmt.Errorf("api/v1alpha1: give the GPUPool's field %s a comment that starts with its name", path)
 		}
 		byDefault := ""
 		if field.Default != nil {
@@ -66,7 +67,7 @@ func writeFields(p *page, prefix string, object schema) error {
 		if !isForeign {
 			typeName = describeType(field)
 		}
-		p.row(quoted(path), typeName, byDefault, meaning)
+		p.row(quoted(path), typeName, byDefault, quoted(name)+" "+meaning)
 		if isForeign {
 			continue
 		}
@@ -86,7 +87,7 @@ func describeType(field schema) string {
 		return "list of " + describeType(*field.Items.Schema)
 	case field.AdditionalProperties != nil:
 		return "map of " + describeType(*field.AdditionalProperties.Schema)
-	case field.Minimum != nil && field.Maximum != nil:
+	case field.Minimum != nil && field.Maximum != nil && *field.Maximum < math.MaxInt32:
 		return fmt.Sprintf("%s, %.0f to %.0f", field.Type, *field.Minimum, *field.Maximum)
 	case field.Enum == nil:
 		return field.Type

@@ -81,7 +81,8 @@ spec:
                 type: string
               capacity:
                 default: OnDemand
-                description: Capacity is how nodes are obtained.
+                description: Capacity is how nodes are obtained. Not every machine
+                  is sold in every way. Pods get the matching selector and toleration.
                 enum:
                 - OnDemand
                 - Spot
@@ -103,8 +104,8 @@ spec:
                 type: string
               dranet:
                 description: |-
-                  DRANET has GKE make an RDMA machine's networks, and gives pods their NICs by a resource claim. A machine
-                  that works in no other way has it without asking.
+                  DRANET has GKE make an RDMA machine's networks, and gives pods their NICs by a resource claim. A4X Max
+                  has it without asking. It needs GKE 1.34.1-gke.2037000 or later, and does not work on a Shared VPC.
                 type: boolean
               gpusPerNode:
                 description: GPUsPerNode is for N1 machines, whose type does not fix
@@ -114,21 +115,23 @@ spec:
                 minimum: 1
                 type: integer
               machineType:
-                description: MachineType is a machine type or alias from `gpudirect
-                  machines`.
+                description: MachineType is a name, alias or -nolssd type from `gpudirect
+                  machines`. N1 needs a full type, and gpusPerNode.
                 maxLength: 63
                 minLength: 1
                 type: string
               maxNodes:
-                description: MaxNodes is how far GKE's autoscaler may grow the pool.
-                  It also sizes the subnets.
+                description: |-
+                  MaxNodes is how far GKE's autoscaler may grow the pool. It also sizes the subnets, so it can later
+                  grow only to status.nodeLimit.
                 format: int32
                 maximum: 15000
                 minimum: 1
                 type: integer
               minNodes:
-                description: MinNodes is how many nodes the pool is built with, and
-                  how far the autoscaler may shrink it.
+                description: |-
+                  MinNodes is how many nodes the pool is built with, and how far the autoscaler may shrink it.
+                  The default is 0. Raising it later adds no node until a pod needs one.
                 format: int32
                 maximum: 15000
                 minimum: 0
@@ -207,17 +210,18 @@ spec:
                   until the node pool exists.
                 properties:
                   bootDisk:
-                    description: BootDisk is a node's.
+                    description: BootDisk describes each node's boot disk.
                     properties:
                       kmsKey:
-                        description: KMSKey is a customer-managed key, as projects/P/locations/L/keyRings/R/cryptoKeys/K.
-                          The default is the cluster's.
+                        description: |-
+                          KMSKey is a customer-managed key, as projects/P/locations/L/keyRings/R/cryptoKeys/K. The policy
+                          gcp.restrictNonCmekServices requires one. The default is the cluster's.
                         maxLength: 320
                         pattern: ^projects/[^/ ]+/locations/[^/ ]+/keyRings/[^/ ]+/cryptoKeys/[^/
                           ]+$
                         type: string
                       sizeGB:
-                        description: SizeGB is 100 by default.
+                        description: SizeGB is the disk's size. The default is 100.
                         format: int32
                         maximum: 65536
                         minimum: 10
@@ -230,8 +234,9 @@ spec:
                         type: string
                     type: object
                   compactPlacement:
-                    description: CompactPlacement puts the nodes close together. That
-                      makes NCCL faster, and nodes harder to get.
+                    description: |-
+                      CompactPlacement puts the nodes close together. That makes NCCL faster, and nodes harder to get.
+                      It does not work with Queued, and with FlexStart it works only on A3 Ultra and A4.
                     type: boolean
                   labels:
                     additionalProperties:
@@ -240,7 +245,7 @@ spec:
                     maxProperties: 32
                     type: object
                   localSSDs:
-                    description: LocalSSDs are a node's.
+                    description: LocalSSDs describes each node's local SSDs.
                     properties:
                       count:
                         description: Count is for machines whose type does not fix
@@ -255,8 +260,9 @@ spec:
                         type: boolean
                     type: object
                   placementPolicy:
-                    description: PlacementPolicy is the bare name of a resource policy
-                      in the cluster's project and region, such as a reservation's.
+                    description: |-
+                      PlacementPolicy is the bare name of a resource policy in the cluster's project and region, such as a reservation's.
+                      It takes the place of compactPlacement.
                     maxLength: 63
                     pattern: ^[a-z]([-a-z0-9]*[a-z0-9])?$
                     type: string
@@ -268,8 +274,8 @@ spec:
                     maxProperties: 32
                     type: object
                   secureBoot:
-                    description: SecureBoot verifies what the nodes boot. The default
-                      is the cluster's.
+                    description: SecureBoot verifies what the nodes boot, as the policy
+                      compute.requireShieldedVm requires. The default is the cluster's.
                     type: boolean
                   version:
                     description: Version is the GKE version that the nodes start with,
@@ -284,7 +290,7 @@ spec:
                   rule: '!self.?compactPlacement.orValue(false) || !has(self.placementPolicy)'
               priority:
                 description: Priority decides among the pools that fit a pod. The
-                  highest wins, and then the oldest.
+                  highest wins, and then the oldest. The default is 0.
                 format: int32
                 maximum: 1000000
                 minimum: -1000000
@@ -298,7 +304,9 @@ spec:
                 - Eager
                 type: string
               reservation:
-                description: Reservation is [projects/PROJECT/reservations/]NAME[/reservationBlocks/BLOCK[/reservationSubBlocks/SUBBLOCK]].
+                description: |-
+                  Reservation names the reservation to use, in the form
+                  `[projects/PROJECT/reservations/]NAME[/reservationBlocks/BLOCK[/reservationSubBlocks/SUBBLOCK]]`.
                 maxLength: 320
                 pattern: ^(projects/[a-z0-9.:-]+/reservations/)?[a-z]([-a-z0-9]{0,61}[a-z0-9])?(/reservationBlocks/[-a-z0-9]+(/reservationSubBlocks/[-a-z0-9]+)?)?$
                 type: string
@@ -316,16 +324,20 @@ spec:
                   description: Taint is a node taint.
                   properties:
                     effect:
+                      description: Effect says what happens to a pod that does not
+                        tolerate the taint.
                       enum:
                       - NoSchedule
                       - PreferNoSchedule
                       - NoExecute
                       type: string
                     key:
+                      description: Key is the taint's name.
                       maxLength: 316
                       minLength: 1
                       type: string
                     value:
+                      description: Value may be empty.
                       maxLength: 63
                       type: string
                   required:
@@ -389,6 +401,8 @@ spec:
                 description: AddressRange is the range that the pool's subnets divide.
                 type: string
               conditions:
+                description: Conditions are NetworksReady, NodePoolReady, Ready and
+                  InstallersHealthy, and at times ScaleUpFailed.
                 items:
                   description: Condition contains details for one aspect of the current
                     state of this API Resource.
@@ -456,7 +470,8 @@ spec:
                 minimum: -2147483648
                 type: integer
               nodePool:
-                description: NodePool is absent until the node pool can be used.
+                description: NodePool is what was last seen of the node pool. It is
+                  absent until the node pool can be used.
                 properties:
                   appliedMinimum:
                     description: AppliedMinimum is the minimum last taken from the
@@ -482,6 +497,8 @@ spec:
                     type: object
                 type: object
               observedGeneration:
+                description: ObservedGeneration is the generation of the spec that
+                  this status is about.
                 format: int64
                 type: integer
               recreations:
@@ -503,13 +520,15 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               wiring:
-                description: Wiring is absent while the spec is not valid.
+                description: Wiring is what a pod needs to run on the pool. It is
+                  absent while the spec is not valid.
                 properties:
                   dranet:
                     description: DRANET is set where pods claim the GPU NICs, which
                       then have no Networks.
                     type: boolean
                   gpus:
+                    description: GPUs is how many each node has.
                     format: int32
                     maximum: 2147483647
                     minimum: -2147483648
@@ -531,9 +550,12 @@ spec:
                   nodeSelector:
                     additionalProperties:
                       type: string
+                    description: NodeSelector has the labels that the pool's pods
+                      select.
                     maxProperties: 256
                     type: object
                   tolerations:
+                    description: Tolerations are those that the pool's pods need.
                     items:
                       description: |-
                         The pod this Toleration is attached to tolerates any taint that matches

@@ -89,5 +89,5 @@ func TestThePodsOwnCommandsStartRanks(t *testing.T) {
 
 	r = measure(2, "--machine-table", writeTable("no such $(program)"))
 	assert.Equal(t, "TestNotRun", r.Pairs[0].Findings[0].Code)
-	t.Log(r.Pairs[0].Findings[0].Cause)
+	assert.Contains(t, r.Pairs[0].Findings[0].Cause, "failed to execute")
 }

@@ -59,11 +59,25 @@ func (t *Tester) judge(g *Group, o *launch.Outcome) nccl.Verdict {
 // lastWords quotes the last line of the tests' containers, or else of the sidecars.
 func lastWords(o *launch.Outcome, ofTest bool) (said string) {
 	for _, log := range o.Logs {
-		// Open MPI ends its messages with a rule.
-		lines := strings.TrimRight(log.Text, "-\r\n ")
-		if last := lines[strings.LastIndexByte(lines, '\n')+1:]; last != "" && (log.Container == launch.Container) == ofTest && !gpuLine.MatchString(last) {
+		if last := lastLine(log.Text); last != "" && (log.Container == launch.Container) == ofTest {
 			said += "; the log on " + cmp.Or(log.Node, log.Pod) + " ends with " + text.Quote(last)
 		}
 	}
 	return said
+}
+
+// lastLine passes over the summary that Open MPI prints between rules once a rank has failed, since the rank's own words
+// say more. Where Open MPI could start no rank, the first line of its message says why.
+func lastLine(log string) (last string) {
+	isRuled, ranksSpoke := false, false
+	for line := range strings.Lines(log) {
+		switch line = strings.TrimSpace(line); {
+		case strings.HasPrefix(line, "-----"):
+			isRuled = !isRuled
+		case line == "" || gpuLine.MatchString(line) || (isRuled && ranksSpoke):
+		default:
+			last, ranksSpoke = line, line != launch.StartLine
+		}
+	}
+	return last
 }

@@ -27,6 +27,8 @@ const (
 	Name = "gpudirect-bandwidth"
 	// Container is the one that runs the test.
 	Container = "nccl-tests"
+	// StartLine is the last that the first pod prints before it hands over to Open MPI.
+	StartLine = "Starting the ranks"
 
 	nameLabel  = "app.kubernetes.io/name"
 	roundLabel = "app.kubernetes.io/instance"

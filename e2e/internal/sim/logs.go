@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// LogAnnotation, with a container's name after it, holds what that container of a pod has printed.
+// LogAnnotation is followed by a container's name, and holds what that container of a pod has printed.
 const LogAnnotation = "log.sandbox.invalid/"
 
 // serveLogs starts the one server that stands for every kubelet's.

@@ -213,11 +213,12 @@ func (p *planner) planNamed(ctx context.Context, nodes []*node) error {
 // planOnePair takes two free nodes if there are any, since that cannot make a pool grow.
 func (p *planner) planOnePair(ctx context.Context, nodes []*node, unseen error) error {
 	var growth string
-	if p.Queue != "" {
+	switch {
+	case p.Queue != "":
 		growth = "the queue chooses the nodes"
-	} else if unseen != nil {
+	case unseen != nil:
 		growth = "it is not known which nodes are free (" + unseen.Error() + ")"
-	} else {
+	default:
 		var refusal error
 		for _, peers := range byPool(nodes) {
 			g, err := p.pin(ctx, peers)

@@ -34,8 +34,8 @@ func TestAbridge(t *testing.T) {
 		return "1 Insufficient networking.gke.io.networks/" + strings.Join(names, ", 1 Insufficient networking.gke.io.networks/")
 	}
 	assert.Equal(t, lacks("a")+" and other Networks, 1 Insufficient nvidia.com/gpu.",
-		abridge(lacks("a", "a.IP", "b", "b.IP")+", 1 Insufficient nvidia.com/gpu. no new claims to deallocate, preemption: 0/1 nodes are available: 1 No victims."))
-	assert.Equal(t, lacks("a", "a.IP")+".", abridge(lacks("a", "a.IP")+"."))
+		live.Abridge(lacks("a", "a.IP", "b", "b.IP")+", 1 Insufficient nvidia.com/gpu. no new claims to deallocate, preemption: 0/1 nodes are available: 1 No victims."))
+	assert.Equal(t, lacks("a", "a.IP")+".", live.Abridge(lacks("a", "a.IP")+"."))
 }
 
 func TestParagraphsFitTheScreen(t *testing.T) {

@@ -3,13 +3,13 @@ package explain
 import (
 	"fmt"
 	"io"
-	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
@@ -63,7 +63,7 @@ func (w *Workload) write(out screen) {
 			widest = max(widest, len(d.From))
 		}
 		for _, d := range wait.Details {
-			out.paragraph(fmt.Sprintf("  %-*s   ", widest, d.From), abridge(d.Message))
+			out.paragraph(fmt.Sprintf("  %-*s   ", widest, d.From), live.Abridge(d.Message))
 		}
 		if wait.Fix != "" {
 			out.paragraph("  → ", wait.Fix)
@@ -191,17 +191,6 @@ func (s screen) paragraph(prefix, words string) {
 		}
 	}
 	s.row(line)
-}
-
-// The scheduler names two resources for each of a pod's Networks, and ends with what else it has tried.
-var (
-	lackOfNetworks = regexp.MustCompile(`(\d+ Insufficient networking\.gke\.io\.networks/[^ ,]+)(, \d+ Insufficient networking\.gke\.io\.networks/[^ ,]*[^ ,.]){3,}`)
-	otherAttempts  = regexp.MustCompile(`( no new claims to deallocate,)? preemption: 0/.*`)
-)
-
-// abridge cuts the scheduler's message down to a line or two. JSON has all of it.
-func abridge(message string) string {
-	return lackOfNetworks.ReplaceAllString(otherAttempts.ReplaceAllString(message, ""), "$1 and other Networks")
 }
 
 // shorten writes numbered Networks as the networks annotation takes them.

@@ -100,7 +100,8 @@ func (l *Log) noteFailure(number int, host, line string) {
 		if s.code == "" {
 			l.noPlugin = true
 		} else if !slices.ContainsFunc(l.failures, func(f failure) bool { return f.cause == s.cause }) {
-			l.failures = append(l.failures, failure{s, number, host, line[strings.Index(line, s.texts[0]):]})
+			_, rest, _ := strings.Cut(line, s.texts[0])
+			l.failures = append(l.failures, failure{s, number, host, s.texts[0] + rest})
 		}
 		return
 	}

@@ -80,7 +80,7 @@ func TestVerdicts(t *testing.T) {
 		{"NVLink between nodes", "a3-mega", with(func(r *run) { r.Notes = []string{"NCCL INFO Channel 00/0 : 3[3] -> 4[0] via P2P/MNNVL"} }), "unknown NotComparable"},
 		{"small messages", "a3-mega", with(func(r *run) { r.MaxBytes = 512 << 20 }), "unknown NotComparable"},
 		{"another collective", "a3-mega", strings.Replace(good, "all_gather", "alltoall", 1), "unknown NotComparable"},
-		{"a reduction with no name", "a3-mega", strings.ReplaceAll(good[strings.Index(good, "# nThread"):], "none", "sum"), "unknown NotComparable"},
+		{"a reduction with no name", "a3-mega", strings.NewReplacer("# Collective test", "#", "none", "sum").Replace(good), "unknown NotComparable"},
 		{"half of each node", "a3-mega", with(func(r *run) { r.GPUs, r.Bandwidth = 4, 90 }), "unknown NotComparable"},
 		{"slow on more nodes than the floor is for", "a3-mega", with(func(r *run) { r.Hosts, r.Bandwidth = []string{"a", "b", "c"}, 140 }), "unknown NotComparable"},
 		{"another machine's GPUs", "a4", with(func(r *run) { r.Transport, r.Model, r.Bandwidth = "gIB", "NVIDIA GB200", 380 }), "unknown NotComparable"},

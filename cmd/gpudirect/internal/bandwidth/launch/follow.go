@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/nccl"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -94,7 +95,7 @@ func (r *running) follow(ctx context.Context) error {
 func (r *running) look(ctx context.Context, open []*Outcome) error {
 	// The Jobs come first, so that the pods are no older than a failure that a Job reports.
 	var jobs batchv1.JobList
-	jobsErr := r.Client.List(ctx, &jobs, client.InNamespace(r.Namespace), client.MatchingLabels(r.labels()))
+	jobsErr := r.List(ctx, &jobs, client.InNamespace(r.Namespace), client.MatchingLabels(r.labels()))
 	pods, podsErr := r.pods(ctx)
 	if err := errors.Join(jobsErr, podsErr); err != nil {
 		return err
@@ -129,7 +130,7 @@ func (r *running) readWarnings(ctx context.Context) {
 		return
 	}
 	var events corev1.EventList
-	_ = r.Client.List(ctx, &events, client.InNamespace(r.Namespace), client.MatchingFields{"type": corev1.EventTypeWarning}, client.Limit(2000))
+	_ = r.List(ctx, &events, client.InNamespace(r.Namespace), client.MatchingFields{"type": corev1.EventTypeWarning}, client.Limit(2000))
 	slices.SortStableFunc(events.Items, func(a, b corev1.Event) int { return a.LastTimestamp.Compare(b.LastTimestamp.Time) })
 	r.warnings, r.warningsRead = map[string]string{}, time.Now()
 	for _, event := range events.Items {
@@ -218,8 +219,7 @@ func describeWait(pod *corev1.Pod) string {
 		return "starting"
 	}
 	if c, found := list.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled && c.Message != "" }); found {
-		why, _, _ := strings.Cut(c.Message, " preemption:")
-		return "waiting for a node: " + why
+		return "waiting for a node: " + live.Abridge(c.Message)
 	}
 	return "waiting for a node"
 }

@@ -75,7 +75,7 @@ func (r *running) start(ctx context.Context, pairs [][]string) error {
 	if isSuspended(timer) && timer.Labels[facts.QueueLabel] == "" && r.Queue != "" {
 		before := client.MergeFrom(timer.DeepCopy())
 		timer.Labels[facts.QueueLabel] = r.Queue
-		if err := r.Client.Patch(ctx, timer, before); err != nil {
+		if err := r.Patch(ctx, timer, before); err != nil {
 			return err
 		}
 	}
@@ -103,7 +103,7 @@ func (r *running) create(ctx context.Context, object client.Object) error {
 		return context.Cause(ctx)
 	}
 	// A request that is broken off may still succeed, and after the cleanup.
-	if err := r.Client.Create(context.WithoutCancel(ctx), object); err != nil {
+	if err := r.Create(context.WithoutCancel(ctx), object); err != nil {
 		return fmt.Errorf("%w; the test must create Jobs, a Service and a Secret in namespace %s", err, r.Namespace)
 	}
 	r.created = append(r.created, object)
@@ -111,7 +111,7 @@ func (r *running) create(ctx context.Context, object client.Object) error {
 }
 
 func (r *running) delete(ctx context.Context, object client.Object) error {
-	return client.IgnoreNotFound(r.Client.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)))
+	return client.IgnoreNotFound(r.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
 func (r *running) cleanUp(ctx context.Context) error {
@@ -139,7 +139,7 @@ func (r *running) cleanUp(ctx context.Context) error {
 
 func (r *running) pods(ctx context.Context) ([]corev1.Pod, error) {
 	var pods corev1.PodList
-	err := r.Client.List(ctx, &pods, client.InNamespace(r.Namespace), client.MatchingLabels(r.labels()))
+	err := r.List(ctx, &pods, client.InNamespace(r.Namespace), client.MatchingLabels(r.labels()))
 	return pods.Items, err
 }
 

@@ -42,7 +42,7 @@ func TestEveryChoiceOfBadNodes(t *testing.T) {
 				}
 			}
 			verdicts, rounds := search(t, nodes, bad, nccl.Failed)
-			for _, node := range strings.Split(nodes, "") {
+			for node := range strings.SplitSeq(nodes, "") {
 				want := map[bool]nccl.Status{true: nccl.Failed, false: nccl.Passed}[strings.Contains(bad, node)]
 				// Nothing is ever said wrongly, and up to two bad nodes are always found, given two good ones.
 				if verdicts[node] != nccl.Unknown || (count <= 2 && n-count >= 2) {

@@ -109,7 +109,7 @@ test-ranks: cluster-tools build ## Run the bandwidth test's pods with real sshd 
 	@e2e/tools/mpi.sh
 	go test -count=1 -v $(if $(SUDO),-exec '$(SUDO) env "PATH=$(PATH)" "HOME=$(HOME)"') ./e2e/ranks -ranks
 
-test-kueue: test-tools build ## Run workloads through the real Kueue and JobSet controllers, which take 8 minutes to build
+test-kueue: test-tools build ## Run workloads through the real Kueue and JobSet controllers, which are slow to build
 	@e2e/tools/operators.sh controllers
 	go test -count=1 ./e2e -run Kueue -kueue
 

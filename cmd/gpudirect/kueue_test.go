@@ -105,5 +105,6 @@ func TestAQueuedClaimGetsItsMappingAndQuota(t *testing.T) {
 			queuedJob(1, "gpudirect.dev/inject: tcpxo", "resourceClaims: [{name: gpus, resourceClaimTemplateName: gpus}], containers: [{name: a, image: a, resources: {claims: [{name: gpus}]}}]") +
 			queueOf("accelerators", onUltra)
 	}
+	assert.Contains(t, explained(claiming("count: 8")), "no GPU flavor under which the pod can be wired (f: tcpxo runs on")
 	assert.Contains(t, explained(claiming("allocationMode: All")), "has allocationMode: All")
 }

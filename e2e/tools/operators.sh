@@ -2,7 +2,7 @@
 # Takes what the tests need of Kueue, JobSet and the training operators from their Go modules.
 #
 #   operators.sh crds         their CRDs, into .tools/operators, which takes seconds
-#   operators.sh controllers  also the Kueue and JobSet controllers and manifests, which takes about 8 minutes on 2 cores
+#   operators.sh controllers  also the Kueue and JobSet controllers and manifests, which takes over 10 CPU-minutes
 set -eu
 
 what=${1:?usage: operators.sh crds|controllers}

@@ -95,11 +95,12 @@ func TestInjectReadsClassesAndClaims(t *testing.T) {
 }
 
 func jobSetOf(name string, templates ...string) string {
-	text := "apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {name: " + name + ", namespace: team}\nspec:\n  replicatedJobs:\n"
+	var jobs strings.Builder
+	head := "apiVersion: jobset.x-k8s.io/v1alpha2\nkind: JobSet\nmetadata: {name: " + name + ", namespace: team}\nspec:\n  replicatedJobs:\n"
 	for i, template := range templates {
-		text += fmt.Sprintf("    - name: job%d\n      template:\n        spec:\n          template: {%s}\n", i, template)
+		fmt.Fprintf(&jobs, "    - name: job%d\n      template:\n        spec:\n          template: {%s}\n", i, template)
 	}
-	return text
+	return head + jobs.String()
 }
 
 func TestATemplateWithClaimedGPUsIsAGPUTemplate(t *testing.T) {

@@ -38,7 +38,7 @@ func (s gkeSandbox) fiveHundredPods(t *testing.T) {
 	burst := func(count int, scheduler string) {
 		// Other tests share the machine, and a webhook call that times out would fail this one for no fault of ours.
 		var creating errgroup.Group
-		creating.SetLimit(100)
+		creating.SetLimit(16)
 		for range count {
 			pod := labelled(newPod("default", 8, v1alpha1.InjectKey, "auto"), "scheduler", scheduler)
 			pod.Spec.SchedulerName = scheduler
@@ -48,6 +48,7 @@ func (s gkeSandbox) fiveHundredPods(t *testing.T) {
 	}
 	// The networks are built meanwhile, and every pod is gated.
 	s.Cloud.Intercept(failing("container.operations.list", emulator.PermissionDenied("container.operations.list")))
+	defer s.Cloud.Intercept(nil)
 	burst(500, "none")
 	s.Cloud.Intercept(nil)
 	s.nudge(t, pool)

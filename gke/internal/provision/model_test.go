@@ -55,6 +55,7 @@ func TestRandomSequences(t *testing.T) {
 	for seed := range uint64(*sequences) {
 		runInWorld(t, fmt.Sprint(seed+1), func(w *world) {
 			m := &model{world: w, random: rand.New(rand.NewPCG(seed+1, 0)), retained: map[string]bool{}, jobs: map[string][]v1alpha1.JobChoice{}}
+			w.subnetsMayVanish = true
 			defer func() {
 				if w.Failed() {
 					w.Log(strings.Join(m.log, "\n"))
@@ -204,9 +205,7 @@ func (m *model) settle() {
 		for _, pool := range m.allPools() {
 			state := pool.State()
 			if isIdle := state.Reason == v1alpha1.StateWaitingForPods && !pool.IsDemanded(); !pool.DeletionTimestamp.IsZero() || (state.Reason != v1alpha1.StateReady && !isIdle && !pool.IsBlocked()) {
-				if strings.Contains(state.Message, "annotate the GPUPool") {
-					m.annotate(&pool, "retry")
-				}
+				m.followAdvice(&pool)
 				return pool.Name + " is " + m.state(&pool)
 			}
 		}
@@ -245,6 +244,16 @@ func (m *model) settle() {
 	}
 	require.Empty(m, m.inventory())
 	m.checkPods()
+}
+
+// followAdvice does what a state that waits for an admin tells them to.
+func (m *model) followAdvice(pool *v1alpha1.GPUPool) {
+	switch message := pool.State().Message; {
+	case strings.Contains(message, "annotate the GPUPool"):
+		m.annotate(pool, "retry")
+	case pool.State().Reason == v1alpha1.StateNodePoolFailed:
+		_ = m.pools.cloud.DeleteNodePool(m.ctx, facts.NodePoolName(pool.Name)) // If the cluster is busy, the advice stays.
+	}
 }
 
 func isOfPool(item, name string) bool {

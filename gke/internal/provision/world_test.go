@@ -69,6 +69,8 @@ type world struct {
 	events *recorder
 	// refusePatch, if it is set, is the API server's answer to a patch of a pod.
 	refusePatch error
+	// subnetsMayVanish is set if a subnet can be listed while its creation is under way, and that can then fail.
+	subnetsMayVanish bool
 
 	// These are one provisioner's, until stop is called.
 	ctx     context.Context
@@ -195,9 +197,12 @@ func (w *world) readyNetworks() (changed bool) {
 		if len(network.Status.Conditions) > 0 || w.kube.Get(w.Context(), client.ObjectKey{Name: network.Name}, &params) != nil {
 			continue
 		}
-		w.cloud.With(func(state *emulator.State) {
-			require.Contains(w, state.Subnets, params.Spec.VPCSubnet, "a parameter set was made before its subnet")
-		})
+		var hasSubnet bool
+		w.cloud.With(func(state *emulator.State) { hasSubnet = state.Subnets[params.Spec.VPCSubnet] != nil })
+		if !hasSubnet {
+			require.True(w, w.subnetsMayVanish, "parameter set %s was made before its subnet", params.Name)
+			continue
+		}
 		network.Status.Conditions, changed = []metav1.Condition{{Type: "Ready", Status: metav1.ConditionTrue}}, true
 		require.NoError(w, w.kube.Update(w.Context(), &network))
 	}

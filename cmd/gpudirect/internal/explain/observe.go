@@ -93,7 +93,7 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 	codes := finding.Codes()
 	events := live.List(ctx, c, &corev1.EventList{}, func(e *corev1.Event) bool {
 		about := e.InvolvedObject
-		isOfParent := e.Reason == failedCreate || codes[finding.Code(e.Reason)] != ""
+		isOfParent := e.Reason == failedCreate || slices.Contains(gateReasons, e.Reason) || codes[finding.Code(e.Reason)] != ""
 		return ours[about.UID] || (isOfParent && isRelated(metav1.OwnerReference{APIVersion: about.APIVersion, Kind: about.Kind, UID: about.UID}))
 	}, namespace)
 	o.events = events.Items

@@ -165,6 +165,9 @@ func (e *explainer) pool(name string) (*v1alpha1.GPUPool, bool) {
 	return list.Find(e.Options.Cluster.Shared.Pools, func(pool *v1alpha1.GPUPool) bool { return pool.Name == name })
 }
 
+// gateReasons are those of the provisioner's events that say why a gate stays.
+var gateReasons = []string{"WaitingForPool", "PoolBlocked", "PoolNotAllowed"}
+
 func (e *explainer) waitForPool(name string, events []corev1.Event) Wait {
 	const noProvisioner = "if this lasts, see with `gpudirect check` whether the provisioner runs. If it has been removed, run `gpudirect cleanup`"
 	pool, exists := e.pool(name)
@@ -175,7 +178,7 @@ func (e *explainer) waitForPool(name string, events []corev1.Event) Wait {
 	switch {
 	case e.Options.Cluster.Pools.Err != nil:
 		event, _ := newest(events, func(event corev1.Event) bool {
-			return slices.Contains([]string{"WaitingForPool", "PoolBlocked", "PoolNotAllowed"}, event.Reason)
+			return slices.Contains(gateReasons, event.Reason)
 		})
 		w.Details, w.Fix = []Detail{{"provisioner", event.Message}}, fmt.Sprintf("ask an admin for `kubectl describe gpupool %s`", name)
 	case !exists:

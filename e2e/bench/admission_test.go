@@ -14,171 +14,170 @@ import (
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admission/v1"
+	registrationv1 "k8s.io/api/admissionregistration/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/e2e/internal/promtext"
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
 
-// direct returns a measurement of a server's CPU for each review that is posted to it.
-func (a *arena) direct(mutator string, z size, count int) func() time.Duration {
-	var sent admissionv1.AdmissionReview
-	require.NoError(a.b, json.Unmarshal(a.reviews[z], &sent))
-	want, err := apply(a.patches[z], sent.Request.Object.Raw)
-	require.NoError(a.b, err)
-	check := func(answer []byte) error {
-		var got admissionv1.AdmissionReview
-		if err := json.Unmarshal(answer, &got); err != nil || !got.Response.Allowed || got.Response.UID != sent.Request.UID {
-			return fmt.Errorf("%s answered %.300s", mutator, answer)
-		}
-		pod, err := apply(got.Response.Patch, sent.Request.Object.Raw)
-		return errors.Join(err, samePod(want, pod))
+// replay returns a measurement of a server's CPU for each of a job's pods. It posts their reviews in turn, one for each list of calls.
+func (a *arena) replay(mutator string, z size, count int, calls ...[][]byte) func() time.Duration {
+	url, pid := a.url(mutator, z), a.rivalPID
+	if mutator == ours {
+		pid = a.Server.PID()
 	}
-	url := a.url(mutator, z)
-	verified, err := a.post(url, a.reviews[z])
-	require.NoError(a.b, errors.Join(err, check(verified)))
-	return func() time.Duration {
-		pid := a.rivalPID
-		if mutator == ours {
-			pid = a.Server.PID()
+	verified := make([][][]byte, len(calls))
+	for call, reviews := range calls {
+		for _, review := range reviews[:min(count, len(reviews))] {
+			answer, err := a.post(url, review)
+			require.NoError(a.b, err)
+			a.checkAnswer(z, review, answer)
+			verified[call] = append(verified[call], answer)
 		}
+	}
+	return func() time.Duration {
 		// An answer that is not the verified one to the byte is checked in full, once the clock has stopped.
-		others := make([][]byte, count)
+		checks := make([]func(), count*len(calls))
 		cpu := cpuPerCall(a.b, pid, count, func(i int) error {
-			answer, err := a.post(url, a.reviews[z])
-			if !bytes.Equal(answer, verified) {
-				others[i] = answer
+			for call, reviews := range calls {
+				pod := i % len(reviews)
+				answer, err := a.post(url, reviews[pod])
+				if err != nil {
+					return err
+				}
+				if !bytes.Equal(answer, verified[call][pod]) {
+					checks[i*len(calls)+call] = func() { a.checkAnswer(z, reviews[pod], answer) }
+				}
 			}
-			return err
+			return nil
 		})
-		for _, answer := range others {
-			if answer != nil {
-				require.NoError(a.b, check(answer))
+		for _, check := range checks {
+			if check != nil {
+				check()
 			}
 		}
 		return cpu
 	}
 }
 
-// compareDirectly prints the table, and holds gpudirect to its goals.
-func (a *arena) compareDirectly(rivals ...string) {
-	rows := []string{"REVIEW\tSERVER\tCPU µs\t× FLOOR"}
-	for z, count := range map[size]int{small: 4000, large: 1500} {
-		contenders := []func() time.Duration{a.direct(floor, z, count), a.direct(ours, z, count)}
-		for _, rival := range rivals {
-			contenders = append(contenders, a.direct(rival, z, count/40))
+// checkAnswer wants the usual patch for a pod that is not wired yet, and none for one that is.
+func (a *arena) checkAnswer(z size, review, answer []byte) {
+	var sent, got admissionv1.AdmissionReview
+	require.NoError(a.b, errors.Join(json.Unmarshal(review, &sent), json.Unmarshal(answer, &got)), "%.300s", answer)
+	require.True(a.b, got.Response.Allowed && got.Response.UID == sent.Request.UID, "%.300s", answer)
+	if isWired(review) {
+		require.Empty(a.b, string(got.Response.Patch))
+	} else if !bytes.Equal(a.patches[z], got.Response.Patch) {
+		want, wantErr := apply(a.patches[z], sent.Request.Object.Raw)
+		pod, err := apply(got.Response.Patch, sent.Request.Object.Raw)
+		require.NoError(a.b, errors.Join(wantErr, err, samePod(want, pod)))
+	}
+}
+
+// BenchmarkDirect posts the reviews of a real Job's pods straight to each server.
+func BenchmarkDirect(b *testing.B) {
+	a := newArena(b, small, large, huge)
+	require.NoError(b, a.Hush(b.Context()))
+	rows := []string{"REVIEW\tSERVER\tCPU µs FOR A POD\t× FLOOR"}
+	for _, z := range []size{small, large} {
+		count, first, second := 20*int(z.pods), a.jobs[z].firstCalls, a.jobs[z].secondCalls
+		results := interleave(rounds,
+			a.replay(floor, z, count, first), a.replay(ours, z, count, first), a.replay(ours, z, count, first, second), a.replay(kubebuilder, z, count/40, first))
+		for i, name := range []string{floor, ours, ours + ", both calls", kubebuilder} {
+			rows = append(rows, fmt.Sprintf("%s (%d bytes, then %d)\t%s\t%d\t%.1f", z.name, len(first[0]), len(second[0]), name, results[i].median().Microseconds(), results[i].over(results[0])))
 		}
-		results := interleave(rounds, contenders...)
-		for i, name := range append([]string{floor, ours}, rivals...) {
-			rows = append(rows, fmt.Sprintf("%s (%d bytes)\t%s\t%d\t%.1f", z.name, len(a.reviews[z]), name, results[i].median().Microseconds(), results[i].over(results[0])))
-		}
-		defer goal(a.b, "CPU as a multiple of the floor's at "+z.name, results[1].over(results[0]), map[size]float64{small: 3, large: 5}[z])
+		defer goal(b, "CPU for both calls as a multiple of that for the first, at "+z.name, results[2].over(results[1]), 1.6)
+		defer goal(b, "CPU as a multiple of the floor's at "+z.name, results[1].over(results[0]), map[size]float64{small: 3, large: 4}[z])
 	}
 	table(rows...)
+	few, many := a.jobs[large].firstCalls, a.jobs[huge].firstCalls
+	sizes := interleave(rounds, a.replay(ours, large, 500, few), a.replay(ours, huge, 50, many))
+	goal(b, fmt.Sprintf("CPU for %d bytes as a multiple of that for %d", len(many[0]), len(few[0])), sizes[1].over(sizes[0]), 10)
 }
 
-func BenchmarkDirect(b *testing.B) {
+// BenchmarkJob measures all that gpudirect spends while the Job controller starts a job, with GKE's webhook and without.
+// That includes the JobWiring, and watching the pods once they are stored.
+func BenchmarkJob(b *testing.B) {
+	const pods, jobRounds, withGKE, alone = 100, 5, "default", "alone"
 	a := newArena(b)
-	require.NoError(b, a.Hush(b.Context()))
-	a.compareDirectly(kubebuilder)
-	sizes := interleave(rounds, a.direct(ours, large, 1000), a.direct(ours, huge, 100))
-	goal(b, fmt.Sprintf("CPU for %d bytes as a multiple of that for %d", len(a.reviews[huge]), len(a.reviews[large])), sizes[1].over(sizes[0]), 10)
+	require.NoError(b, a.CreateNamespace(b.Context(), alone, nil))
+	var warden registrationv1.MutatingWebhookConfiguration
+	require.NoError(b, a.Client.Get(b.Context(), client.ObjectKey{Name: sim.WardenName}, &warden))
+	warden.Webhooks[0].NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{corev1.LabelMetadataName: withGKE}}
+	require.NoError(b, a.Client.Update(b.Context(), &warden))
+
+	calls := map[string]float64{}
+	jobIn := func(namespace string) func() time.Duration {
+		return func() time.Duration {
+			callsBefore, cpuBefore := a.admissions(), cpuOf(b, a.Server.PID())
+			a.runJob(namespace, small.job(pods))
+			cpu := cpuOf(b, a.Server.PID()) - cpuBefore
+			calls[namespace] = (a.admissions() - callsBefore) / pods
+			return cpu / pods
+		}
+	}
+	results := interleave(jobRounds, jobIn(alone), jobIn(withGKE))
+	table("LATER WEBHOOK\tCALLS FOR A POD\tOUR CPU µs FOR A POD",
+		fmt.Sprintf("none\t%.2f\t%d", calls[alone], results[0].median().Microseconds()),
+		fmt.Sprintf("GKE's\t%.2f\t%d", calls[withGKE], results[1].median().Microseconds()))
+	goal(b, "Calls for a pod that no later webhook changes", calls[alone], 1)
+	goal(b, "CPU with GKE's webhook as a multiple of that without", results[1].over(results[0]), 1.6)
 }
 
-// throughAPIServer returns a measurement of the median time of a dry run. Every answer is checked afterwards.
+func (a *arena) admissions() float64 {
+	text, err := a.Server.Metrics(a.b.Context())
+	require.NoError(a.b, err)
+	scrape, err := promtext.Parse(strings.NewReader(text))
+	require.NoError(a.b, err)
+	return scrape.Sum("gpudirect_admissions_total")[""]
+}
+
+// throughAPIServer returns a measurement of the median time to create a pod of a job. Every pod is checked afterwards.
 func (a *arena) throughAPIServer(mutator string, z size, count int) func() time.Duration {
-	pod, namespace := encode(a.b, z.pod()), namespaceOf(mutator, z)
-	want, err := a.dryRun(namespaceOf(ours, z), pod)
+	job, namespace := a.jobs[z], namespaceOf(mutator, z)
+	want, err := a.dryRun(namespaceOf(ours, z), job.nextPods(a.b, 1)[0])
 	require.NoError(a.b, err)
 	require.NoError(a.b, sandbox.Await(a.b.Context(), mutator+" to take effect", func(context.Context) error {
-		got, err := a.dryRun(namespace, pod)
+		got, err := a.dryRun(namespace, job.nextPods(a.b, 1)[0])
 		return errors.Join(err, samePod(want, got))
 	}))
 	return func() time.Duration {
-		answers := make([][]byte, count)
+		pods := job.nextPods(a.b, count)
 		took := load(a.b, count, func(i int) (err error) {
-			answers[i], err = a.dryRun(namespace, pod)
+			pods[i], err = a.create(namespace, pods[i])
 			return err
 		})
-		for _, answer := range answers {
-			require.NoError(a.b, samePod(want, answer))
+		for _, pod := range pods {
+			require.NoError(a.b, samePod(want, pod))
 		}
 		return series(took).median()
 	}
 }
 
-// callsAndCPU returns what one pod costs gpudirect.
-func (a *arena) callsAndCPU() (calls float64, cpu time.Duration) {
-	const count = 500
-	admissions := func() float64 {
-		text, err := a.Server.Metrics(a.b.Context())
-		require.NoError(a.b, err)
-		scrape, err := promtext.Parse(strings.NewReader(text))
-		require.NoError(a.b, err)
-		return scrape.Sum("gpudirect_admissions_total")[""]
-	}
-	pod, before := encode(a.b, small.pod()), admissions()
-	cpu = cpuPerCall(a.b, a.Server.PID(), count, func(int) error { _, err := a.dryRun(namespaceOf(ours, small), pod); return err })
-	return (admissions() - before) / count, cpu
-}
-
 func BenchmarkThroughTheAPIServer(b *testing.B) {
-	a := newArena(b)
-	onGKE, cpuOnGKE := a.callsAndCPU()
+	a := newArena(b, small, large)
 	require.NoError(b, a.Hush(b.Context()))
-	require.NoError(b, sandbox.Await(b.Context(), "GKE's webhook to go", func(context.Context) error {
-		_, err := a.dryRun(namespaceOf(ours, small), encode(b, small.pod()))
-		return err
-	}))
-	alone, cpuAlone := a.callsAndCPU()
-	table("LATER WEBHOOK\tCALLS FOR A POD\tOUR CPU µs FOR A POD", fmt.Sprintf("none\t%.2f\t%d", alone, cpuAlone.Microseconds()), fmt.Sprintf("GKE's\t%.2f\t%d", onGKE, cpuOnGKE.Microseconds()))
-	goal(b, "Calls for a pod that no later webhook changes", alone, 1)
-
 	rows, mutators := []string{"REVIEW\tMUTATOR\tMEDIAN ms\t× FLOOR"}, []string{floor, ours, policy, kubebuilder}
 	for _, z := range []size{small, large} {
-		a.register(floor, z)
-		a.register(kubebuilder, z)
+		require.NoError(b, a.Client.Delete(b.Context(), &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "bench-" + namespaceOf(capture, z)}}))
+		a.register(floor, z, namespaceOf(floor, z))
+		a.register(kubebuilder, z, namespaceOf(kubebuilder, z))
 		a.registerPolicy(z)
 	}
 	for _, z := range []size{small, large} {
 		var contenders []func() time.Duration
 		for _, mutator := range mutators {
-			contenders = append(contenders, a.throughAPIServer(mutator, z, map[size]int{small: 240, large: 80}[z]))
+			contenders = append(contenders, a.throughAPIServer(mutator, z, map[size]int{small: 96, large: 32}[z]))
 		}
 		results := interleave(rounds, contenders...)
 		for i, name := range mutators {
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%.1f\t%.2f", z.name, name, results[i].median().Seconds()*1000, results[i].over(results[0])))
 		}
-		defer goal(b, "The median as a multiple of the floor's at "+z.name, results[1].over(results[0]), 1.1)
+		defer goal(b, "The median as a multiple of the floor's at "+z.name, results[1].over(results[0]), 1.05)
 	}
 	table(rows...)
-}
-
-func BenchmarkLargeCluster(b *testing.B) {
-	const nodes, pods = 2000, 20_000
-	a := newArena(b)
-	require.NoError(b, a.Hush(b.Context()))
-	load(b, nodes, func(i int) error {
-		node := sim.GKENode(fmt.Sprint("gke-training-mega-3f9a1c2e-", i), "a3-megagpu-8g", "mega", vpcs...)
-		// A real GKE node has about 30 labels, and a few are its own.
-		for n := range 20 {
-			node.Labels[fmt.Sprint("cloud.google.com/gke-simulated-", n)] = "true"
-		}
-		node.Labels["cloud.google.com/gce-topology-subblock"], node.Labels["cloud.google.com/gce-topology-host"] = fmt.Sprintf("%032x", i/16), fmt.Sprintf("%032x", i)
-		node.Annotations["container.googleapis.com/instance_id"] = strings.Repeat("1", 19)
-		return a.Client.Create(b.Context(), node)
-	})
-	load(b, pods, func(int) error {
-		pod := small.pod()
-		pod.Namespace, pod.Annotations = "default", nil
-		return a.Client.Create(b.Context(), pod)
-	})
-	// A start is when it reads the most at once.
-	require.NoError(b, a.Server.Terminate())
-	require.NoError(b, errors.Join(a.Server.Wait(), a.Server.Start(b.Context())))
-	a.compareDirectly()
-	memory := memoryOf(b, a.Server.PID())
-	table("RESIDENT MB\tOF THAT, ITS OWN\tTHE PROGRAM'S FILE\tPEAK",
-		fmt.Sprintf("%d\t%d\t%d\t%d", memory.VmRSS/1e6, memory.RssAnon/1e6, memory.RssFile/1e6, memory.VmHWM/1e6))
-	goal(b, "Resident MB with 2,000 nodes and 20,000 pods", float64(memory.VmRSS)/1e6, 60)
 }

@@ -4,7 +4,6 @@ package bench
 
 import (
 	"bytes"
-	"context"
 	"crypto/tls"
 	"encoding/json"
 	"errors"
@@ -27,7 +26,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/kubernetes"
@@ -35,20 +33,11 @@ import (
 	certutil "k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
 
 var vpcs = strings.Fields("vpc1 vpc2 vpc3 vpc4 vpc5 vpc6 vpc7 vpc8")
-
-// size is a pod, named for about how large its review is.
-type size struct {
-	name      string
-	variables int
-}
-
-var small, large, huge = size{"3KB", 5}, size{"60KB", 375}, size{"600KB", 3900}
 
 // The mutators. Each has a namespace of this name for each size.
 const (
@@ -57,20 +46,6 @@ const (
 )
 
 func namespaceOf(mutator string, z size) string { return mutator + "-" + strings.ToLower(z.name) }
-
-func (z size) pod() *corev1.Pod {
-	pod := &corev1.Pod{
-		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Pod"},
-		ObjectMeta: metav1.ObjectMeta{GenerateName: "train-", Labels: map[string]string{"app": "train"}, Annotations: map[string]string{v1alpha1.InjectKey: "tcpxo"}},
-		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{
-			Name: "trainer", Image: "trainer:1", Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"nvidia.com/gpu": resource.MustParse("8")}},
-		}}},
-	}
-	for i := range z.variables {
-		pod.Spec.Containers[0].Env = append(pod.Spec.Containers[0].Env, corev1.EnvVar{Name: fmt.Sprintf("TRAINING_OPTION_%04d", i), Value: strings.Repeat("v", 40)})
-	}
-	return pod
-}
 
 // arena is a cluster in which gpudirect and its rivals make the same change to the same pods.
 type arena struct {
@@ -84,23 +59,25 @@ type arena struct {
 	rivalCA      []byte
 	dir          string
 
-	// reviews are as the API server sent them, and patches as gpudirect answered.
-	reviews, patches map[size][]byte
+	jobs map[size]*job
+	// patches are as gpudirect answered.
+	patches map[size][]byte
 }
 
-func newArena(b *testing.B) *arena {
+// newArena runs a Job of each size, and learns from it.
+func newArena(b *testing.B, sizes ...size) *arena {
 	var excluded []string
-	for _, mutator := range []string{floor, kubebuilder, policy, capture} {
-		for _, z := range []size{small, large, huge} {
+	for _, mutator := range []string{floor, kubebuilder, policy} {
+		for _, z := range sizes {
 			excluded = append(excluded, namespaceOf(mutator, z))
 		}
 	}
-	a := &arena{b: b, dir: b.TempDir(), reviews: map[size][]byte{}, patches: map[size][]byte{}, Sandbox: start(b, sandbox.Options{
+	a := &arena{b: b, dir: b.TempDir(), jobs: map[size]*job{}, patches: map[size][]byte{}, Sandbox: start(b, sandbox.Options{
 		Networks: vpcs, Nodes: []*corev1.Node{sim.GKENode("mega-0", "a3-megagpu-8g", "mega", vpcs...)}, Objects: []client.Object{sim.TCPXOInstaller()},
 		HelmArgs:      []string{"--set", "webhook.excludeNamespaces={" + strings.Join(excluded, ",") + "}"},
 		APIServerArgs: []string{"--feature-gates=MutatingAdmissionPolicy=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true"},
 	})}
-	for _, namespace := range append(excluded, namespaceOf(ours, small), namespaceOf(ours, large)) {
+	for _, namespace := range excluded {
 		require.NoError(b, a.CreateNamespace(b.Context(), namespace, nil))
 	}
 	config := rest.CopyConfig(a.Config)
@@ -114,7 +91,7 @@ func newArena(b *testing.B) *arena {
 	a.rivalCA = certificate
 	a.rivalAddress, a.rivalPID, err = a.StartRival(b.Context(), a.dir)
 	require.NoError(b, err)
-	for _, z := range []size{small, large, huge} {
+	for _, z := range sizes {
 		a.learn(z)
 	}
 	return a
@@ -124,16 +101,10 @@ func (a *arena) write(name string, data []byte) error {
 	return os.WriteFile(filepath.Join(a.dir, name), data, 0o600)
 }
 
-// learn captures a size's review, and gives the rivals gpudirect's patch for it.
+// learn captures the reviews of a Job's pods, and gives the rivals gpudirect's patch for them.
 func (a *arena) learn(z size) {
-	a.register(capture, z)
-	require.NoError(a.b, sandbox.Await(a.b.Context(), "a review", func(context.Context) error {
-		_, err := a.dryRun(namespaceOf(capture, z), encode(a.b, z.pod()))
-		review, absent := os.ReadFile(filepath.Join(a.dir, z.name+".review"))
-		a.reviews[z] = review
-		return errors.Join(err, absent)
-	}))
-	answer, err := a.post(a.url(ours, z), a.reviews[z])
+	a.jobs[z] = a.captureJob(z)
+	answer, err := a.post(a.url(ours, z), a.jobs[z].firstCalls[0])
 	require.NoError(a.b, err)
 	var review admissionv1.AdmissionReview
 	require.NoError(a.b, json.Unmarshal(answer, &review))
@@ -152,11 +123,11 @@ func (a *arena) url(mutator string, z size) string {
 }
 
 // register copies gpudirect's own configuration, and changes only where it leads and which namespace it serves.
-func (a *arena) register(mutator string, z size) {
+// The copy runs before gpudirect's, by its name.
+func (a *arena) register(mutator string, z size, namespace string) {
 	var configuration registrationv1.MutatingWebhookConfiguration
 	require.NoError(a.b, a.Client.Get(a.b.Context(), client.ObjectKey{Name: "gpudirect"}, &configuration))
-	namespace := namespaceOf(mutator, z)
-	configuration.ObjectMeta = metav1.ObjectMeta{Name: "rival-" + namespace}
+	configuration.ObjectMeta = metav1.ObjectMeta{Name: "bench-" + namespaceOf(mutator, z)}
 	for i := range configuration.Webhooks {
 		webhook := &configuration.Webhooks[i]
 		webhook.ClientConfig = registrationv1.WebhookClientConfig{URL: new(a.url(mutator, z)), CABundle: a.rivalCA}
@@ -228,6 +199,10 @@ func (a *arena) dryRun(namespace string, pod []byte) ([]byte, error) {
 	return a.api.Post().Namespace(namespace).Resource("pods").Param("dryRun", "All").SetHeader("Content-Type", "application/json").Body(pod).DoRaw(a.b.Context())
 }
 
+func (a *arena) create(namespace string, pod []byte) ([]byte, error) {
+	return a.api.Post().Namespace(namespace).Resource("pods").SetHeader("Content-Type", "application/json").Body(pod).DoRaw(a.b.Context())
+}
+
 func encode(b *testing.B, value any) []byte {
 	data, err := json.Marshal(value)
 	require.NoError(b, err)
@@ -242,13 +217,14 @@ func apply(patch, document []byte) ([]byte, error) {
 	return decoded.Apply(document)
 }
 
-// samePod compares two pods in JSON, but for their names and the random name of the token's volume.
+// samePod compares two pods in JSON, but for their names, their index in the job and the random name of the token's volume.
 func samePod(a, b []byte) error {
 	var pods [2]corev1.Pod
 	for i, data := range [][]byte{a, b} {
 		if err := json.Unmarshal(tokenName.ReplaceAll(data, nil), &pods[i]); err != nil {
 			return err
 		}
+		setIndex(&pods[i], 0)
 	}
 	if !equality.Semantic.DeepEqual(pods[0].Spec, pods[1].Spec) || !maps.Equal(pods[0].Annotations, pods[1].Annotations) || !maps.Equal(pods[0].Labels, pods[1].Labels) {
 		return fmt.Errorf("the pods differ:\n%.9000s\n%.9000s", a, b)

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -73,16 +74,17 @@ func load(b *testing.B, count int, f func(i int) error) []time.Duration {
 	return took
 }
 
+func cpuOf(b *testing.B, pid int) time.Duration {
+	var now unix.Timespec
+	require.NoError(b, unix.ClockGettime(int32(^pid<<3|2), &now)) // The ID is clock_getcpuclockid's on Linux.
+	return time.Duration(now.Nano())
+}
+
 // cpuPerCall returns the CPU time that a process spends on each call of a load.
 func cpuPerCall(b *testing.B, pid, count int, f func(int) error) time.Duration {
-	clock := func() time.Duration {
-		var now unix.Timespec
-		require.NoError(b, unix.ClockGettime(int32(^pid<<3|2), &now)) // The ID is clock_getcpuclockid's on Linux.
-		return time.Duration(now.Nano())
-	}
-	before := clock()
+	before := cpuOf(b, pid)
 	load(b, count, f)
-	return (clock() - before) / time.Duration(count)
+	return (cpuOf(b, pid) - before) / time.Duration(count)
 }
 
 // series is one contender's figure in each round.
@@ -130,6 +132,9 @@ func table(rows ...string) {
 		fmt.Fprintln(w, row)
 	}
 	w.Flush()
+	if average, err := os.ReadFile("/proc/loadavg"); err == nil {
+		fmt.Println("Load average:", strings.Fields(string(average))[0])
+	}
 }
 
 func goal(b *testing.B, what string, figure, most float64) {

@@ -14,6 +14,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
@@ -67,11 +68,12 @@ func floor(dir string) http.HandlerFunc {
 	}
 }
 
-// capture saves a review as the API server sends it.
+// capture saves each review as the API server sends it.
 func capture(dir string) http.HandlerFunc {
+	var count atomic.Int64
 	return func(w http.ResponseWriter, r *http.Request) {
 		answer(w, r, func(body []byte) []byte {
-			must(0, os.WriteFile(filepath.Join(dir, r.PathValue("size")+".review"), body, 0o600))
+			must(0, os.WriteFile(filepath.Join(dir, fmt.Sprintf("%s-%06d.review", r.PathValue("size"), count.Add(1))), body, 0o600))
 			return nil
 		})
 	}

@@ -91,9 +91,27 @@ func TestThePolicyJudgesAPodThatHasOnlyTheRecord(t *testing.T) {
 		old := wiredPod(t, shared, newPod("default", 8, v1alpha1.InjectKey, mode))
 		old.Annotations[v1alpha1.InjectKey] = "off"
 		delete(old.Annotations, v1alpha1.NeedsAnnotation)
+		delete(old.Labels, v1alpha1.WiredForLabel)
 		require.NoError(t, shared.Client.Create(t.Context(), old, client.DryRunAll))
 
 		bare := newPod("default", 8, v1alpha1.InjectedAnnotation, old.Annotations[v1alpha1.InjectedAnnotation])
-		assert.ErrorContains(t, shared.Client.Create(t.Context(), bare, client.DryRunAll), "recorded as wired for "+mode+", but lacks")
+		off := newPod("default", 8, v1alpha1.InjectedAnnotation, old.Annotations[v1alpha1.InjectedAnnotation], v1alpha1.InjectKey, "off")
+		for _, pod := range []*corev1.Pod{bare, labelled(off, "app", "copy")} {
+			assert.ErrorContains(t, shared.Client.Create(t.Context(), pod, client.DryRunAll), "recorded as wired for "+mode+", but lacks")
+		}
 	}
+}
+
+func TestACopyWithItsLabelOrInAnAuditDoesNotDependOnTheWebhook(t *testing.T) {
+	audited := newNamespace(t, shared, "audit")
+	whole := wiredPod(t, shared, newPod("default", 8, v1alpha1.InjectKey, "tcpxo"))
+	delete(whole.Annotations, v1alpha1.InjectKey)
+	unlabelled := newPod(audited, 8, v1alpha1.InjectedAnnotation, whole.Annotations[v1alpha1.InjectedAnnotation])
+	// Only the route that fails closed is counted.
+	const mutations = `controller_runtime_webhook_requests_total{code="200",webhook="/mutate"}`
+	before := metric(t, shared.Server, mutations)
+	require.Positive(t, before)
+	require.NoError(t, shared.Client.Create(t.Context(), whole, client.DryRunAll))
+	require.NoError(t, shared.Client.Create(t.Context(), unlabelled, client.DryRunAll))
+	assert.Equal(t, before, metric(t, shared.Server, mutations))
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -73,16 +74,34 @@ func (h *handler) admit(ctx context.Context, req *request, patch *bytes.Buffer) 
 }
 
 func (h *handler) carryOut(ctx context.Context, req *request, result inject.Result, v *verdict, patch *bytes.Buffer) error {
+	if result.Stack == "" {
+		result.Patch = labelIfCopy(&req.Object)
+	} else if len(result.Patch) > 0 {
+		v.outcome = outcomeWired
+	}
 	if len(result.Patch) > 0 {
 		if err := encodePatch(patch, result.Patch); err != nil {
 			return err
 		}
-		v.outcome, v.response.PatchType, v.response.Patch = outcomeWired, new(admissionv1.PatchTypeJSONPatch), patch.Bytes()
+		v.response.PatchType, v.response.Patch = new(admissionv1.PatchTypeJSONPatch), patch.Bytes()
 	}
 	if req.DryRun {
 		return nil
 	}
 	return h.effects(ctx, req, result)
+}
+
+// labelIfCopy is for a GPU pod that wiring leaves alone, and that has the record of a wired one. The chart's admission
+// policy must judge it, and sees only pods that have the label.
+func labelIfCopy(pod *inject.Pod) []inject.Operation {
+	meta := facts.Meta(pod)
+	if _, labelled := meta.Labels[v1alpha1.WiredForLabel]; labelled || meta.Annotations[v1alpha1.InjectedAnnotation] == "" || !facts.MayUseGPUs(pod) {
+		return nil
+	}
+	if meta.Labels == nil {
+		return []inject.Operation{{Op: "add", Path: "/metadata/labels", Value: map[string]string{v1alpha1.WiredForLabel: ""}}}
+	}
+	return []inject.Operation{{Op: "add", Path: "/metadata/labels/" + strings.ReplaceAll(v1alpha1.WiredForLabel, "/", "~1"), Value: ""}}
 }
 
 // tell passes findings on as warnings, as metrics and, since a controller shows nobody its warnings, as events.

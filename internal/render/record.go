@@ -12,14 +12,17 @@ import (
 // record notes on the pod what was done, and for the chart's admission policy, what it must keep to be wired.
 func record(e *editor, daemon string) {
 	done := "machine=" + e.plan.Machine.Value.Name + ",stack=" + string(e.plan.Mode.Value)
+	wiredFor := ""
 	if release := e.plan.Release.Value; release != nil {
 		done += ",release=" + release.Name
 		// A tag that is too long, or has a digest, is no label value.
 		if len(validation.IsValidLabelValue(release.Name)) == 0 {
-			e.label(v1alpha1.WiredForLabel, release.Name)
+			wiredFor = release.Name
 		}
-	} else if e.plan.Mode.Value.IsStack() {
-		e.label(v1alpha1.WiredForLabel, "") // With requireLabel, the chart's policy finds its pods by this key.
+	}
+	// The chart's policy finds its pods by this key.
+	if wiredFor != "" || e.plan.Mode.Value.IsStack() {
+		e.label(v1alpha1.WiredForLabel, wiredFor)
 	}
 	if pool := e.plan.Pool.Value; pool != nil {
 		done += ",pool=" + pool.Name

@@ -24,9 +24,9 @@ webhook:
   timeoutSeconds: 10
   # Pods in these namespaces are never wired. kube-system and the release's own are always left out.
   excludeNamespaces: []
-  # Outside the namespaces that opt in, sees only pods that have gpudirect.dev/inject as a label, and holds only
-  # pods with the label gpudirect.dev/wired-for to the admission policy. Other pods then cost the API server
-  # nothing, but an annotation alone is silently ignored.
+  # Outside the namespaces that opt in, sees only pods that have gpudirect.dev/inject as a label. Other pods then
+  # cost the API server nothing, but an annotation alone is silently ignored, and so is a copy of a wired pod that
+  # has lost the label gpudirect.dev/wired-for.
   requireLabel: false
   # PEM certificates of CAs. If it is set, callers must show a certificate that one of them signed, so
   # the API server must have been given one. Pass it with --set-file webhook.clientCA=FILE.

@@ -43,3 +43,9 @@ size({{ include "gpudirect.cel.modes" . }}) == 0 &&
   c.?resources.?limits[?'nvidia.com/gpu'].orValue('0') != '0' ||
   c.?resources.?requests[?'nvidia.com/gpu'].orValue('0') != '0'))
 {{- end }}
+
+{{/* The pod is one that the admission policy judges. */}}
+{{- define "gpudirect.cel.recordsStack" -}}
+object.?metadata.?annotations[?'gpudirect.dev/injected'].orValue('').matches('(^|,)stack=(tcpx|tcpxo|rdma|nics)(,|$)') &&
+{{ include "gpudirect.cel.requestsGPU" . }}
+{{- end }}

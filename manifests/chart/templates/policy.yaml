@@ -12,15 +12,13 @@ spec:
         apiVersions: [v1]
         resources: [pods]
         operations: [CREATE]
-    {{- if .Values.webhook.requireLabel }}
+    # A selector is free, while a condition makes the API server convert every pod for CEL.
     objectSelector:
       matchExpressions: [{key: gpudirect.dev/wired-for, operator: Exists}]
-    {{- end }}
   matchConditions:
     - name: records-a-stack
       expression: |-
-        object.?metadata.?annotations[?'gpudirect.dev/injected'].orValue('').matches('(^|,)stack=(tcpx|tcpxo|rdma|nics)(,|$)') &&
-        {{- include "gpudirect.cel.requestsGPU" . | nindent 8 }}
+        {{- include "gpudirect.cel.recordsStack" . | nindent 8 }}
   variables:
     # An audit blocks no pod, not even a damaged copy of a wired one.
     - name: audited

@@ -65,7 +65,7 @@ matchConditions:
 
 {{- if .Values.webhook.enabled }}
 # Configurations run in name order. This one must come before Kueue's, and before GKE's warden-, which
-# turns the interfaces annotation into resource requests. No pod matches two entries.
+# turns the interfaces annotation into resource requests. No pod matches two entries, but for a copy that lacks its label.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -80,6 +80,25 @@ webhooks:
     {{- if .Values.webhook.requireLabel }}
     objectSelector:
       matchExpressions: [{key: gpudirect.dev/inject, operator: Exists}]
+    {{- else }}
+        - key: gpudirect.dev/inject
+          operator: NotIn
+          values: {{ toJson $audit }}
+    # The admission policy selects by the label wired-for, so a copy of a wired pod that lacks it comes here to get it.
+    # An entry of its own would make the API server convert every pod for CEL once more.
+    matchConditions:
+      - name: opts-in-or-lacks-its-label
+        expression: |-
+          ({{ include "gpudirect.cel.optsIn" . | indent 10 | trim }}) ||
+          ({{ include "gpudirect.cel.recordsStack" . | indent 10 | trim }} &&
+          !object.?metadata.?labels[?'gpudirect.dev/wired-for'].hasValue())
+
+  # In an audited namespace, only a pod that opts in itself may depend on the webhook.
+  - name: pod-in-audit.gpudirect.dev
+    {{- include "gpudirect.webhook" . | nindent 4 }}
+        - key: gpudirect.dev/inject
+          operator: In
+          values: {{ toJson $audit }}
     {{- end }}
     matchConditions:
       - name: opts-in

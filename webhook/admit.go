@@ -1,13 +1,11 @@
 package webhook
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
@@ -32,8 +30,7 @@ type verdict struct {
 	reason   string
 }
 
-// admit returns a verdict whose patch is in the buffer.
-func (h *handler) admit(ctx context.Context, req *request, patch *bytes.Buffer) verdict {
+func (h *handler) admit(ctx context.Context, req *request) verdict {
 	v := verdict{response: admissionv1.AdmissionResponse{Allowed: true}, outcome: outcomeUnchanged}
 	// A pod's containers and volumes are final once it exists.
 	if req.Operation != admissionv1.Create || req.SubResource != "" {
@@ -65,7 +62,7 @@ func (h *handler) admit(ctx context.Context, req *request, patch *bytes.Buffer) 
 			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: metav1.CauseType(cause.Code), Message: cause.Message()}}},
 		}}
 	default:
-		if err := h.carryOut(ctx, req, result, &v, patch); err != nil {
+		if err := h.carryOut(ctx, req, result, &v); err != nil {
 			return h.fail(req, err)
 		}
 	}
@@ -73,35 +70,17 @@ func (h *handler) admit(ctx context.Context, req *request, patch *bytes.Buffer) 
 	return v
 }
 
-func (h *handler) carryOut(ctx context.Context, req *request, result inject.Result, v *verdict, patch *bytes.Buffer) error {
-	if result.Stack == "" {
-		result.Patch = labelIfCopy(&req.Object)
-	} else if len(result.Patch) > 0 {
-		v.outcome = outcomeWired
-	}
-	if len(result.Patch) > 0 {
-		if err := encodePatch(patch, result.Patch); err != nil {
-			return err
+func (h *handler) carryOut(ctx context.Context, req *request, result wiring, v *verdict) error {
+	if len(result.patch) > 0 {
+		v.response.PatchType, v.response.Patch = new(admissionv1.PatchTypeJSONPatch), result.patch
+		if result.Stack != "" {
+			v.outcome = outcomeWired
 		}
-		v.response.PatchType, v.response.Patch = new(admissionv1.PatchTypeJSONPatch), patch.Bytes()
 	}
 	if req.DryRun {
 		return nil
 	}
-	return h.effects(ctx, req, result)
-}
-
-// labelIfCopy is for a GPU pod that wiring leaves alone, and that has the record of a wired one. The chart's admission
-// policy must judge it, and sees only pods that have the label.
-func labelIfCopy(pod *inject.Pod) []inject.Operation {
-	meta := facts.Meta(pod)
-	if _, labelled := meta.Labels[v1alpha1.WiredForLabel]; labelled || meta.Annotations[v1alpha1.InjectedAnnotation] == "" || !facts.MayUseGPUs(pod) {
-		return nil
-	}
-	if meta.Labels == nil {
-		return []inject.Operation{{Op: "add", Path: "/metadata/labels", Value: map[string]string{v1alpha1.WiredForLabel: ""}}}
-	}
-	return []inject.Operation{{Op: "add", Path: "/metadata/labels/" + strings.ReplaceAll(v1alpha1.WiredForLabel, "/", "~1"), Value: ""}}
+	return h.effects(ctx, req, result.Result)
 }
 
 // tell passes findings on as warnings, as metrics and, since a controller shows nobody its warnings, as events.
@@ -137,39 +116,40 @@ func asAudited(f inject.Finding) inject.Finding {
 }
 
 // wire returns what the pod gets as one of its job's.
-func (h *handler) wire(ctx context.Context, req *request) (inject.Result, error) {
+func (h *handler) wire(ctx context.Context, req *request) (last wiring, err error) {
 	// These can mean only that this replica's caches are a moment behind the API server, or behind another replica's.
 	mayPass := []string{inject.ReasonNetworkMissing, string(finding.JobWiringLost)}
 	table, start := h.table(), time.Now()
 	job := jobwiring.Request{Namespace: req.Namespace, Job: facts.JobOf(req.Object.ObjectMeta()), ReadOnly: req.DryRun || req.auditOnly}
-	return h.agree(ctx, job, func(choices []v1alpha1.JobChoice) (inject.Result, error) {
+	last.Result, err = h.agree(ctx, job, func(choices []v1alpha1.JobChoice) (inject.Result, error) {
 		for ; ; time.Sleep(10 * gracePeriod) {
 			cluster, err := h.facts(ctx, req, table)
 			if err != nil {
 				return inject.Result{}, err
 			}
 			cluster.JobChoices = choices
-			result, err := h.wireWithDomain(ctx, req, table, cluster)
+			last, err = h.wireWithDomain(ctx, req, table, cluster)
 			refusal, refused := errors.AsType[*inject.Refusal](err)
 			if !refused || !slices.Contains(mayPass, refusal.Reason) || req.auditOnly || time.Since(start) >= cacheGrace {
-				return result, err
+				return last.Result, err
 			}
 		}
 	})
+	return last, err
 }
 
 // wireWithDomain creates the job's ComputeDomain before the pod is admitted, since a pod whose channel never comes would wait for ever.
-func (h *handler) wireWithDomain(ctx context.Context, req *request, table *machineconfig.Table, cluster inject.Cluster) (inject.Result, error) {
-	result, err := inject.Wire(&req.Object, table, cluster)
+func (h *handler) wireWithDomain(ctx context.Context, req *request, table *machineconfig.Table, cluster inject.Cluster) (wiring, error) {
+	result, err := h.wirings.wire(req, table, cluster)
 	if result.ComputeDomain == nil || req.auditOnly {
 		return result, err
 	}
 	switch err := h.ensureDomain(ctx, result.ComputeDomain, req.DryRun); {
 	case jobwiring.IsLasting(err):
 		cluster.DomainObstacle = fmt.Sprintf("%.300v", err)
-		return inject.Wire(&req.Object, table, cluster)
+		return wirePod(&req.Object, table, cluster)
 	case err != nil:
-		return inject.Result{}, fmt.Errorf("creating ComputeDomain %s: %w", result.ComputeDomain.Metadata.Name, err)
+		return wiring{}, fmt.Errorf("creating ComputeDomain %s: %w", result.ComputeDomain.Metadata.Name, err)
 	}
 	return result, nil
 }

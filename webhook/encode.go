@@ -33,7 +33,8 @@ func encodeReview(out *bytes.Buffer, kind metav1.TypeMeta, response admissionv1.
 }
 
 // encodePatch writes what json.Marshal would. Most operations add a string or a variable, and those need no reflection.
-func encodePatch(out *bytes.Buffer, patch []inject.Operation) error {
+func encodePatch(patch []inject.Operation) ([]byte, error) {
+	out := bytes.NewBuffer(make([]byte, 0, 8<<10))
 	encoder := json.NewEncoder(out)
 	out.WriteByte('[')
 	for i, op := range patch {
@@ -57,12 +58,12 @@ func encodePatch(out *bytes.Buffer, patch []inject.Operation) error {
 		default:
 			out.Write(text)
 			if err := encoder.Encode(value); err != nil {
-				return err
+				return nil, err
 			}
 		}
 		out.WriteByte('}')
 	}
-	return out.WriteByte(']')
+	return append(out.Bytes(), ']'), nil
 }
 
 type variable interface{ NameAndValue() (name, value string) }

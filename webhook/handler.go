@@ -19,9 +19,10 @@ import (
 )
 
 type handler struct {
-	reader *reader
-	table  func() *machineconfig.Table
-	facts  func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error)
+	reader  *reader
+	wirings wiringCache
+	table   func() *machineconfig.Table
+	facts   func(context.Context, *request, *machineconfig.Table) (inject.Cluster, error)
 	// agree calls wire with the choices of the pod's job, and records a new one.
 	agree   func(context.Context, jobwiring.Request, jobwiring.WireFunc) (inject.Result, error)
 	effects func(context.Context, *request, inject.Result) error
@@ -52,10 +53,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, start time.Time) {
-	patch := getBuffer()
-	defer putBuffer(patch)
 	in.Request.auditOnly = h.auditOnly
-	v := h.admit(ctx, in.Request, patch)
+	v := h.admit(ctx, in.Request)
 	v.response.UID = in.Request.UID
 	h.metrics.observe(v.stack, v.outcome, time.Since(start))
 	h.logVerdict(ctx, in.Request, &v)

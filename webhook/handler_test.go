@@ -36,6 +36,7 @@ func newFixture(t testing.TB) *fixture {
 	f := &fixture{}
 	f.handler = &handler{
 		reader:  newReader(),
+		wirings: newWiringCache(),
 		table:   func() *machineconfig.Table { return table },
 		effects: func(context.Context, *request, inject.Result) error { return nil },
 		report:  func(r events.Report) { f.reports = append(f.reports, r) },

@@ -56,6 +56,8 @@ type request struct {
 
 	// auditOnly is set if the request came by the path that never changes or refuses a pod.
 	auditOnly bool
+	// size is the most bytes that the pod takes in memory.
+	size int64
 }
 
 // badRequest is an HTTP status with its cause.
@@ -118,6 +120,7 @@ func (rd *reader) read(r *http.Request, use func(review)) *badRequest {
 	defer rd.decoded.Release(values * bytesPerValue)
 	in, bad := decodeReview(body.Bytes())
 	if bad == nil {
+		in.Request.size = int64(body.Len()) + values*bytesPerValue
 		use(in)
 	}
 	return bad

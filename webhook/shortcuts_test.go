@@ -80,10 +80,10 @@ func TestAPatchIsEncodedAsTheStandardLibraryWould(t *testing.T) {
 	result, err := inject.Wire(&in.Request.Object, table, inject.Cluster{})
 	require.NoError(t, err)
 	result.Patch = append(result.Patch, inject.Operation{Op: "add", Path: "/a\"\x00", Value: "\xff"})
-	var out bytes.Buffer
-	require.NoError(t, encodePatch(&out, result.Patch))
-	assert.Contains(t, out.String(), `{"name":"EMPTY"}`)
-	assert.JSONEq(t, string(marshal(t, result.Patch)), out.String())
+	out, err := encodePatch(result.Patch)
+	require.NoError(t, err)
+	assert.Contains(t, string(out), `{"name":"EMPTY"}`)
+	assert.JSONEq(t, string(marshal(t, result.Patch)), string(out))
 }
 
 func TestAnAnswerIsEncodedAsTheStandardLibraryWould(t *testing.T) {

@@ -46,6 +46,7 @@ func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	caches, demand, reporter := newCaches(live), &demand{client: live}, events.New(live, ctrlmetrics.Registry)
 	mutate := handler{
 		reader:       newReader(),
+		wirings:      newWiringCache(),
 		table:        table,
 		facts:        caches.factsFor,
 		agree:        caches.jobs.Agree,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // The guides take turns on one cluster, which is brought to the state that each starts from.
@@ -59,7 +60,8 @@ func follow(t *testing.T, s *sandbox.Sandbox, guide string) {
 	require.NoError(t, err)
 	dir := t.TempDir()
 	require.NoError(t, os.Symlink(filepath.Join(root, "manifests"), filepath.Join(dir, "manifests")))
-	env := append(s.Command(t.Context(), "kubectl").Env, fmt.Sprintf("PATH=%s/bin:%[1]s/.tools/bin:/usr/bin:/bin", root))
+	env := s.Command(t.Context(), "kubectl").Env
+	env = append(env, fmt.Sprintf("PATH=%s/bin:%[1]s/.tools/bin:/usr/bin:/bin", root))
 
 	blocks := consoleBlock.FindAllStringSubmatch(guide, -1)
 	require.NotEmpty(t, blocks)
@@ -89,13 +91,11 @@ func follow(t *testing.T, s *sandbox.Sandbox, guide string) {
 
 // patternOf lets … stand for any lines where it is alone, and otherwise for any part of its line. Columns may be of any width.
 func patternOf(shown string) *regexp.Regexp {
-	pattern := `\A`
-	for line := range strings.SplitSeq(strings.TrimSuffix(shown, "\n"), "\n") {
+	lines := list.Map(strings.Split(strings.TrimSuffix(shown, "\n"), "\n"), func(line string) string {
 		if line == "…" {
-			pattern += `(.*\n)*`
-		} else {
-			pattern += ` *` + strings.ReplaceAll(strings.Join(strings.Fields(regexp.QuoteMeta(line)), ` +`), "…", `.*`) + `\n`
+			return `(.*\n)*`
 		}
-	}
-	return regexp.MustCompile(pattern + `\z`)
+		return ` *` + strings.ReplaceAll(strings.Join(strings.Fields(regexp.QuoteMeta(line)), ` +`), "…", `.*`) + `\n`
+	})
+	return regexp.MustCompile(`\A` + strings.Join(lines, "") + `\z`)
 }

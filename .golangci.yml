@@ -24,7 +24,7 @@ linters:
       # Each rule lists the packages of ours that a package may import.
       rules:
         leaves:
-          files: ["**/api/**", "**/certs/**", "**/internal/{finding,list,text}/*.go"]
+          files: ["**/api/**", "**/certs/**", "**/internal/{finding,list,text}/*.go", "!**/internal/finding/*_test.go"]
           list-mode: lax
           deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
         hack:

@@ -3,6 +3,7 @@ package decide
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"regexp"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -24,6 +25,8 @@ const (
 
 	nameYourOwn = "create a ComputeDomain and name its channel's template in the annotation " + v1alpha1.ComputeDomainChannelAnnotation
 )
+
+var channelPattern = regexp.MustCompile(`channel|domain|imex|nvl`)
 
 // Channel is a pod's way to other nodes by NVLink.
 type Channel struct {
@@ -52,6 +55,10 @@ func chooseChannel(t *target) Choice[Channel] {
 		}
 		return Choice[Channel]{Channel{Claim: &claim}, Reason{FromPod, "the pod names its ComputeDomain's channel", v1alpha1.ComputeDomainChannelAnnotation}}
 	case hasOwn:
+		if _, known := c.summaryOf(own); !known && !channelPattern.MatchString(own.Name+" "+facts.TemplateName(own)) {
+			t.warn(finding.ClaimAssumed.Cause("claim %s comes from %s, which cannot be seen, and was taken for a ComputeDomain's channel", text.Quote(own.Name), sourceOf(own)).
+				Fix("if it is for something else, create that first, or give it to the command with the pod"))
+		}
 		return Choice[Channel]{Channel{Claim: &own}, Reason{FromPod, "the pod claims a channel itself", own.Name}}
 	case isFalse(t.computeDomain):
 		return Choice[Channel]{Reason: Reason{FromPod, "the pod wants no ComputeDomain", v1alpha1.ComputeDomainAnnotation}}

@@ -59,11 +59,11 @@ type claimSummary struct {
 // summaryOf knows our own templates by their names, since one that was only just made is in no cache.
 func (c claims) summaryOf(claim corev1.PodResourceClaim) (_ claimSummary, known bool) {
 	template, exists := facts.FindClaim(c.cluster, claim)
-	if exists && (template.RDMANICs != 0 || template.NVIDIA) {
+	if exists && (template.RDMANICs != 0 || template.NVIDIA || facts.GPUsOf(template).OtherClass != "") {
 		return claimSummary{facts.GPUsOf(template), template.RDMANICs, template.NVIDIA}, true
 	}
 	if strings.HasPrefix(facts.TemplateName(claim), pairTemplatePrefix) {
-		return claimSummary{facts.ClaimedGPUs{Count: 1}, 1, true}, true
+		return claimSummary{facts.ClaimedGPUs{Count: 1, Paired: true}, 1, true}, true
 	}
 	if strings.HasPrefix(facts.TemplateName(claim), domainPrefix) {
 		return claimSummary{fromNVIDIA: true}, true
@@ -151,8 +151,9 @@ func (c claims) checkOwnNICs(m machine, first corev1.PodResourceClaim) *finding.
 		c.warn(finding.TooFewNICs.Cause("%s asks for %d of the node's %d RDMA NICs, and GPUDirect is known to work only with all of them", what, total, m.NICs).Fix(fix))
 	case !whole && int64(total) < c.gpus:
 		c.warn(finding.TooFewNICs.Cause("%s asks for %s for %d GPUs, which then share them", what, text.Count(total, "RDMA NIC"), c.gpus).Fix(fix))
-	case !whole && !c.holdsGPUs(first):
-		c.warn(finding.NICsNotPaired.Cause("%s asks for NICs apart from the GPUs, so they may be on other PCIe roots", what).Fix("remove it to have each GPU paired with its NIC"))
+	case !whole && !list.All(c.gpuClaims, func(g gpuClaim) bool { return g.Paired }):
+		c.warn(finding.NICsNotPaired.Cause("%s asks for NICs that no constraint ties to the GPUs, so they may be on other PCIe roots", what).
+			Fix("claim only the GPUs, to have each GPU paired with its NIC"))
 	}
 	return nil
 }

@@ -20,7 +20,7 @@ type class struct {
 	// names has several only if an affinity allows several.
 	names       []string
 	byNamespace bool
-	// spec is nil if the class cannot be read.
+	// spec joins their priorities. It is nil if one cannot be read, or they differ in DRANET.
 	spec *facts.ClassSpec
 }
 
@@ -31,9 +31,18 @@ func classOf(pod *facts.Pod, cluster *facts.Cluster) *class {
 		return nil
 	}
 	c := &class{names: names, byNamespace: byNamespace}
-	if len(names) == 1 {
-		c.spec = facts.FindClass(cluster, names[0])
+	var joined facts.ClassSpec
+	for i, name := range names {
+		spec := facts.FindClass(cluster, name)
+		if spec == nil || (i > 0 && spec.NodePoolConfig != joined.NodePoolConfig) {
+			return c
+		}
+		joined = facts.ClassSpec{
+			Priorities: slices.Concat(joined.Priorities, spec.Priorities), NodePoolConfig: spec.NodePoolConfig,
+			WhenUnsatisfiable: max(joined.WhenUnsatisfiable, spec.WhenUnsatisfiable), // ScaleUpAnyway sorts last.
+		}
 	}
+	c.spec = &joined
 	return c
 }
 
@@ -90,7 +99,7 @@ func (c *candidates) offerOf(spec *facts.ClassSpec) (o offer) {
 			}
 		case p.MachineType+p.MachineFamily+p.GPU.Type == "":
 			o.open = true
-		case p.GPU.Sharing == nil && p.GPU.Count > 0 && p.GPU.Count < c.gpus:
+		case isTooSmall(p, c.gpus):
 			continue
 		default:
 			if given = list.Filter(all, func(m machine) bool { return gives(p, m) }); len(given) == 0 && p.GPU.Type != "" {
@@ -104,6 +113,16 @@ func (c *candidates) offerOf(spec *facts.ClassSpec) (o offer) {
 	}
 	o.machines = list.Filter(all, func(m machine) bool { return slices.Contains(o.machines, m) })
 	return o
+}
+
+func isTooSmall(p facts.ClassPriority, gpus int64) bool {
+	offered := p.GPU.Count
+	if sharing := p.GPU.Sharing; sharing != nil {
+		if offered *= sharing.Clients; sharing.PartitionSize != "" {
+			return false
+		}
+	}
+	return offered > 0 && offered < gpus
 }
 
 // gives reports whether a priority that describes its nodes can lead to a machine.
@@ -134,6 +153,9 @@ func (c *candidates) applyClass() *finding.Finding {
 		c.warn(finding.ClassUnread.Cause("%s cannot be read, so the pod's own word and the cluster's nodes chose its machine", class).
 			Fix("see that the class gives no other; if it is not one of GKE's own, create it first or give it to the command"))
 		return nil
+	}
+	if keys := facts.RejectedBesideClass(c.pod); len(keys) > 0 {
+		c.warn(finding.SelectorBesideClass.Cause("the pod selects %s beside %s, which GKE rejects", text.List(keys, 3), class).Fix("select only the class"))
 	}
 	o := c.offerOf(class.spec)
 	getsStack := func(m machine) bool { return c.modeOn(m) != facts.Schedule }

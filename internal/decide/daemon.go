@@ -1,6 +1,8 @@
 package decide
 
 import (
+	"cmp"
+
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
@@ -16,12 +18,12 @@ func ownDaemon(t *target) (*facts.Container, *finding.Finding) {
 	}
 	// An admin's table may give two stacks one image, so the expected name settles it.
 	first := found[0]
-	mine := first.Stack == t.stack.Name || (t.stack.Daemon != nil && facts.IsDaemonImage(t.stack, first.Image) && first.Name == t.stack.Daemon.Name)
+	mine := first.MayBeOf(t.stack) || (t.stack.Daemon != nil && facts.IsDaemonImage(t.stack, first.Image) && first.Name == t.stack.Daemon.Name)
 	switch {
 	case len(found) > 1:
 		return nil, finding.DaemonConflict.Cause("%s and %s are both GPUDirect daemons", first, found[1]).Fix("remove at least one")
 	case !mine:
-		return nil, finding.DaemonConflict.Cause("%s is the %s daemon, but %s uses %s", first, first.Stack, t.machine.Name, t.stack.Name).Fix("remove the container")
+		return nil, finding.DaemonConflict.Cause("%s is the %s daemon, but %s uses %s", first, cmp.Or(first.Stack, "GPUDirect"), t.machine.Name, t.stack.Name).Fix("remove the container")
 	case first.GPUs() > 0:
 		return nil, finding.DaemonConflict.Cause("%s is taken for the %s daemon, which must not request GPUs", first, t.stack.Name).Fix("rename it, or move the request to the workload")
 	}

@@ -63,7 +63,10 @@ func nodePluginMount(stack *machineconfig.Stack) (_ machineconfig.Mount, found b
 }
 
 func deliveredPlugin(t *target) Plugin {
-	return Plugin{Source: PluginDelivered, mount: &corev1.VolumeMount{Name: DeliveryContainer, MountPath: t.stack.Plugin.PodDirectory}}
+	return Plugin{
+		Source: PluginDelivered, place: facts.PluginPlace{Volume: DeliveryContainer, Libraries: "/" + facts.PluginLibraries},
+		mount: &corev1.VolumeMount{Name: DeliveryContainer, MountPath: t.stack.Plugin.PodDirectory},
+	}
 }
 
 func pluginImage(t *target, release *machineconfig.Release) string {

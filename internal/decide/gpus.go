@@ -8,6 +8,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -87,8 +88,8 @@ func readDemand(r *request) *finding.Finding {
 			return refusal
 		}
 	}
-	for _, key := range []string{facts.PartitionSizeLabel, facts.SharingStrategyLabel} {
-		if d.gpus > 0 && facts.PlacementOf(r.pod).Requires(key) {
+	if d.gpus > 0 {
+		if key := facts.PlacementOf(r.pod).SharedBy(); key != "" {
 			d.shared = "the pod selects nodes by " + key
 		}
 	}
@@ -120,10 +121,14 @@ func explainNoGPUs(r *request, containers []facts.Container) *finding.Finding {
 		}
 	}
 	for _, claim := range r.pod.Spec.ResourceClaims {
-		if r.shared != "" || !slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) }) {
-			continue
-		}
+		used := slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) })
 		switch summary, known := (claims{r}).summaryOf(claim); {
+		case !used && summary.gpus.Count > 0:
+			r.warn(finding.NoGPUs.Cause("no container uses claim %s, so the pod is not wired", text.Quote(claim.Name)).Fix("list it in the workload's resources.claims"))
+		case r.shared != "" || !used:
+		case summary.gpus.OtherClass != "":
+			r.warn(finding.NoGPUs.Cause("claim %s is for class %s, whose devices cannot be counted as GPUs, so the pod is not wired", text.Quote(claim.Name), text.Quote(summary.gpus.OtherClass)).
+				Fix("ask for class %s, with a selector if you need one", facts.GPUDeviceClass))
 		case summary.gpus.Alternatives:
 			r.warn(finding.NoGPUs.Cause("claim %s lists alternatives in firstAvailable, so its GPUs cannot be counted and the pod is not wired", text.Quote(claim.Name)).
 				Fix("ask for an exact count of class %s", facts.GPUDeviceClass))
@@ -168,7 +173,8 @@ func (r *request) mayShare(m machine) bool {
 	}
 	_, hasNICs := claims{r}.forNICs()
 	first := r.gpuClaims[0]
-	return hasNICs || list.All(r.gpuClaims, func(c gpuClaim) bool {
+	allSeen := list.All(r.pod.Spec.ResourceClaims, func(c corev1.PodResourceClaim) bool { _, known := claims{r}.summaryOf(c); return known })
+	return hasNICs || allSeen && list.All(r.gpuClaims, func(c gpuClaim) bool {
 		return c.Plain != nil && facts.TemplateName(c.PodResourceClaim) == facts.TemplateName(first.PodResourceClaim)
 	})
 }
@@ -176,8 +182,10 @@ func (r *request) mayShare(m machine) bool {
 // fallShort is for a pod that has too little of a node for the stack. A named stack is refused, and auto is told.
 func (r *request) fallShort(m machine) *finding.Finding {
 	byClaims := ""
-	if m.SharedByClaims && len(r.gpuClaims) > 0 {
-		byClaims = ", or on DRANET nodes claim them all from one template with one request"
+	if r.mayShare(m) {
+		byClaims = ", or use nodes with DRANET and set the annotation " + v1alpha1.DRANETAnnotation + `: "true"`
+	} else if m.SharedByClaims && len(r.gpuClaims) > 0 {
+		byClaims = ", or on DRANET nodes claim them all from one existing template with one request"
 	}
 	switch {
 	case r.shared != "" && r.asked.IsStack():

@@ -190,10 +190,10 @@ func (c *candidates) bySelectors() string {
 // isWiredFor returns a test of whether the wiring that the pod has already is that of a machine's stack.
 func (c *candidates) isWiredFor() func(machine) bool {
 	if daemons := facts.Daemons(c.pod, c.table); len(daemons) > 0 {
-		return func(m machine) bool { return m.Stack == daemons[0].Stack }
+		return func(m machine) bool { return m.Stack != "" && daemons[0].MayBeOf(c.table.Stacks[m.Stack]) }
 	}
 	if plugins := facts.OwnPlugins(c.pod, c.table, c.workloadContainers()); len(plugins) > 0 {
-		return func(m machine) bool { return m.Stack == plugins[0].Stack }
+		return func(m machine) bool { return slices.Contains(plugins[0].Stacks, m.Stack) }
 	}
 	// With neither, only RDMA shows: by a claim, or by its Networks' names.
 	_, claimed := claims{c.request}.forNICs()
@@ -236,8 +236,12 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 			Fix("name it in the annotation %s", v1alpha1.MachineTypeAnnotation)
 	}
 	if !c.wiredAlike(c.left) {
+		label := machineconfig.AcceleratorLabel
+		if list.All(c.left, func(m machine) bool { return m.Accelerator == c.left[0].Accelerator }) {
+			label = corev1.LabelInstanceTypeStable
+		}
 		return site{}, finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.left).
-			Fix("name one in the annotation %s, or select the label %s", v1alpha1.MachineTypeAnnotation, machineconfig.AcceleratorLabel)
+			Fix("name one in the annotation %s, or select the label %s", v1alpha1.MachineTypeAnnotation, label)
 	}
 	m := c.left[0]
 	c.narrow(Reason{FromTable, "it is the smallest of several that are wired alike", ""}, func(other machine) bool { return other == m })

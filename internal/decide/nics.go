@@ -190,7 +190,7 @@ func missingInterfaces(t *target, own []facts.Interface, networks []string) ([]f
 			return n.Name != facts.PodInterface.Name && n.Network != t.machine.OptionalNetwork && n.Name != "eth1"
 		}))
 	}
-	if full && t.networks == nil {
+	if full && t.networks == nil && (t.stack.AnyInterfaceName || !slices.ContainsFunc(own, func(n facts.Interface) bool { return isMisplaced(t, n, wanted) })) {
 		return nil, nil
 	}
 	missing := list.Filter(wanted, func(n facts.Interface) bool { return !slices.Contains(own, n) })
@@ -199,6 +199,13 @@ func missingInterfaces(t *target, own []facts.Interface, networks []string) ([]f
 			Fix("remove that annotation, or list all %d GPU NICs in it and nowhere else", len(wanted))
 	}
 	return missing, nil
+}
+
+// isMisplaced reports whether a GPU NIC is on an interface that neither our variables nor the pod's own name.
+func isMisplaced(t *target, n facts.Interface, wanted []facts.Interface) bool {
+	return hasNetwork(wanted, n.Network) && !hasInterface(wanted, n.Name) && !slices.ContainsFunc(t.gpuContainers, func(c facts.Container) bool {
+		return strings.Contains(c.CommandLine(), "_IFNAME") || slices.ContainsFunc(c.Env, func(e facts.EnvVar) bool { return strings.Contains(e.Value, n.Name) })
+	})
 }
 
 // missingNetwork refuses a pod that GKE would refuse, or leave Pending, with less to say.

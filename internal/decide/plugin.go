@@ -1,6 +1,7 @@
 package decide
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -32,8 +33,9 @@ const libDirVariable = "NCCL_LIB_DIR"
 type Plugin struct {
 	Source PluginSource
 	// own is nil unless an init container brings it.
-	own *facts.OwnPlugin
-	// mount is how the first workload that has it mounts its volume.
+	own   *facts.OwnPlugin
+	place facts.PluginPlace
+	// mount is how the first workload that sees it mounts its volume.
 	mount *corev1.VolumeMount
 }
 
@@ -47,16 +49,19 @@ func choosePlugin(t *target, installers []installer) (Choice[Plugin], *finding.F
 	}
 	containers := t.workloadContainers()
 	brought := facts.OwnPlugins(t.pod, t.table, containers)
-	if own, found := list.Find(brought, func(p facts.OwnPlugin) bool { return p.Stack == t.stack.Name }); found {
-		user, _ := list.Find(containers, func(c facts.Container) bool { return c.MountOf(own.Volume) != nil })
-		plugin := Plugin{PluginInPod, &own, user.MountOf(own.Volume)}
+	if own, found := list.Find(brought, func(p facts.OwnPlugin) bool { return slices.Contains(p.Stacks, t.stack.Name) }); found {
+		plugin := Plugin{Source: PluginInPod, own: &own, place: own.PluginPlace}
+		for _, c := range slices.Backward(containers) {
+			mount, _ := own.In(c)
+			plugin.mount = cmp.Or(mount, plugin.mount)
+		}
 		if own.Name == DeliveryContainer {
 			plugin.Source = PluginDelivered
 		}
 		return chosen(plugin, Reason{FromPod, "an init container copies it into a volume", own.Name})
 	}
 	for _, other := range brought {
-		t.warn(finding.PluginOfOtherStack.Cause("%s brings the plugin for %s, which does not work on %s", other.Container, other.Stack, t.machine.Name).
+		t.warn(finding.PluginOfOtherStack.Cause("%s brings the plugin for %s, which does not work on %s", other.Container, strings.Join(other.Stacks, " or "), t.machine.Name).
 			Fix("remove it, or use the image for %s", t.stack.Name))
 	}
 	switch reason := reasonToDeliver(t, installers); {
@@ -81,34 +86,39 @@ func choosePlugin(t *target, installers []installer) (Choice[Plugin], *finding.F
 
 // librariesFor returns the directory in which a container sees the pod's copy of the plugin. It is "" for the node's.
 func (p Plugin) librariesFor(t *target, c facts.Container) string {
-	named, _ := c.LiteralEnv(libDirVariable)
-	named = path.Clean(named)
-	isUsable := path.IsAbs(named) && !strings.ContainsAny(named, ":$")
-	if p.mount != nil {
-		mount := c.MountOf(p.mount.Name)
-		if mount == nil {
-			mount = p.mount
-		}
-		dir := facts.MountPath(mount)
-		switch {
-		case isUsable && facts.IsWithin(named, dir):
-			return named
-		case path.Base(dir) == facts.PluginLibraries || path.Base(mount.SubPath) == facts.PluginLibraries:
-			return dir
-		}
-		return path.Join(dir, facts.PluginLibraries)
-	}
-	switch usual := path.Join(t.stack.Plugin.PodDirectory, facts.PluginLibraries); {
-	case t.pluginSource != PluginInPod:
+	if p.mount == nil && t.pluginSource != PluginInPod {
 		return ""
-	case isUsable:
-		return named
-	default:
-		if own, _ := c.LiteralEnv(facts.LibraryPathVariable); t.stack.Daemon != nil && !strings.Contains(own, usual) && !slices.Contains(t.extraLibraryPath, usual) {
-			t.warn(finding.PluginAssumed.Cause("%s does not say where its image has the plugin, so %s was assumed", c, usual).Fix("name the directory in the variable %s", libDirVariable))
-		}
-		return usual
 	}
+	usual := path.Join(t.stack.Plugin.PodDirectory, facts.PluginLibraries)
+	// With no volume, it is in the image.
+	dir, root, guessed := usual, "/", true
+	if p.mount != nil {
+		var mount *corev1.VolumeMount
+		if mount, dir = p.place.In(c); mount == nil {
+			mount, dir = p.place.In(facts.Container{ContainerSpec: &facts.ContainerSpec{VolumeMounts: []corev1.VolumeMount{*p.mount}}})
+		}
+		root, guessed = facts.MountPath(mount), p.place.Guessed
+	}
+	fits := func(dir string) bool {
+		return path.IsAbs(dir) && !strings.ContainsAny(dir, ":$") && facts.IsWithin(dir, root)
+	}
+	if named, _ := c.LiteralEnv(libDirVariable); fits(path.Clean(named)) {
+		return path.Clean(named)
+	}
+	if !guessed {
+		return dir
+	}
+	libraryPath, _ := c.LiteralEnv(facts.LibraryPathVariable)
+	listed := list.Map(slices.Concat(strings.Split(libraryPath, ":"), t.extraLibraryPath), path.Clean)
+	switch inVolume, found := list.Find(listed, fits); {
+	case slices.Contains(listed, dir) || (dir == usual && (p.mount != nil || t.stack.Daemon == nil)):
+	case found && p.mount != nil:
+		return inVolume
+	default:
+		t.warn(finding.PluginAssumed.Cause("%s does not say where the libraries of the pod's plugin are, so %s was assumed", c, text.Escape(dir)).
+			Fix("name the directory in the variable %s", libDirVariable))
+	}
+	return dir
 }
 
 // dropNodePlugin leaves out what serves only the node's plugin. The driver's directory may hold that too, and must stay.
@@ -128,7 +138,7 @@ func usePlugin(t *target, w *Workload, p Plugin) {
 	node := t.stack.Plugin.NodeDirectory
 	nodeLibraries := path.Join(node, facts.PluginLibraries)
 	w.dropNodePlugin(t.stack)
-	if p.mount != nil && w.MountOf(p.mount.Name) == nil && !w.onlyLaunches {
+	if seen, _ := p.place.In(w.Container); seen == nil && !w.onlyLaunches {
 		w.PluginMount = p.mount
 	}
 	w.PluginPath, w.NodePluginPath = libraries, list.Filter(t.stack.LibraryPath, func(dir string) bool { return dir != libraries })

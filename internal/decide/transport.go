@@ -22,7 +22,11 @@ const (
 // otherPlugins are in the paths of the net plugins that common images bring: HPC-X's two, and AWS's.
 var otherPlugins = []string{"nccl_rdma_sharp_plugin", "nccl_spectrum-x_plugin", "ofi-nccl", "ofi_nccl"}
 
-var assignmentPattern = regexp.MustCompile(`(?:^|[\s;&"'])(NCCL_NET|NCCL_NET_PLUGIN|NCCL_IB_DISABLE)=\\?["']?([^\s;&"'\\]*)`)
+var (
+	// statementPattern finds `unset NAME`, `NAME=VALUE` and `NAME=${NAME:-VALUE}` in a shell script.
+	statementPattern = regexp.MustCompile(`(?:^|[\s;&"'])(unset\s+)?(NCCL_NET_PLUGIN|NCCL_NET|NCCL_IB_DISABLE|LD_LIBRARY_PATH)\b(=\\?["']?(?:\$\{\w+:?-([^}]*)\}|([^\s;&"'\\]*)))?`)
+	commentPattern   = regexp.MustCompile(`(?m)(^|\s)#.*`)
+)
 
 // setting is a container's word on one of NCCL's variables.
 type setting struct {
@@ -32,31 +36,37 @@ type setting struct {
 }
 
 // settingsOf reads the variables that choose the transport. What the command line assigns wins over env.
-func settingsOf(c facts.Container) (transport, plugin, ibDisable setting) {
+func settingsOf(c facts.Container) (transport, plugin, ibDisable setting, libraryPath string) {
 	settings := map[string]*setting{TransportVariable: &transport, netPluginVariable: &plugin, ibDisableVariable: &ibDisable}
 	for name, s := range settings {
 		s.value, s.known = c.LiteralEnv(name)
 		s.set = c.HasEnv(name)
 	}
-	for _, argument := range slices.Concat(c.Command, c.Args) {
-		for line := range strings.Lines(argument) {
-			if !strings.Contains(line, "NCCL_") || strings.HasPrefix(strings.TrimSpace(line), "#") {
-				continue
-			}
-			for _, match := range assignmentPattern.FindAllStringSubmatch(line, -1) {
-				// A script that passes a value on has chosen nothing.
-				if !strings.Contains(match[2], "$") {
-					*settings[match[1]] = setting{match[2], true, true}
-				}
-			}
+	libraryPath, _ = c.LiteralEnv(facts.LibraryPathVariable)
+	script := strings.Join(slices.Concat(c.Command, c.Args), "\n")
+	if !strings.Contains(script, "NCCL_") && !strings.Contains(script, facts.LibraryPathVariable) {
+		return transport, plugin, ibDisable, libraryPath
+	}
+	script, _ = c.Expand(script, len(c.Env))
+	for _, match := range statementPattern.FindAllStringSubmatch(commentPattern.ReplaceAllString(script, ""), 100) {
+		switch unset, s, assigns, fallback, value := match[1] != "", settings[match[2]], match[3] != "", match[4], match[5]; {
+		case s == nil:
+			libraryPath = value + ":" + libraryPath
+		case unset:
+			*s = setting{}
+		case fallback != "" && !s.set:
+			*s = setting{fallback, true, true}
+		case assigns && !strings.Contains(match[3], "$"):
+			// A script that passes a value on has chosen nothing.
+			*s = setting{value, true, true}
 		}
 	}
-	return transport, plugin, ibDisable
+	return transport, plugin, ibDisable, libraryPath
 }
 
 // respectTransport speaks up for whatever keeps NCCL from the stack's plugin, and then takes back our pin, with which NCCL would not start.
 func respectTransport(t *target, w *Workload) {
-	transport, plugin, ibDisable := settingsOf(w.Container)
+	transport, plugin, ibDisable, libraryPath := settingsOf(w.Container)
 	ours, _ := w.Variables.Get(TransportVariable)
 	outcome := "GPUDirect is off and NCCL is left with plain TCP"
 	if t.stack.RoCE {
@@ -84,10 +94,10 @@ func respectTransport(t *target, w *Workload) {
 	} else if ours != "" && !transport.set {
 		outcome += " (" + TransportVariable + " is not set, or it would fail)"
 	}
-	switch other := otherPluginFirst(t, w); {
+	switch other := otherPluginFirst(t, w, libraryPath); {
 	case plugin.set && !plugin.known:
 		t.warn(finding.PluginBypassed.Cause(unread, w.Container, netPluginVariable).Fix("remove it, or write its value out"))
-	case plugin.set && !namesOurPlugin(plugin.value, w):
+	case plugin.set && !namesOurPlugin(t, w, plugin.value):
 		t.warn(finding.PluginBypassed.Cause("%s sets %s=%s, so the %s plugin is not loaded: %s", w.Container, netPluginVariable, text.Quote(plugin.value), t.stack.Name, outcome).
 			Fix("remove it, unless that is meant"))
 	case other != "" && !path.IsAbs(plugin.value):
@@ -102,10 +112,12 @@ func respectTransport(t *target, w *Workload) {
 }
 
 // namesOurPlugin reads NCCL_NET_PLUGIN, of whose list NCCL takes the first that starts.
-func namesOurPlugin(value string, w *Workload) bool {
+func namesOurPlugin(t *target, w *Workload, value string) bool {
 	first, _, _ := strings.Cut(value, ",")
 	dir, file := path.Split(first)
-	return file == facts.PluginFile && (dir == "" || (slices.Contains(w.LibraryPath, path.Clean(dir)) && !isOtherPlugin(dir)))
+	mount := w.MountCovering(path.Clean(dir))
+	onNode := mount != nil && facts.HostPathAt(t.pod, mount, path.Clean(dir)) != ""
+	return file == facts.PluginFile && !isOtherPlugin(dir) && (dir == "" || onNode || slices.Contains(w.LibraryPath, path.Clean(dir)))
 }
 
 func isOtherPlugin(dir string) bool {
@@ -113,8 +125,7 @@ func isOtherPlugin(dir string) bool {
 }
 
 // otherPluginFirst returns the directory of another plugin that the loader would find before ours, or "".
-func otherPluginFirst(t *target, w *Workload) string {
-	own, _ := w.LiteralEnv(facts.LibraryPathVariable)
+func otherPluginFirst(t *target, w *Workload, own string) string {
 	first, _ := list.Find(slices.Concat(strings.Split(own, ":"), w.LibraryPath), func(dir string) bool {
 		dir = path.Clean(dir)
 		return isOtherPlugin(dir) || dir == w.PluginPath || slices.Contains(t.stack.LibraryPath, dir)

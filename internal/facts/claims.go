@@ -45,6 +45,10 @@ type ClaimedGPUs struct {
 	Slices bool
 	// Alternatives is set where the scheduler chooses among requests, so that the count cannot be known.
 	Alternatives bool
+	// Paired is set where a constraint holds the GPUs to the PCIe root of the claim's other devices.
+	Paired bool
+	// OtherClass names a class that sounds like GPUs and is not NVIDIA's, so that what it gives is not known.
+	OtherClass string
 	// Plain is the claim if it asks for a number of GPUs and nothing else, so that it can be split into one for each.
 	Plain *resourcev1.DeviceClaim
 }
@@ -127,6 +131,8 @@ func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 			gpus.Count, gpus.All = gpus.Count+count, gpus.All || all
 		case class == sliceDeviceClass:
 			gpus.Slices = true
+		case strings.Contains(class, "gpu"):
+			gpus.OtherClass = class
 		case class != RDMADeviceClass || summary.RDMANICs == AllNICs:
 		case all:
 			summary.RDMANICs = AllNICs
@@ -134,6 +140,7 @@ func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 			summary.RDMANICs += int(count)
 		}
 	}
+	gpus.Paired = gpus.Count > 0 && slices.ContainsFunc(devices.Constraints, func(c resourcev1.DeviceConstraint) bool { return c.MatchAttribute != nil })
 	if gpus.Count > 0 && !gpus.All && len(devices.Requests) == 1 && len(devices.Constraints) == 0 {
 		gpus.Plain = &devices
 	}

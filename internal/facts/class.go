@@ -43,9 +43,12 @@ type ClassPriority struct {
 	MachineFamily string   `json:"machineFamily"`
 	NodePools     []string `json:"nodepools"`
 	GPU           struct {
-		Type    string    `json:"type"`
-		Count   int64     `json:"count"`
-		Sharing *struct{} `json:"gpuSharing"`
+		Type    string `json:"type"`
+		Count   int64  `json:"count"`
+		Sharing *struct {
+			Clients       int64  `json:"maxSharedClientsPerGPU"`
+			PartitionSize string `json:"gpuPartitionSize"`
+		} `json:"gpuSharing"`
 	} `json:"gpu"`
 	NetworkProfile string `json:"acceleratorNetworkProfile"`
 	GPUDirect      string `json:"gpuDirect"`

@@ -111,16 +111,6 @@ func (c Container) MountCovering(dir string) (cover *corev1.VolumeMount) {
 	return cover
 }
 
-// MountOf returns the container's mount of a volume, or nil. Of several, it takes one that shows the whole volume.
-func (c Container) MountOf(volume string) (mount *corev1.VolumeMount) {
-	for i := range c.VolumeMounts {
-		if m := &c.VolumeMounts[i]; m.Name == volume && (mount == nil || (mount.SubPath != "" && m.SubPath == "")) {
-			mount = m
-		}
-	}
-	return mount
-}
-
 // MountAt returns the mount whose path is dir, or nil.
 func (c Container) MountAt(dir string) *corev1.VolumeMount {
 	if m := c.MountCovering(dir); m != nil && MountPath(m) == dir {

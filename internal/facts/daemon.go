@@ -14,7 +14,13 @@ import (
 // Daemon is a container of a pod that is some stack's daemon.
 type Daemon struct {
 	Container
+	// Stack is empty where a mirror has dropped all that tells TCPX's from TCPXO's.
 	Stack string
+}
+
+// MayBeOf reports whether it can be a stack's daemon.
+func (d Daemon) MayBeOf(s *machineconfig.Stack) bool {
+	return d.Stack == s.Name || (d.Stack == "" && s.Daemon != nil)
 }
 
 // Daemons returns those that a pod has.
@@ -26,7 +32,7 @@ func Daemons(p *Pod, table *machineconfig.Table) (found []Daemon) {
 		if !ok {
 			stack, ok = list.Find(stacks, func(name string) bool { return table.Stacks[name].Daemon.Name == c.Name })
 		}
-		if ok {
+		if ok || slices.ContainsFunc(stacks, func(name string) bool { return endsLikeDaemon(table.Stacks[name], c.Image) }) {
 			found = append(found, Daemon{c, stack})
 		}
 	}
@@ -36,12 +42,17 @@ func Daemons(p *Pod, table *machineconfig.Table) (found []Daemon) {
 // IsDaemonImage knows the image in any registry. Both stacks' images have the same last element, so it
 // takes the element before, or a tag of this stack, to tell them apart.
 func IsDaemonImage(s *machineconfig.Stack, image string) bool {
-	if !strings.Contains(image, path.Base(s.Daemon.Image)) {
+	if !endsLikeDaemon(s, image) {
 		return false
 	}
 	repository, _ := SplitImage(image)
-	return path.Base(repository) == path.Base(s.Daemon.Image) &&
-		(path.Base(path.Dir(repository)) == path.Base(path.Dir(s.Daemon.Image)) || ReleaseOfDaemon(s, image) != nil)
+	return path.Base(path.Dir(repository)) == path.Base(path.Dir(s.Daemon.Image)) || ReleaseOfDaemon(s, image) != nil
+}
+
+func endsLikeDaemon(s *machineconfig.Stack, image string) bool {
+	repository, _ := SplitImage(image)
+	name := path.Base(s.Daemon.Image)
+	return endsInPath(repository, name) || strings.HasSuffix(repository, "-"+name)
 }
 
 // ReleaseOfDaemon returns the newest release that a daemon image belongs to, or nil.

@@ -31,9 +31,10 @@ const (
 	ComputeClassLabel = "cloud.google.com/compute-class"
 	// ManagedInstallerLabel names the stack whose plugin GKE itself installs.
 	ManagedInstallerLabel = "cloud.google.com/gke-gpudirect"
-	// These two are on nodes that offer parts of GPUs as if they were whole.
-	PartitionSizeLabel   = "cloud.google.com/gke-gpu-partition-size"
-	SharingStrategyLabel = "cloud.google.com/gke-gpu-sharing-strategy"
+	// These three are on nodes that offer parts of GPUs as if they were whole.
+	partitionSizeLabel   = "cloud.google.com/gke-gpu-partition-size"
+	sharingStrategyLabel = "cloud.google.com/gke-gpu-sharing-strategy"
+	sharedClientsLabel   = "cloud.google.com/gke-max-shared-clients-per-gpu"
 )
 
 const (

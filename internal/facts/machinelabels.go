@@ -37,6 +37,20 @@ func meetsOnMachine(r corev1.NodeSelectorRequirement, m *machineconfig.Machine, 
 	return true
 }
 
+// SharedBy returns the label by which the placement selects nodes that offer parts of GPUs as if they were whole, or "".
+func (p Placement) SharedBy() string {
+	isPart := func(product string) bool {
+		return strings.Contains(product, "-MIG-") || strings.HasSuffix(product, "-SHARED")
+	}
+	if len(p) > 0 && slices.ContainsFunc(p[0], func(r corev1.NodeSelectorRequirement) bool {
+		return r.Key == productLabel && r.Operator == corev1.NodeSelectorOpIn && list.All(r.Values, isPart)
+	}) {
+		return productLabel
+	}
+	key, _ := list.Find([]string{partitionSizeLabel, sharingStrategyLabel, sharedClientsLabel}, p.Requires)
+	return key
+}
+
 // FamilyOf returns the machine family of an instance type: a3 for a3-megagpu-8g.
 func FamilyOf(instanceType string) string {
 	family, _, _ := strings.Cut(instanceType, "-")

@@ -2,9 +2,11 @@ package facts
 
 import (
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -14,68 +16,124 @@ import (
 // OwnPlugin is an NCCL plugin that an init container copies into a volume of the pod.
 type OwnPlugin struct {
 	Container
-	Stack, Tag, Volume string
+	// Stacks has several only where nothing tells TCPX's image from TCPXO's.
+	Stacks []string
+	Tag    string
+	PluginPlace
 }
 
-// OwnPlugins returns the plugins that the pod brings for any of its workloads. It goes by the shape, and not by names or paths.
+// PluginPlace is the directory of a volume that holds a plugin's libraries.
+type PluginPlace struct {
+	Volume, Libraries string
+	// Guessed is set where the init container's command does not say.
+	Guessed bool
+}
+
+// In returns the mount by which a container sees the libraries, and where. The mount is nil if it does not.
+func (p PluginPlace) In(c Container) (_ *corev1.VolumeMount, dir string) {
+	for i := range c.VolumeMounts {
+		m := &c.VolumeMounts[i]
+		if shown := path.Join("/", m.SubPath); m.Name == p.Volume && IsWithin(p.Libraries, shown) {
+			return m, path.Join(MountPath(m), p.Libraries[len(shown):])
+		}
+	}
+	return nil, ""
+}
+
+// OwnPlugins returns the plugins that the pod brings for any of its workloads. It goes by the shape, and not by names.
 func OwnPlugins(p *Pod, table *machineconfig.Table, workloads []Container) (found []OwnPlugin) {
+	isSeen := func(place PluginPlace) bool {
+		return slices.ContainsFunc(workloads, func(w Container) bool { m, _ := place.In(w); return m != nil })
+	}
 	for i := range p.Spec.InitContainers {
 		c := Container{&p.Spec.InitContainers[i], true, i}
 		// One with GPUs is a test that runs in the plugin's image.
-		if stack := stackOfPluginImage(table, c.Image); stack != "" && c.GPUs() == 0 {
-			if volume := pluginVolume(p, c, workloads); volume != "" {
+		if stacks := stacksOfPlugin(table, c); len(stacks) > 0 && c.GPUs() == 0 {
+			if place, ok := list.Find(append(copyTargets(c), guessedPlaces(p, c)...), isSeen); ok {
 				_, tag := SplitImage(c.Image)
-				found = append(found, OwnPlugin{c, stack, tag, volume})
+				found = append(found, OwnPlugin{c, stacks, tag, place})
 			}
 		}
 	}
 	return found
 }
 
-// stackOfPluginImage knows the image in any registry, and its variants, such as -diagnostic-arm64. TCPX's and TCPXO's
-// end alike, so it takes the element before, or else the tag's major version, to tell them apart.
-func stackOfPluginImage(table *machineconfig.Table, image string) (stack string) {
-	repository, tag := SplitImage(image)
-	best := 0
+// stacksOfPlugin knows the image in any registry, and its variants, such as -diagnostic-arm64. TCPX's and TCPXO's
+// end alike, so it takes the element before, the directory that is copied or the tag's major version to tell them apart.
+func stacksOfPlugin(table *machineconfig.Table, c Container) (stacks []string) {
+	repository, tag := SplitImage(c.Image)
+	best := 1
 	for _, name := range list.SortedKeys(table.Stacks) {
 		s := table.Stacks[name]
-		for _, known := range s.Installer.Images {
-			if !strings.Contains(path.Base(repository), strings.TrimSuffix(path.Base(known), "-dev")) {
-				continue
-			}
-			likeness := 1
-			if strings.HasSuffix(path.Dir(repository), path.Dir(known)) {
-				likeness = 3
-			} else if v, err := version.ParseGeneric(tag); err == nil && v.Major() == version.MustParseGeneric(s.DefaultRelease).Major() {
-				likeness = 2
-			}
-			if likeness > best {
-				stack, best = name, likeness
-			}
-		}
-	}
-	return stack
-}
-
-// pluginVolume returns the likeliest of the volumes that the init container writes to and a workload reads, or "".
-func pluginVolume(p *Pod, installer Container, workloads []Container) (volume string) {
-	best, commandLine := 0, installer.CommandLine()
-	for i := range installer.VolumeMounts {
-		m := &installer.VolumeMounts[i]
-		v := FindVolume(p, m.Name)
-		if m.ReadOnly || MountPath(m) == SharedMemory || !slices.ContainsFunc(workloads, func(w Container) bool { return w.MountOf(m.Name) != nil }) {
+		known, found := list.Find(s.Installer.Images, func(known string) bool {
+			return strings.Contains(path.Base(repository), strings.TrimSuffix(path.Base(known), "-dev"))
+		})
+		if !found {
 			continue
 		}
-		likeness := 0
-		if strings.Contains(commandLine, MountPath(m)) {
-			likeness += 2
-		}
-		if v.EmptyDir != nil {
-			likeness++
+		likeness := 1
+		if copied := copyPattern.FindStringSubmatch(c.CommandLine()); strings.HasSuffix(path.Dir(repository), path.Dir(known)) {
+			likeness = 4
+		} else if copied != nil && copied[1] == path.Base(s.Plugin.PodDirectory) {
+			likeness = 3
+		} else if v, err := version.ParseGeneric(tag); err == nil && v.Major() == version.MustParseGeneric(s.DefaultRelease).Major() {
+			likeness = 2
 		}
 		if likeness > best {
-			volume, best = m.Name, likeness
+			stacks, best = nil, likeness
+		}
+		if likeness == best {
+			stacks = append(stacks, name)
 		}
 	}
-	return volume
+	return stacks
+}
+
+// The plugin's image installs into a directory of /var/lib, from which a command copies all or only the libraries.
+const installRoot = "/var/lib/"
+
+var copyPattern = regexp.MustCompile(`\bcp(?:\s+-\S+)*\s+["']?` + installRoot + `(\w+)(/` + PluginLibraries + `)?(/[.*])?/?["']?\s+["']?(/[^\s"';&|$]*)(?:[\s"';&|]|$)`)
+
+// copyTargets returns where the container's cp commands put the libraries.
+func copyTargets(c Container) (places []PluginPlace) {
+	for _, match := range copyPattern.FindAllStringSubmatch(c.CommandLine(), 10) {
+		name, onlyLibraries, onlyContents, target := match[1], match[2] != "", match[3] != "", match[4]
+		// Into a directory that exists, cp puts the source under its own name.
+		under := !onlyContents && (strings.HasSuffix(target, "/") || c.MountAt(path.Clean(target)) != nil)
+		if under && !onlyLibraries {
+			target = path.Join(target, name)
+		}
+		if under || !onlyLibraries {
+			target = path.Join(target, PluginLibraries)
+		}
+		if m := c.MountCovering(path.Clean(target)); m != nil {
+			places = append(places, PluginPlace{m.Name, PathInVolume(m, path.Clean(target)), false})
+		}
+	}
+	return places
+}
+
+// guessedPlaces is for a container that installs in a way that cannot be read. The likeliest volume comes first.
+func guessedPlaces(p *Pod, c Container) []PluginPlace {
+	commandLine := c.CommandLine()
+	if commandLine != "" && !strings.Contains(commandLine, "install") && !strings.Contains(commandLine, installRoot) {
+		return nil
+	}
+	var named, others []PluginPlace
+	for i := range c.VolumeMounts {
+		m := &c.VolumeMounts[i]
+		dir := MountPath(m)
+		place := PluginPlace{m.Name, path.Join("/", m.SubPath, PluginLibraries), path.Dir(dir)+"/" != installRoot}
+		if path.Base(dir) == PluginLibraries {
+			place.Libraries = path.Dir(place.Libraries)
+		}
+		switch {
+		case m.ReadOnly || dir == SharedMemory:
+		case !place.Guessed || strings.Contains(commandLine, dir):
+			named = append(named, place)
+		case FindVolume(p, m.Name).EmptyDir != nil:
+			others = append(others, place)
+		}
+	}
+	return append(named, others...)
 }

@@ -57,10 +57,15 @@ var rejectedBesideClass = append([]string{corev1.LabelInstanceTypeStable, machin
 	"gke-ephemeral-storage-local-ssd", "gke-boot-disk", "gke-boot-disk-size", "gke-node-pool-group-name", "gke-workload-type",
 }, func(name string) string { return "cloud.google.com/" + name })...)
 
+// RejectedBesideClass returns the labels that a pod selects, and that GKE rejects if it also has a ComputeClass.
+func RejectedBesideClass(p *Pod) []string {
+	return list.Filter(rejectedBesideClass, PlacementOf(p).Requires)
+}
+
 // ClassConflict refuses a pod that, with a flavor's node labels, has both a ComputeClass and a selector that GKE rejects beside one.
 func ClassConflict(placed *Pod, flavor Flavor, namespaceLabels map[string]string) *finding.Finding {
 	classes, _ := ClassesOf(placed, namespaceLabels)
-	keys := list.Filter(rejectedBesideClass, func(key string) bool { _, has := placed.Spec.NodeSelector[key]; return has })
+	keys := RejectedBesideClass(placed)
 	if len(classes) == 0 || len(keys) == 0 {
 		return nil
 	}

@@ -46,6 +46,7 @@ var (
 	UnknownKey            = warning("UnknownKey", "")
 	NoGPUs                = warning("NoGPUs", "")
 	ClassUnread           = warning("ClassUnread", "")
+	SelectorBesideClass   = warning("SelectorBesideClass", "")
 	ClassMayVary          = warning("ClassMayVary", "")
 	PartOfNode            = warning("PartOfNode", "")
 	SplitGPUs             = warning("SplitGPUs", "")

@@ -47,7 +47,7 @@ func TestAPodInAClassGetsItsMachineAndNoSelector(t *testing.T) {
 			w := g.wire(t)
 			assert.Equal(t, "a3-highgpu-8g", w.Machine)
 			assert.Equal(t, "tcpx", w.Stack)
-			assert.Nil(t, w.Result.Pool)
+			assert.Nil(t, w.Pool)
 			assert.Subset(t, map[string]string{classLabel: "fast"}, w.Spec.NodeSelector)
 			assert.Contains(t, w.Spec.Tolerations, corev1.Toleration{Key: classLabel, Operator: "Equal", Value: "fast", Effect: "NoSchedule"})
 		})
@@ -95,6 +95,13 @@ func TestMachinesOfAClassThatAreWiredAlike(t *testing.T) {
 	assert.Equal(t, "schedule", given{mode: "auto", gpus: 1, spec: inClass, cluster: small}.wire(t).Stack)
 	assert.Equal(t, "tcpxo", given{mode: "auto", spec: inClass, cluster: small}.wire(t).Stack, "the others are too small")
 
+	fallback := withClass(t, inject.Cluster{}, "priorities: [{machineFamily: a4}, {gpu: {type: nvidia-l4, count: 1, gpuSharing: {maxSharedClientsPerGPU: 2}}}]")
+	assert.Equal(t, "rdma", given{mode: "auto", spec: inClass, cluster: fallback}.wire(t).Stack)
+
+	two := withClass(t, withClass(t, inject.Cluster{}, withDRANET+", priorities: [{machineFamily: a4}]"), withDRANET+", priorities: [{machineFamily: a4, spot: true}]")
+	two.ComputeClasses[1].Name = "cheap"
+	assert.Len(t, given{mode: "auto", spec: affinity(expression(classLabel, "In", "fast, cheap")), cluster: two}.wire(t).Spec.ResourceClaims, 1)
+
 	rdma := withClass(t, inject.Cluster{}, "priorities: [{machineType: a3-ultragpu-8g}, {machineFamily: a4}]")
 	assert.Equal(t, "nics", given{mode: "nics", spec: inClass, cluster: rdma}.wire(t).Stack)
 	given{mode: "rdma", spec: inClass, cluster: rdma}.refused(t, "wired differently")
@@ -115,6 +122,8 @@ func TestAClassThatLeavesDoubtDrawsAWarning(t *testing.T) {
 
 	anyway := withClass(t, inject.Cluster{}, "whenUnsatisfiable: ScaleUpAnyway, priorities: [{machineType: a3-megagpu-8g}]")
 	assert.Contains(t, given{mode: "auto", spec: inClass, cluster: anyway}.wire(t).codes(), "ClassMayVary")
+	both := "nodeSelector: {" + classLabel + ": fast, " + accelerator + ": nvidia-h100-mega-80gb}"
+	assert.Contains(t, given{mode: "auto", spec: both, cluster: anyway}.wire(t).codes(), "SelectorBesideClass")
 }
 
 func TestOtherSelectorsNarrowTheMachine(t *testing.T) {

@@ -62,7 +62,7 @@ constraints: [{requests: [gpu, gpudirect-nic], matchAttribute: resource.kubernet
 
 	own := given{mode: "rdma", annotations: onA4}.claiming(t, gpuRequest("count: 2")+", {name: nic, exactly: {deviceClassName: mrdma.google.com, count: 2}}").wire(t)
 	assert.Equal(t, []string{"cards"}, own.templates())
-	assert.Equal(t, []string{"LibraryPathHidden"}, own.codes())
+	assert.Equal(t, []string{"NICsNotPaired", "LibraryPathHidden"}, own.codes())
 }
 
 func TestWherePartOfANodeGetsNoNICs(t *testing.T) {
@@ -112,6 +112,7 @@ func TestAPodThatMeantToAskForGPUsIsToldWhyItGetsNothing(t *testing.T) {
 	assert.Equal(t, "schedule", slice.wire(t).Stack)
 	assert.Contains(t, slice.wire(t).warned(), "nvidia.com/mig-1g.5gb")
 
+	given{mode: "rdma", spec: "nodeSelector: {nvidia.com/gpu.product: NVIDIA-H200-SHARED}"}.refused(t, "whole GPUs")
 	const partitioned = "nodeSelector: {cloud.google.com/gke-gpu-partition-size: 1g.10gb}"
 	given{mode: "tcpxo", spec: partitioned}.refused(t, "gke-gpu-partition-size")
 	assert.Equal(t, "schedule", given{annotations: onA4, spec: partitioned}.wire(t).Stack)
@@ -120,6 +121,10 @@ func TestAPodThatMeantToAskForGPUsIsToldWhyItGetsNothing(t *testing.T) {
 
 func TestAClaimThatCannotBeCountedIsNamed(t *testing.T) {
 	assert.Contains(t, given{mode: "rdma"}.claiming(t, "{name: a, firstAvailable: [{name: b, deviceClassName: gpu.nvidia.com}]}").wire(t).warned(), `"mine" lists alternatives`)
+	assert.Contains(t, given{mode: "rdma"}.claiming(t, "{name: a, exactly: {deviceClassName: big-gpu.example}}").wire(t).warned(), "big-gpu.example")
+	unused := given{mode: "rdma"}.claiming(t, gpuRequest("count: 8"))
+	unused.main = "resources: {}"
+	assert.Contains(t, unused.wire(t).warned(), "no container uses")
 	unseen := given{mode: "rdma"}.claiming(t, gpuRequest("count: 8"))
 	unseen.cluster = inject.Cluster{}
 	assert.Contains(t, unseen.wire(t).warned(), `ResourceClaimTemplate "cards"`)

@@ -71,7 +71,7 @@ func TestAJobWhoseFirstChoiceIsLostIsToldToRestart(t *testing.T) {
 
 func TestAJobWithNoGPUNICsMovesOnWhenItsPoolIsGone(t *testing.T) {
 	first := given{mode: "schedule", annotations: "~/machine-type: a3-high", metadata: ofAJob, cluster: withPools(inject.Cluster{}, highPool("a", "r-a"))}
-	assert.Nil(t, first.after(t, first, inject.Cluster{}).wire(t).Result.Pool)
+	assert.Nil(t, first.after(t, first, inject.Cluster{}).wire(t).Pool)
 }
 
 func TestAnotherTemplateFollowsTheJobUnlessItSaysOtherwise(t *testing.T) {
@@ -83,7 +83,7 @@ func TestAnotherTemplateFollowsTheJobUnlessItSaysOtherwise(t *testing.T) {
 	}
 
 	follower := worker(given{mode: "auto", spec: "nodeSelector: {kubernetes.io/os: linux}"})
-	assert.Equal(t, "b", follower.Result.Pool.Name)
+	assert.Equal(t, "b", follower.Pool.Name)
 
 	for _, own := range []given{{annotations: "~/pool: a"}, {mode: "tcpx", spec: "nodeSelector: {" + zone + ": r-a}"}} {
 		w := worker(own)
@@ -109,7 +109,7 @@ func TestAPodThatWorksAloneRecordsNoChoice(t *testing.T) {
 func TestAPoolWithNoStatusIsRuledOutByItsSpec(t *testing.T) {
 	cluster := withPools(inject.Cluster{}, highPool("a", "r-a", func(p *v1alpha1.GPUPool) { p.Status = v1alpha1.GPUPoolStatus{} }))
 	for _, elsewhere := range []string{zone + ": r-b", nodePool + ": mine"} {
-		assert.Nil(t, given{mode: "tcpx", spec: "nodeSelector: {" + elsewhere + "}", cluster: cluster}.wire(t).Result.Pool)
+		assert.Nil(t, given{mode: "tcpx", spec: "nodeSelector: {" + elsewhere + "}", cluster: cluster}.wire(t).Pool)
 	}
 	given{annotations: "~/pool: a", cluster: cluster}.refused(t, "only just been created")
 }

@@ -1,6 +1,7 @@
 package inject_test
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -83,7 +84,7 @@ func TestThePodsPluginChoosesTheDaemonAndTheVariables(t *testing.T) {
 	assert.Equal(t, "/opt/p/lib64/a3plus_guest_config.textproto", variables["NCCL_SHIMNET_GUEST_CONFIG_CHECKER_CONFIG_FILE"])
 	assert.Contains(t, w.mounts(w.main()), "/usr/local/nvidia/lib64", "the driver is still needed")
 
-	w = given{mode: "tcpx"}.bringing(tcpxPlugin+":v3.1.9", "/opt/p/lib64").wire(t)
+	w = given{mode: "tcpx"}.bringing(tcpxPlugin+":v3.1.9", "/opt/p").wire(t)
 	assert.Equal(t, tcpxImage+":v2.0.12", w.sidecar().Image)
 	assert.Equal(t, "Ring", env(w.main())["NCCL_ALGO"])
 	assert.Equal(t, "/opt/p/lib64:/usr/local/nvidia/lib64", env(w.main())[libraryPath])
@@ -156,4 +157,48 @@ func TestAPluginInTheImage(t *testing.T) {
 	assert.Equal(t, []string{"LibraryPathHidden"}, w.codes())
 
 	assert.Subset(t, given{mode: "tcpxo", annotations: "~/plugin: pod"}.wire(t).codes(), []string{"UnknownRelease", "PluginAssumed"})
+}
+
+func TestWhereThePodsPluginLands(t *testing.T) {
+	for _, c := range []struct{ command, initMount, mounts, env, want string }{
+		{command: "cp -R /var/lib/gib /into/", want: "/p/gib/lib64"},
+		{command: "cp -R /var/lib/gib /into/new", want: "/p/new/lib64"},
+		{command: "cp -a /var/lib/gib/lib64/. /into", want: "/p"},
+		{command: "cp -r /var/lib/gib/* /into/ > /logs/out", want: "/p/lib64"},
+		{command: "cp -R /var/lib/gib/. /into", initMount: ", subPath: gib", want: "/p/gib/lib64"},
+		{command: "cp -R /var/lib/gib/. /into", mounts: "{name: net, mountPath: /s, subPath: scripts}, {name: net, mountPath: /l, subPath: lib64}", want: "/l"},
+		{command: "install-to /into", env: "{name: LD_LIBRARY_PATH, value: /p/libs}", want: "/p/libs"},
+		{command: "install-to /into", want: "/p/lib64, assumed"},
+		{command: "ibv_devinfo > /into/report", want: "/usr/local/gib/lib64"},
+	} {
+		w := given{
+			annotations: onA4, main: "env: [" + c.env + "], volumeMounts: [{name: logs, mountPath: /logs}, " + cmp.Or(c.mounts, "{name: net, mountPath: /p}") + "]",
+			spec: fmt.Sprintf("volumes: [{name: logs, emptyDir: {}}, {name: net, emptyDir: {}}], initContainers: [{name: copy, image: %q, args: [%q], "+
+				"volumeMounts: [{name: logs, mountPath: /logs}, {name: net, mountPath: /into%s}]}]", gibPlugin+":v1.1.0", c.command, c.initMount),
+		}.wire(t)
+		got, _, _ := strings.Cut(env(w.main())[libraryPath], ":")
+		if slices.Contains(w.codes(), "PluginAssumed") {
+			got += ", assumed"
+		}
+		assert.Equal(t, c.want, got, c.command)
+	}
+}
+
+func TestImagesThatAMirrorHasMadeAlikeAreTakenForThePodsStack(t *testing.T) {
+	for _, mode := range []string{"tcpx", "tcpxo"} {
+		w := given{mode: mode}.bringing("m.example/nccl-plugin-gpudirecttcpx-dev"+digest, "/p", "{name: rx, restartPolicy: Always, image: 'm.example/x-tcpgpudmarxd-dev"+digest+"'}").wire(t)
+		assert.Equal(t, "pod", w.Plugin)
+		assert.Equal(t, []string{"copy", "rx"}, w.initNames())
+	}
+}
+
+func TestAGPUNICOnAnInterfaceThatNoVariableNamesIsRefused(t *testing.T) {
+	list := `{"interfaceName": "eth1", "network": "storage"}`
+	for i := 1; i <= 4; i++ {
+		list += fmt.Sprintf(`, {"interfaceName": "eth%d", "network": "vpc%d"}`, i+1, i)
+	}
+	g := given{mode: "tcpx", annotations: interfaces + ": '[" + list + "]'"}
+	g.refused(t, "eth1 on Network vpc1")
+	g.main = "env: [{name: NCCL_GPUDIRECTTCPX_SOCKET_IFNAME, value: 'eth2,eth3,eth4,eth5'}]"
+	assert.Len(t, g.wire(t).Networks, 5)
 }

@@ -35,7 +35,7 @@ HOST      = $(shell go env GOHOSTOS)-$(shell go env GOHOSTARCH)
 CC_amd64 ?= $(if $(filter linux-amd64,$(HOST)),$(CC),x86_64-linux-gnu-gcc)
 CC_arm64 ?= $(if $(filter linux-arm64,$(HOST)),$(CC),aarch64-linux-gnu-gcc)
 
-.PHONY: help build demo test test-race test-kueue test-gpu fuzz bench lint generate verify baseline sandbox sandbox-down
+.PHONY: help build demo test test-unit test-race test-kueue test-gpu fuzz bench lint generate verify baseline sandbox sandbox-down
 .PHONY: install images dist test-node test-ranks cluster-tools test-tools sandbox-command compilers FORCE
 
 help: ## List the targets
@@ -90,6 +90,9 @@ demo: sandbox-command ## Start a local cluster, run a Job through the webhook, a
 
 test: test-tools build ## Run the unit and end-to-end tests
 	go test -count=1 -timeout 20m ./...
+
+test-unit: ## Run only the tests that need no control plane
+	go test $$(go list ./... | grep -v /e2e)
 
 test-race: test-tools ## Run them, and the server that they start, under the race detector
 	$(CGO) GOFLAGS="$(GOFLAGS) -race" go test -count=1 -timeout 30m ./...

@@ -37,13 +37,12 @@ func withDaemon(stack string, command ...string) func(*corev1.Pod) {
 }
 
 // networked creates a running pod, and gives one of its containers a process with the NICs.
-func (n *gpuNode) networked(name, container string, pid int, nics map[string]fakegpu.Bytes, changes ...func(*corev1.Pod)) *corev1.Pod {
+func (n *gpuNode) networked(name, container string, pid int, nics map[string]fakegpu.Bytes, changes ...func(*corev1.Pod)) {
 	n.t.Helper()
 	pod := n.create(name, 8, changes...)
 	require.NoError(n.t, n.SetNetDevices(pid, nics))
 	n.process(pid, fakegpu.Cgroup(pod, sim.ContainerID(pod, container)))
 	n.awaitPhase(pod, corev1.PodRunning)
-	return pod
 }
 
 // kernelsCounters have a few bytes for each GPU NIC, as under the stacks whose traffic passes the kernel by.

@@ -80,7 +80,7 @@ func TestPlanJudgesPoolsTogether(t *testing.T) {
 	assert.Contains(t, out, "Warning: this pool uses DRANET, and the cluster has Device Networks such as devices-gvnic")
 
 	var six strings.Builder
-	for _, name := range strings.Fields("a b c d e f") {
+	for name := range strings.FieldsSeq("a b c d e f") {
 		six.WriteString(poolFile(name, a4))
 	}
 	_, _, err = run(six.String(), "plan", "-f", "-")

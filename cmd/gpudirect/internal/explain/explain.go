@@ -50,7 +50,7 @@ func Manifests(ctx context.Context, opts Options) (*Report, error) {
 		if r.addUnseen(w.NoRuntime); len(w.Pods)+len(w.Findings) == 0 {
 			continue
 		}
-		e := r.start(w.Object.String(), w, opts)
+		e := r.start(w.String(), w, opts)
 		e.Kind, e.Name, e.Namespace, e.Place = w.Kind(), w.Name(), w.Namespace(), w.Where()
 		var existing []corev1.Pod
 		if len(w.Pods) == 1 && w.Pods[0].IsLiveAndWired() {

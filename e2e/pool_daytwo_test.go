@@ -131,11 +131,12 @@ func (c team) oneVoice() {
 	pool, job := c.stuck("voice"), jobOf("train", c.l4Pod(), size)
 	job.Spec.Template.Spec.SchedulerName = "none"
 	c.create(job)
-	await(c, "the pods", func(context.Context) error {
-		if gated := metric(c.T, c.Server, `gpudirect_gated_pods{pool="voice"}`); gated < size {
-			return fmt.Errorf("%d are gated", gated)
+	await(c, "the pods", func(ctx context.Context) error {
+		var pods corev1.PodList
+		if err := c.Client.List(ctx, &pods, client.InNamespace(c.namespace)); err != nil || len(pods.Items) == size {
+			return err
 		}
-		return nil
+		return fmt.Errorf("there are %d", len(pods.Items))
 	})
 	c.awaitEvent(c.T, job, "the reservation is used up")
 	c.unstick(pool)

@@ -35,8 +35,10 @@ func TestPoolsInOneCluster(t *testing.T) {
 	alone := func(name string, test func(team)) {
 		t.Run(name, func(t *testing.T) { test(team{t, s, newNamespace(t, s.Sandbox, "")}) })
 	}
+	// All at once, they would keep the API server too busy to call a webhook in time.
+	turns := make(chan struct{}, 3)
 	beside := func(name string, test func(team)) {
-		alone(name, func(c team) { c.Parallel(); test(c) })
+		alone(name, func(c team) { parallel(c.T, turns); test(c) })
 	}
 	alone("the flags of Google's webhook declare an eager pool", team.legacyFlags)
 	alone("the first pod gets past GKE's own webhook", team.firstPod)

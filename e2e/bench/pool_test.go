@@ -132,7 +132,6 @@ func BenchmarkGateRelease(b *testing.B) {
 func BenchmarkGatedPodsMemory(b *testing.B) {
 	const count, perJob = 5000, 250
 	s := start(b, sandbox.Options{})
-	require.NoError(b, s.Hush(b.Context()))
 	s.Cloud.Intercept(func(method string) *emulator.Fault {
 		if method != "container.nodePools.create" {
 			return nil
@@ -140,8 +139,11 @@ func BenchmarkGatedPodsMemory(b *testing.B) {
 		return emulator.GPUQuota()
 	})
 	pool := &v1alpha1.GPUPool{ObjectMeta: metav1.ObjectMeta{Name: "mega"}, Spec: v1alpha1.GPUPoolSpec{MachineType: "a3-mega", Zone: "us-central1-a", MaxNodes: count}}
+	pool.Spec.Provisioning = v1alpha1.ProvisioningEager
 	require.NoError(b, s.Client.Create(b.Context(), pool))
-	awaitReason(b, s, pool, v1alpha1.StateWaitingForPods)
+	awaitReason(b, s, pool, v1alpha1.StateQuotaExceeded)
+	// Only now, since the Networks need the simulation to find them Ready.
+	require.NoError(b, s.Hush(b.Context()))
 	load(b, count, func(i int) error {
 		pod := small.pod()
 		if pod.Namespace = "default"; i < count/2 {
@@ -150,7 +152,6 @@ func BenchmarkGatedPodsMemory(b *testing.B) {
 		}
 		return s.Client.Create(b.Context(), pod)
 	})
-	awaitReason(b, s, pool, v1alpha1.StateQuotaExceeded)
 	awaitGated := func(want int) (peakMiB float64) {
 		series := fmt.Sprintf("gpudirect_gated_pods{pool=%q} %d\n", pool.Name, want)
 		require.Eventually(b, func() bool {

@@ -135,7 +135,7 @@ func (e *Emulator) admitReservation(pool *containerpb.NodePool) *Fault {
 // admitManagement holds a pool to the cluster's release channel and the organisation's policies.
 func (e *Emulator) admitManagement(pool *containerpb.NodePool) *Fault {
 	switch channel := e.state.Cluster.GetReleaseChannel().GetChannel(); {
-	case channel != containerpb.ReleaseChannel_UNSPECIFIED && pool.Management != nil && !pool.Management.AutoUpgrade:
+	case channel != 0 && pool.Management != nil && !pool.Management.AutoUpgrade:
 		return invalid("Auto_upgrade cannot be false when release_channel %s is set.", channel)
 	case pool.GetConfig().GetFlexStart() && pool.GetUpgradeSettings().GetStrategy() != containerpb.NodePoolUpdateStrategy_SHORT_LIVED:
 		return invalid("Flex-start supports only short-lived upgrades.")

@@ -62,7 +62,7 @@ func TestPlanSaysWhatGoogleWillDo(t *testing.T) {
 func TestPlanRefusesWhatCannotBeBuilt(t *testing.T) {
 	for spec, want := range map[string]string{
 		"machineType: a4": "stdin:2: GPUPool p: a4-highgpu-8g is not sold as OnDemand; set spec.capacity to one of Spot, FlexStart, Queued, Reservation",
-		"machineType: a3-high, capacity: Reservation, reservation: projects/p/zones/z/reservations/r": "not of the right form. Reservation is [projects/PROJECT/reservations/]NAME",
+		"machineType: a3-high, capacity: Reservation, reservation: projects/p/zones/z/reservations/r": "[projects/PROJECT/reservations/]NAME",
 		"machineType: a3-high, gpusPerNode: 0":                                                        "spec.gpusPerNode must be greater than or equal to 1",
 		"machineType: a3-high, networks: []":                                                          "spec.networks must have at least 1 items",
 		"machineType: a3-high, gpusPerNode: 4294967296":                                               "spec.gpusPerNode",

@@ -200,7 +200,11 @@ func (a *arena) dryRun(namespace string, pod []byte) ([]byte, error) {
 }
 
 func (a *arena) create(namespace string, pod []byte) ([]byte, error) {
-	return a.api.Post().Namespace(namespace).Resource("pods").SetHeader("Content-Type", "application/json").Body(pod).DoRaw(a.b.Context())
+	answer, err := a.api.Post().Namespace(namespace).Resource("pods").SetHeader("Content-Type", "application/json").Body(pod).DoRaw(a.b.Context())
+	if err != nil {
+		return nil, fmt.Errorf("%w: %s", err, answer)
+	}
+	return answer, nil
 }
 
 func encode(b *testing.B, value any) []byte {

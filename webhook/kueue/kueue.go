@@ -52,8 +52,10 @@ func From(c client.Client) Getter {
 		if err := c.Get(ctx, key, whole); err != nil {
 			return nil, err
 		}
+		// The converter clears every field that the object lacks, so it goes first.
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, object)
 		object.Topology, _, _ = unstructured.NestedString(whole.Object, "spec", "topologyName") // The CRD holds it to a string.
-		return object, runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, object)
+		return object, err
 	}
 }
 

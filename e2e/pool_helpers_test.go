@@ -209,17 +209,6 @@ func (s gkeSandbox) nudge(t *testing.T, pool *v1alpha1.GPUPool) {
 	require.NoError(t, s.Client.Patch(t.Context(), pool, client.RawPatch(types.MergePatchType, patch)))
 }
 
-// started counts the operations that calls started, by method and resource.
-func started(calls []emulator.Call) map[string]int {
-	counts := map[string]int{}
-	for _, call := range calls {
-		if call.Started != "" {
-			counts[call.Method+" "+call.Started]++
-		}
-	}
-	return counts
-}
-
 // failing answers every request to one method with a fault.
 func failing(method string, fault *emulator.Fault) func(string) *emulator.Fault {
 	return func(m string) *emulator.Fault {

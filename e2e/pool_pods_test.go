@@ -129,7 +129,7 @@ func (c team) stockout() {
 	pool := c.pool("scarce", "machineType: g2-standard-4")
 	c.create(jobOf("train", newPod(c.namespace, 1, v1alpha1.PoolAnnotation, "scarce"), 1))
 	c.awaitState(c.T, pool, "True Stockout", `with "GCE out of resources"; the zone is out of this machine`)
-	explained{c.T, c.gkeSandbox, c.namespace}.says("job/train", 0, "1 pod waits for a node of GPUPool scarce", "Stockout +GKE's autoscaler failed to add a node at 20")
+	explained(c).says("job/train", 0, "1 pod waits for a node of GPUPool scarce", "Stockout +GKE's autoscaler failed to add a node at 20")
 	assert.Equal(c, 1, metric(c.T, c.Server, `gpudirect_pool_condition{condition="ScaleUpFailed",pool="scarce",reason="Stockout"}`))
 
 	failScaleUp("")

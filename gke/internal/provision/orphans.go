@@ -8,11 +8,10 @@ import (
 	"strings"
 	"time"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-
-	"cloud.google.com/go/container/apiv1/containerpb"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"

@@ -12,7 +12,7 @@ import (
 // testAJobWithItsOwnPluginCompletes needs a cluster with no nodes, Networks or installers.
 func testAJobWithItsOwnPluginCompletes(t *testing.T, s gkeSandbox) {
 	namespace := newNamespace(t, s.Sandbox, "")
-	pool := s.createPool(t, "a4", "machineType: a4")
+	pool := s.createPool(t, "a4", "machineType: a4, capacity: Spot")
 	s.awaitState(t, pool, "WaitingForPods")
 	require.Empty(t, s.cloudInventory())
 

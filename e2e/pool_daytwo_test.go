@@ -167,7 +167,9 @@ func (c team) replaceAndDelete() {
 	require.Empty(c, replace())
 	require.ErrorContains(c, c.Client.Delete(c.Context(), pool), "would go and leave its resources behind; try again once the provisioner has added it")
 	allow()
-	await(c, "the delete to be taken", func(ctx context.Context) error { return c.Client.Delete(ctx, pool) })
+	// The API server looks for finalizers before it asks the policy, so a delete must not race the provisioner.
+	await(c, "a delete to be allowed", func(ctx context.Context) error { return c.Client.Delete(ctx, pool, client.DryRunAll) })
+	require.NoError(c, c.Client.Delete(c.Context(), pool))
 
 	c.awaitState(c.T, pool, "False InUse")
 	require.Contains(c, replace(), "let the deletion finish, or set deletionPolicy to Retain")

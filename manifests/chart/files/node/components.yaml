@@ -7,7 +7,7 @@ installers:
   nccl-tcpx-installer:
     value: tcpxInstaller
     stack: tcpx
-    instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd, a3-highgpu-8g]
+    instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd, a3-highgpu-8g, a3-highgpu-8g-nolssd]
     image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpx/nccl-plugin-gpudirecttcpx-dev
     release: v3.1.12
     unpack: install --install-nccl
@@ -17,7 +17,7 @@ installers:
   nccl-tcpxo-installer:
     value: tcpxoInstaller
     stack: tcpxo
-    instanceTypes: [a3-megagpu-8g]
+    instanceTypes: [a3-megagpu-8g, a3-megagpu-8g-nolssd]
     image: us-docker.pkg.dev/gce-ai-infra/gpudirect-tcpxo/nccl-plugin-gpudirecttcpx-dev
     release: v1.0.15
     prepare: files/node/prepare-tcpxo.sh
@@ -29,7 +29,7 @@ installers:
   nccl-rdma-installer: &rdma
     value: rdmaInstaller
     stack: rdma
-    instanceTypes: [a3-ultragpu-8g, a4-highgpu-8g]
+    instanceTypes: [a3-ultragpu-8g, a3-ultragpu-8g-nolssd, a4-highgpu-8g, a4-highgpu-8g-nolssd]
     image: us-docker.pkg.dev/gce-ai-infra/gpudirect-gib/nccl-plugin-gib
     release: v1.1.1
     unpack: install
@@ -42,6 +42,6 @@ installers:
     release: v1.1.0
 
 deviceInjector:
-  instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd, a3-highgpu-8g, a3-megagpu-8g]
+  instanceTypes: [a3-edgegpu-8g, a3-edgegpu-8g-nolssd, a3-highgpu-8g, a3-highgpu-8g-nolssd, a3-megagpu-8g, a3-megagpu-8g-nolssd]
   image: gcr.io/gke-release/nri-device-injector
   digest: sha256:6e79483d52abdc28454bf186320b10a56b0f117a10e8d65d5c74dbb821a76970

@@ -193,11 +193,11 @@ func TestImagesThatAMirrorHasMadeAlikeAreTakenForThePodsStack(t *testing.T) {
 }
 
 func TestAGPUNICOnAnInterfaceThatNoVariableNamesIsRefused(t *testing.T) {
-	list := `{"interfaceName": "eth1", "network": "storage"}`
+	entries := []string{`{"interfaceName": "eth1", "network": "storage"}`}
 	for i := 1; i <= 4; i++ {
-		list += fmt.Sprintf(`, {"interfaceName": "eth%d", "network": "vpc%d"}`, i+1, i)
+		entries = append(entries, fmt.Sprintf(`{"interfaceName": "eth%d", "network": "vpc%d"}`, i+1, i))
 	}
-	g := given{mode: "tcpx", annotations: interfaces + ": '[" + list + "]'"}
+	g := given{mode: "tcpx", annotations: interfaces + ": '[" + strings.Join(entries, ", ") + "]'"}
 	g.refused(t, "eth1 on Network vpc1")
 	g.main = "env: [{name: NCCL_GPUDIRECTTCPX_SOCKET_IFNAME, value: 'eth2,eth3,eth4,eth5'}]"
 	assert.Len(t, g.wire(t).Networks, 5)

@@ -12,7 +12,7 @@ import (
 // testAJobWithItsOwnPluginCompletes needs a cluster with no nodes, Networks or installers.
 func testAJobWithItsOwnPluginCompletes(t *testing.T, s gkeSandbox) {
 	namespace := newNamespace(t, s.Sandbox, "")
-	pool := s.createPool(t, "a4", "machineType: a4, capacity: Spot")
+	pool := s.createPool(t, "a4", "machineType: a4, capacity: Spot, deletionPolicy: Delete")
 	s.awaitState(t, pool, "WaitingForPods")
 	require.Empty(t, s.cloudInventory())
 
@@ -34,4 +34,8 @@ func testAJobWithItsOwnPluginCompletes(t *testing.T, s gkeSandbox) {
 	assert.Regexp(t, `release +v1.1.0 +the pod's plugin`, out)
 	assert.Regexp(t, `pool +a4 +\w`, out)
 	assert.NotContains(t, out, "InstallerMissing")
+
+	// GKE allows 50 Networks, and the tests that follow on this cluster need the room.
+	kubectl(t, s.Sandbox, "", "delete", "job", "own-plugin", "--namespace", namespace)
+	s.deletePool(t, pool)
 }

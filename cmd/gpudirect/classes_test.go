@@ -148,6 +148,12 @@ func TestInjectPrintsAComputeDomainForEachJob(t *testing.T) {
 	assert.Contains(t, warnings, "NVLinkOff")
 }
 
+func TestInjectReadsOnlyTheChannelOfTheUsersComputeDomain(t *testing.T) {
+	out, _, err := run("{apiVersion: resource.nvidia.com/v1beta1, kind: ComputeDomain, metadata: {name: d}, spec: {numNodes: FILL_IN}}", "inject", "-f", "-")
+	require.NoError(t, err)
+	assert.Contains(t, out, "FILL_IN")
+}
+
 func TestUninjectKeepsWhatClassesAndClaimsGive(t *testing.T) {
 	for _, name := range []string{"a4x", "a4x-max", "claimed-gpus", "compute-class"} {
 		wired, _, err := run("", "inject", "-f", "../../manifests/examples/"+name+".yaml")

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	resourcev1 "k8s.io/api/resource/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/gpudirect/gpudirect/internal/decide"
@@ -21,11 +22,10 @@ type declaredClaims map[string]inject.Cluster
 func (d declaredClaims) declare(namespace string, o Object) (err error) {
 	switch {
 	case o.IsComputeDomain():
-		domain, err := Decode[inject.ComputeDomain](o)
-		if err == nil {
-			d.addTemplate(namespace, facts.ChannelOf(domain))
-		}
-		return err
+		// Only the channel is read: the rest is not ours to judge, and samples leave a placeholder in numNodes.
+		channel := metav1.ObjectMeta{Name: scalar(o.node, "spec", "channel", "resourceClaimTemplate", "name")}
+		d.addTemplate(namespace, facts.ChannelOf(facts.NewComputeDomain(channel)))
+		return nil
 	// The typed decoders name the line at fault.
 	case o.Is(resourcev1.GroupName, facts.ClaimTemplateKind.Kind):
 		_, err = Decode[resourcev1.ResourceClaimTemplate](o)

@@ -41,7 +41,11 @@ func (c claims) isForNICs(claim corev1.PodResourceClaim) bool {
 }
 
 func (c claims) isUsed(claim corev1.PodResourceClaim) bool {
-	return slices.ContainsFunc(c.gpuContainers, func(container facts.Container) bool { return container.Uses(claim.Name) })
+	return anyUses(c.gpuContainers, claim)
+}
+
+func anyUses(containers []facts.Container, claim corev1.PodResourceClaim) bool {
+	return slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) })
 }
 
 func (c claims) nicsOf(claim corev1.PodResourceClaim) (count int, known bool) {

@@ -64,7 +64,7 @@ func countGPUs(r *request, containers []facts.Container) {
 	d := &r.demand
 	d.gpus = facts.GPUs(r.pod)
 	for _, claim := range r.pod.Spec.ResourceClaims {
-		if !slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) }) {
+		if !anyUses(containers, claim) {
 			continue
 		}
 		switch summary, _ := (claims{r}).summaryOf(claim); {
@@ -121,7 +121,7 @@ func explainNoGPUs(r *request, containers []facts.Container) *finding.Finding {
 		}
 	}
 	for _, claim := range r.pod.Spec.ResourceClaims {
-		used := slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) })
+		used := anyUses(containers, claim)
 		switch summary, known := (claims{r}).summaryOf(claim); {
 		case !used && summary.gpus.Count > 0:
 			r.warn(finding.NoGPUs.Cause("no container uses claim %s, so the pod is not wired", text.Quote(claim.Name)).Fix("list it in the workload's resources.claims"))

@@ -51,7 +51,7 @@ func driverOnly(t *target) []Workload {
 // alsoLaunches tells a container that runs mpirun beside ranks of its own.
 func alsoLaunches(pod *facts.Pod, c facts.Container) bool {
 	mentions := func(text string) bool { return strings.Contains(text, MPIArgsVariable) }
-	return facts.Meta(pod).Labels["training.kubeflow.org/job-role"] == "launcher" || slices.ContainsFunc(c.Command, mentions) ||
+	return facts.Meta(pod).Labels[facts.JobRoleLabel] == "launcher" || slices.ContainsFunc(c.Command, mentions) ||
 		slices.ContainsFunc(c.Args, mentions) || slices.ContainsFunc(c.Env, func(e facts.EnvVar) bool { return mentions(e.Value) })
 }
 

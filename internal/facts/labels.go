@@ -44,6 +44,9 @@ const (
 	defaultClassLabel = "cloud.google.com/default-compute-class"
 )
 
+// JobRoleLabel is Kubeflow's, and tells an MPIJob's launcher from its workers.
+const JobRoleLabel = "training.kubeflow.org/job-role"
+
 // GKE's pod annotations.
 const (
 	InterfacesAnnotation       = "networking.gke.io/interfaces"

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	kubeyaml "sigs.k8s.io/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
 const torchRuntime = `apiVersion: trainer.kubeflow.org/v1alpha1
@@ -137,11 +139,11 @@ func TestAnMPIJobsLauncherIsReadWithItsOperatorsLabel(t *testing.T) {
 	for _, template := range Objects(documents)[0].Templates() {
 		pod, err := template.Pod()
 		require.NoError(t, err)
-		roles = append(roles, pod.Metadata.Labels[jobRoleLabel])
+		roles = append(roles, pod.Metadata.Labels[facts.JobRoleLabel])
 	}
 	assert.Equal(t, []string{"launcher", ""}, roles)
 
 	output, _ := warningsOf(t, input)
 	assert.Equal(t, 2, strings.Count(output, "gpudirect.dev/wired-for"))
-	assert.NotContains(t, output, jobRoleLabel)
+	assert.NotContains(t, output, facts.JobRoleLabel)
 }

@@ -15,8 +15,6 @@ import (
 
 const (
 	gpuResource = string(facts.GPUResource)
-	// jobRoleLabel is what Kubeflow's MPI operator tells its launcher by.
-	jobRoleLabel = "training.kubeflow.org/job-role"
 )
 
 // Template is a pod, or a workload's pod template.
@@ -101,7 +99,7 @@ func DecodeTemplate[T any](t Template) (*T, error) {
 		return value, err
 	}
 	labelled := clone(t.node)
-	if err := apply(labelled, setMetadata("labels", jobRoleLabel, "launcher"), nodeCache{}); err != nil {
+	if err := apply(labelled, setMetadata("labels", facts.JobRoleLabel, "launcher"), nodeCache{}); err != nil {
 		return nil, err
 	}
 	return decodeIn[T](t.Object, labelled)

@@ -128,6 +128,8 @@ test-gpu: ## Build bin/gpu.test and run it. It compares the exporter with nvidia
 bench: test-tools build ## Run the benchmarks, each of which fails if it misses its goal. BENCH=REGEXP picks some
 	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 30m $(BENCH_PACKAGES)
 
+# The linter's cache holds file paths, so one that checkouts share reports on another checkout's files.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: ## Type-check and lint all code, and the chart
 	@e2e/tools/install.sh lint
 	@e2e/tools/install.sh cluster

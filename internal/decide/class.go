@@ -20,8 +20,10 @@ type class struct {
 	// names has several only if an affinity allows several.
 	names       []string
 	byNamespace bool
-	// spec joins their priorities. It is nil if one cannot be read, or they differ in DRANET.
+	// spec joins their priorities. It is nil if one cannot be read.
 	spec *facts.ClassSpec
+	// withDRANET and withoutDRANET each name one that can give the pod a node, if there is such a one.
+	withDRANET, withoutDRANET string
 }
 
 // classOf returns nil for a pod that has none.
@@ -32,15 +34,13 @@ func classOf(pod *facts.Pod, cluster *facts.Cluster) *class {
 	}
 	c := &class{names: names, byNamespace: byNamespace}
 	var joined facts.ClassSpec
-	for i, name := range names {
+	for _, name := range names {
 		spec := facts.FindClass(cluster, name)
-		if spec == nil || (i > 0 && spec.NodePoolConfig != joined.NodePoolConfig) {
+		if spec == nil {
 			return c
 		}
-		joined = facts.ClassSpec{
-			Priorities: slices.Concat(joined.Priorities, spec.Priorities), NodePoolConfig: spec.NodePoolConfig,
-			WhenUnsatisfiable: max(joined.WhenUnsatisfiable, spec.WhenUnsatisfiable), // ScaleUpAnyway sorts last.
-		}
+		joined.Priorities = append(joined.Priorities, spec.Priorities...)
+		joined.WhenUnsatisfiable = max(joined.WhenUnsatisfiable, spec.WhenUnsatisfiable) // ScaleUpAnyway sorts last.
 	}
 	c.spec = &joined
 	return c
@@ -50,8 +50,25 @@ func (c *class) String() string { return "ComputeClass " + text.Escape(strings.J
 
 func (c *class) reason(why string) Reason { return Reason{FromClass, why, c.names[0]} }
 
-func (c *class) usesDRANET() bool {
-	return c != nil && c.spec != nil && c.spec.NodePoolConfig.DRA.Networking.Enabled
+func (c *class) usesDRANET() bool { return c != nil && c.withDRANET != "" && c.withoutDRANET == "" }
+
+func (c *class) mixesDRANET() bool { return c != nil && c.withDRANET != "" && c.withoutDRANET != "" }
+
+// sortClassesByDRANET passes over a class whose nodes the pod does not fit.
+func (c *candidates) sortClassesByDRANET() {
+	for _, name := range c.class.names {
+		spec := facts.FindClass(c.cluster, name)
+		if len(c.class.names) > 1 {
+			if o := c.offerOf(spec); len(o.machines) == 0 && !o.open {
+				continue
+			}
+		}
+		if spec.NodePoolConfig.DRA.Networking.Enabled {
+			c.class.withDRANET = name
+		} else {
+			c.class.withoutDRANET = name
+		}
+	}
 }
 
 func (c *class) hasNetworkProfile() bool {
@@ -157,6 +174,7 @@ func (c *candidates) applyClass() *finding.Finding {
 	if keys := facts.RejectedBesideClass(c.pod); len(keys) > 0 {
 		c.warn(finding.SelectorBesideClass.Cause("the pod selects %s beside %s, which GKE rejects", text.List(keys, 3), class).Fix("select only the class"))
 	}
+	c.sortClassesByDRANET()
 	o := c.offerOf(class.spec)
 	getsStack := func(m machine) bool { return c.modeOn(m) != facts.Schedule }
 	switch {

@@ -3,6 +3,7 @@ package decide
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
@@ -122,26 +123,45 @@ func explainNoGPUs(r *request, containers []facts.Container) *finding.Finding {
 	}
 	for _, claim := range r.pod.Spec.ResourceClaims {
 		used := anyUses(containers, claim)
-		switch summary, known := (claims{r}).summaryOf(claim); {
+		summary, known := claims{r}.summaryOf(claim)
+		switch cause, fix := r.whyUncounted(claim); {
 		case !used && summary.gpus.Count > 0:
 			r.warn(finding.NoGPUs.Cause("no container uses claim %s, so the pod is not wired", text.Quote(claim.Name)).Fix("list it in the workload's resources.claims"))
-		case r.shared != "" || !used:
-		case summary.gpus.OtherClass != "":
-			r.warn(finding.NoGPUs.Cause("claim %s is for class %s, whose devices cannot be counted as GPUs, so the pod is not wired", text.Quote(claim.Name), text.Quote(summary.gpus.OtherClass)).
-				Fix("ask for class %s, with a selector if you need one", facts.GPUDeviceClass))
-		case summary.gpus.Alternatives:
-			r.warn(finding.NoGPUs.Cause("claim %s lists alternatives in firstAvailable, so its GPUs cannot be counted and the pod is not wired", text.Quote(claim.Name)).
-				Fix("ask for an exact count of class %s", facts.GPUDeviceClass))
-		case known:
-		case r.cluster.Admitting && r.cluster.Complete && r.asked != facts.Schedule && !r.byNamespace:
+		case r.shared != "" || !used || cause == "":
+		case !known && r.cluster.Admitting && r.cluster.Complete && r.asked != facts.Schedule && !r.byNamespace:
 			// The pod could not start without it either, and its controller tries again.
 			return finding.ClaimMissing.Cause("claim %s comes from %s, which was not found, so its GPUs cannot be counted", text.Quote(claim.Name), sourceOf(claim)).Fix("create that first")
 		default:
-			r.warn(finding.NoGPUs.Cause("claim %s comes from %s, which cannot be seen, so any GPUs in it are not counted and the pod is not wired", text.Quote(claim.Name), sourceOf(claim)).
-				Fix("create that first, or give it to the command with the pod"))
+			r.warn(finding.NoGPUs.Cause("%s, so any GPUs in it are not counted and the pod is not wired", cause).Fix("%s", fix))
 		}
 	}
 	return nil
+}
+
+// whyUncounted is empty unless a claim may hold GPUs whose number cannot be told.
+func (r *request) whyUncounted(claim corev1.PodResourceClaim) (cause, fix string) {
+	switch summary, known := (claims{r}).summaryOf(claim); {
+	case !known:
+		cause, fix = "comes from "+sourceOf(claim)+", which cannot be seen", "create that first, or give it to the command with the pod"
+	case summary.gpus.OtherClass != "":
+		cause, fix = "is for the unknown class "+text.Quote(summary.gpus.OtherClass), "ask for class "+facts.GPUDeviceClass+", with a selector if you need one"
+	case summary.gpus.Alternatives:
+		cause, fix = "lists alternatives in firstAvailable", "ask for an exact count of class "+facts.GPUDeviceClass
+	default:
+		return "", ""
+	}
+	return "claim " + text.Quote(claim.Name) + " " + cause, fix
+}
+
+// describeGPUCount also names a claim that may hold the GPUs that the pod lacks. The fix is empty if there is none.
+func (r *request) describeGPUCount() (description, fix string) {
+	description = "the pod requests " + strconv.FormatInt(r.gpus, 10)
+	for _, claim := range r.pod.Spec.ResourceClaims {
+		if cause, fix := r.whyUncounted(claim); cause != "" && anyUses(facts.Containers(r.pod), claim) && !(claims{r}).isForNICs(claim) {
+			return description + " that can be counted (" + cause + ")", fix
+		}
+	}
+	return description, ""
 }
 
 func sourceOf(claim corev1.PodResourceClaim) string {
@@ -187,18 +207,18 @@ func (r *request) fallShort(m machine) *finding.Finding {
 	} else if m.SharedByClaims && len(r.gpuClaims) > 0 {
 		byClaims = ", or on DRANET nodes claim them all from one existing template with one request"
 	}
-	switch {
+	switch requested, claimFix := r.describeGPUCount(); {
 	case r.shared != "" && r.asked.IsStack():
 		return finding.NotWholeGPUs.Cause("%s, and GPUDirect needs whole GPUs", r.shared).Fix("request %s on nodes that do not share them, or use mode schedule", facts.GPUResource)
 	case r.asked.IsStack():
-		return finding.PartialNode.Cause("%s needs exactly the %d GPUs of one %s node, and the pod requests %d", r.asked, m.GPUs, m.Name, r.gpus).
-			Fix("request %d%s, or use mode auto or schedule", m.GPUs, byClaims)
+		return finding.PartialNode.Cause("%s needs exactly the %d GPUs of one %s node, and %s", r.asked, m.GPUs, m.Name, requested).
+			Fix("%s", cmp.Or(claimFix, "request "+strconv.Itoa(m.GPUs)+byClaims+", or use mode auto or schedule"))
 	case r.asked != facts.Auto:
 	case r.shared != "":
 		r.warn(finding.PartOfNode.Cause("%s, and GPUDirect needs whole GPUs, so the pod gets scheduling only", r.shared).Fix("mode schedule says that this is meant"))
 	case m.Stack != "":
-		r.warn(finding.PartOfNode.Cause("GPUDirect needs all %d GPUs of a node and the pod requests %d, so it gets scheduling only", m.GPUs, r.gpus).
-			Fix("%s", cmp.Or(strings.TrimPrefix(byClaims, ", or "), "mode schedule says that this is meant")))
+		r.warn(finding.PartOfNode.Cause("GPUDirect needs all %d GPUs of a node and %s, so it gets scheduling only", m.GPUs, requested).
+			Fix("%s", cmp.Or(claimFix, strings.TrimPrefix(byClaims, ", or "), "mode schedule says that this is meant")))
 	}
 	return nil
 }

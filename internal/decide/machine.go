@@ -276,11 +276,13 @@ func (c *candidates) wiredAlike(ms machines) bool {
 		if mode == facts.Schedule {
 			return true
 		}
+		if a.Stack == "" || a.Stack != b.Stack {
+			return a.Stack == b.Stack
+		}
 		s, other := c.table.StackOf(a), c.table.StackOf(b)
 		release := s.DefaultReleaseOn(a)
 		sameNCCL := mode == facts.NICs || (release == s.DefaultReleaseOn(b) && maps.Equal(s.Variables(release, a), s.Variables(release, b)))
-		return a.Stack == b.Stack && sameNCCL &&
-			slices.Equal(a.Networks, b.Networks) && a.OptionalNetwork == b.OptionalNetwork && a.DRANET == b.DRANET &&
+		return sameNCCL && slices.Equal(a.Networks, b.Networks) && a.OptionalNetwork == b.OptionalNetwork && a.DRANET == b.DRANET &&
 			slices.Equal(s.LibraryPath, other.LibraryPath) && slices.Equal(s.Mounts, other.Mounts) && slices.Equal(s.Capabilities, other.Capabilities)
 	})
 }

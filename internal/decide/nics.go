@@ -64,6 +64,7 @@ func (r *request) agreesWith(f fabric, claimed bool) bool {
 // reasonToClaim says why the pod gets its NICs by a resource claim. It is empty if it gets Networks.
 func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 	hasDriver := func(labels map[string]string) bool { return labels[machineconfig.DRANETLabel] == "true" }
+	_, hasNICClaim := claims{t.request}.forNICs()
 	switch keys := t.networkKeys(); {
 	case isTrue(t.dranet) && !t.stack.RoCE:
 		refusal = finding.NetworkConflict.Cause("DRANET is known to work only for RDMA, and %s uses %s", t.machine.Name, t.stack.Name).Fix("remove the annotation %s", v1alpha1.DRANETAnnotation)
@@ -82,6 +83,10 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 		reason = t.class.reason("the ComputeClass uses DRANET")
 	case isTrue(t.dranet):
 		reason = Reason{FromPod, "the pod asks for a claim", v1alpha1.DRANETAnnotation}
+	case t.class.mixesDRANET() && keys == "" && t.dranet == nil && !hasNICClaim:
+		// A pod that says which it wants can run in one of the classes, and the scheduler keeps it from the other.
+		refusal = finding.NetworkConflict.Cause("ComputeClass %s turns DRANET on and %s does not, so no wiring gives the pod its NICs in both", t.class.withDRANET, t.class.withoutDRANET).
+			Fix("select one of them, or give both the same nodePoolConfig.dra.networking")
 	case !t.stack.RoCE || keys != "" || isFalse(t.dranet):
 	case t.job != nil && hasNICs(t.job) && t.pool == nil:
 		if t.job.DRANET {

@@ -51,7 +51,9 @@ func settingsOf(c facts.Container) (transport, plugin, ibDisable setting, librar
 	for _, match := range statementPattern.FindAllStringSubmatch(commentPattern.ReplaceAllString(script, ""), 100) {
 		switch unset, s, assigns, fallback, value := match[1] != "", settings[match[2]], match[3] != "", match[4], match[5]; {
 		case s == nil:
-			libraryPath = value + ":" + libraryPath
+			// What a script appends to the variable comes after the plugin's directory.
+			ahead, _, _ := strings.Cut(value, facts.LibraryPathVariable)
+			libraryPath = ahead + ":" + libraryPath
 		case unset:
 			*s = setting{}
 		case fallback != "" && !s.set:

@@ -74,6 +74,9 @@ func FindClass(cluster *Cluster, name string) *ClassSpec {
 // ClassesOf returns the ComputeClass that a pod selects, or else its namespace's default. An affinity can allow several.
 // The cluster's own default class does not count: beside it, a pod may still select a machine.
 func ClassesOf(p *Pod, namespaceLabels map[string]string) (names []string, byNamespace bool) {
+	if name, selected := p.Spec.NodeSelector[ComputeClassLabel]; selected {
+		return []string{name}, false
+	}
 	for _, term := range PlacementOf(p) {
 		for _, r := range term {
 			if r.Key == ComputeClassLabel && r.Operator == corev1.NodeSelectorOpIn {

@@ -28,9 +28,6 @@ func Unseen(p *Pod, c *Cluster) (unseen []Reference) {
 	if CheckSize(p) != nil {
 		return nil
 	}
-	if names, _ := ClassesOf(p, c.NamespaceLabels); len(names) == 1 && FindClass(c, names[0]) == nil {
-		unseen = append(unseen, Reference{ComputeClassKind.GroupKind(), "", names[0]})
-	}
 	for _, claim := range p.Spec.ResourceClaims {
 		ref := Reference{ClaimTemplateKind, c.Namespace, TemplateName(claim)}
 		if claim.ResourceClaimName != nil {
@@ -38,6 +35,12 @@ func Unseen(p *Pod, c *Cluster) (unseen []Reference) {
 		}
 		if _, known := FindClaim(c, claim); !known && !slices.Contains(unseen, ref) {
 			unseen = append(unseen, ref)
+		}
+	}
+	classes, _ := ClassesOf(p, c.NamespaceLabels)
+	for _, name := range classes {
+		if FindClass(c, name) == nil {
+			unseen = append(unseen, Reference{ComputeClassKind.GroupKind(), "", name})
 		}
 	}
 	// The API server validates the pod only after us.

@@ -107,6 +107,41 @@ func TestMachinesOfAClassThatAreWiredAlike(t *testing.T) {
 	given{mode: "rdma", spec: inClass, cluster: rdma}.refused(t, "wired differently")
 }
 
+func TestClassesThatDifferInDRANET(t *testing.T) {
+	const a4 = "priorities: [{machineFamily: a4}]"
+	besideDRANET := func(other string) given {
+		cluster := withClass(t, withClass(t, inject.Cluster{}, withDRANET+", "+a4), other)
+		cluster.ComputeClasses[1].Name = "plain"
+		return given{mode: "auto", spec: affinity(expression(classLabel, "In", "fast, plain")), cluster: cluster}
+	}
+	besideDRANET(a4).refused(t, "ComputeClass fast turns DRANET on and plain does not", "select one")
+	besideDRANET("priorities: [{machineType: a3-megagpu-8g}]").refused(t, "wired differently")
+	assert.Len(t, besideDRANET("priorities: [{gpu: {type: nvidia-l4, count: 1}}]").wire(t).Spec.ResourceClaims, 1, "the other is too small")
+
+	for name, c := range map[string]struct {
+		change           func(*given)
+		claims, networks int
+	}{
+		"a selector for one": {func(g *given) { g.spec += ", " + inClass }, 1, 0},
+		"asking for a claim": {func(g *given) { g.annotations = "~/dranet: 'true'" }, 1, 0},
+		"naming Networks":    {func(g *given) { g.annotations = "~/networks: 'r-[0-7]'" }, 0, 8},
+		"the node's NICs":    {func(g *given) { g.spec, g.annotations = g.spec+", hostNetwork: true", "~/privileged: 'true'" }, 0, 0},
+		"scheduling only":    {func(g *given) { g.mode = "schedule" }, 0, 0},
+	} {
+		g := besideDRANET(a4)
+		c.change(&g)
+		w := g.wire(t)
+		assert.Equal(t, "a4-highgpu-8g", w.Machine, name)
+		assert.Len(t, w.Spec.ResourceClaims, c.claims, name)
+		assert.Len(t, w.Networks, c.networks, name)
+		assert.NotContains(t, w.codes(), "ClassUnread", name)
+	}
+}
+
+func TestModeEnvInAClassOfMachinesWithNoStack(t *testing.T) {
+	given{mode: "env", gpus: 1, spec: inClass, cluster: withClass(t, inject.Cluster{}, "priorities: [{machineFamily: g2}]")}.refused(t, "has no stack")
+}
+
 func TestAClassOfNodePoolsIsKnownByTheirNodes(t *testing.T) {
 	const spec = "priorities: [{nodepools: [mega]}]"
 	assert.Equal(t, "tcpxo", given{mode: "auto", spec: inClass, cluster: withClass(t, nodes(highNode, "m a3-megagpu-8g nvidia-h100-mega-80gb mega"), spec)}.wire(t).Stack)

@@ -132,6 +132,25 @@ func TestAClaimThatCannotBeCountedIsNamed(t *testing.T) {
 	unseen.refused(t, `ResourceClaimTemplate "cards"`, "create that first")
 }
 
+func TestAPodThatIsShortOfGPUsIsToldOfAClaimThatWasNotCounted(t *testing.T) {
+	for says, requests := range map[string]string{
+		`ResourceClaimTemplate "cards"`: "",
+		"lists alternatives":            "{name: a, firstAvailable: [{name: b, deviceClassName: gpu.nvidia.com}]}",
+		"big-gpu.example":               "{name: a, exactly: {deviceClassName: big-gpu.example}}",
+	} {
+		g := given{annotations: onA4}.claiming(t, requests)
+		if g.main = "resources: {limits: {nvidia.com/gpu: 4}, claims: [{name: mine}]}"; requests == "" {
+			g.cluster = inject.Cluster{}
+		}
+		w := g.wire(t)
+		assert.Equal(t, []string{"PartOfNode"}, w.codes())
+		assert.Contains(t, w.warned(), `claim "mine"`)
+		assert.Contains(t, w.warned(), says)
+		g.mode = "rdma"
+		g.refused(t, "exactly the 8 GPUs", `claim "mine"`, says)
+	}
+}
+
 func TestWithRDMANetworksTheGPUContainerMustBeFirst(t *testing.T) {
 	g := given{annotations: onA4, main: "resources: {}", others: "{name: trainer, image: a, resources: {limits: {nvidia.com/gpu: 8}}}"}
 	g.refused(t, `"main"`, `"trainer"`, "DRANET")

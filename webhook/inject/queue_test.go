@@ -145,6 +145,35 @@ func TestAPodThatAwaitsItsFlavorIsWiredForNoMachineThatItMayNotGet(t *testing.T)
 	}
 }
 
+// The keys are those that Kueue 0.19 puts in a LeaderWorkerSet's templates.
+func TestAQueuedLeaderWorkerSetsGroupIsWiredAlikeForItsFlavor(t *testing.T) {
+	pod := func(statefulSet, labels string) given {
+		return given{
+			mode: "auto", annotations: "kueue.x-k8s.io/pod-suspending-parent: leaderworkerset.x-k8s.io/leaderworkerset",
+			metadata: "labels: {kueue.x-k8s.io/queue-name: q, leaderworkerset.sigs.k8s.io/name: serve, " + labels + "}, " +
+				"ownerReferences: [{apiVersion: apps/v1, kind: StatefulSet, name: " + statefulSet + ", uid: " + statefulSet + ", controller: true}]",
+			spec: "schedulingGates: [{name: kueue.x-k8s.io/admission}]",
+		}
+	}
+	mega := facts.Flavor{Name: "mega", NodeLabels: map[string]string{accelerator: "nvidia-h100-mega-80gb"}}
+	ultra := facts.Flavor{Name: "ultra", NodeLabels: map[string]string{accelerator: "nvidia-h200-141gb"}}
+	leader, worker := pod("serve", "apps.kubernetes.io/pod-index: '0'"), pod("serve-0", "leaderworkerset.sigs.k8s.io/group-index: '0'")
+
+	leader.cluster = inject.Cluster{Admitting: true, Flavors: []facts.Flavor{ultra}}
+	w := leader.wire(t)
+	assert.Equal(t, "rdma", w.Stack)
+	assert.Equal(t, ultra.NodeLabels, w.Spec.NodeSelector)
+	assert.Equal(t, []corev1.PodSchedulingGate{{Name: "kueue.x-k8s.io/admission"}}, w.Spec.SchedulingGates)
+	assert.Empty(t, w.Notices)
+
+	worker.cluster = inject.Cluster{Admitting: true, Flavors: []facts.Flavor{mega, ultra}}
+	worker.refused(t, "yet to choose among the flavors mega, ultra")
+	following := worker.after(t, leader, worker.cluster).wire(t)
+	assert.Equal(t, w.Spec, following.Spec)
+	assert.Equal(t, inject.JobOf(&w.Pod), inject.JobOf(&following.Pod))
+	assert.Contains(t, following.warned(), "will not run if Kueue gives it mega", "Kueue reads the template, which lacks our selector")
+}
+
 func TestAClaimOfOursIsWarnedOfWhereKueueSeesIt(t *testing.T) {
 	const parent = "kueue.x-k8s.io/pod-suspending-parent: "
 	for _, c := range []struct {

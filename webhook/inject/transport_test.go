@@ -23,6 +23,7 @@ func TestWhatDefeatsThePluginIsNamedAndNeverBrokenByOurPin(t *testing.T) {
 		"a script's default":        {mega, "args: ['export NCCL_NET_PLUGIN=${NCCL_NET_PLUGIN:-none}']", "NCCL_NET_PLUGIN", ""},
 		"a reference":               {mega, variable("NET", "Socket") + ", args: [NCCL_NET=$(NET) run]", "NCCL_NET=Socket", "FasTrak"},
 		"HPC-X's in a script":       {mega, "args: ['export LD_LIBRARY_PATH=/hpcx/nccl_rdma_sharp_plugin/lib:$LD_LIBRARY_PATH']", "sharp_plugin", ""},
+		"HPC-X's last in a script":  {mega, "args: ['export LD_LIBRARY_PATH=${LD_LIBRARY_PATH}:/hpcx/nccl_rdma_sharp_plugin/lib']", "", "FasTrak"},
 		"our own name":              {mega, variable("NCCL_NET", "fastrak"), "", "fastrak"},
 		"NCCL's own IB":             {ultra, variable("NCCL_NET", "IB"), "without Google's plugin", "IB"},
 		"an empty transport":        {ultra, variable("NCCL_NET", ""), "will not start", ""},

@@ -47,6 +47,7 @@ linters:
           list-mode: lax
           allow:
             - github.com/gpudirect/gpudirect/machineconfig
+            - github.com/gpudirect/gpudirect/internal/list
             - github.com/gpudirect/gpudirect/internal/text
           deny: *ours
         facts:

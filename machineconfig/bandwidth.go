@@ -2,7 +2,6 @@ package machineconfig
 
 import (
 	"cmp"
-	"maps"
 	"regexp"
 
 	"github.com/gpudirect/gpudirect/machineconfig/internal/overlay"
@@ -30,9 +29,9 @@ func (t *Table) BandwidthTestOf(m *Machine) BandwidthTest {
 		return BandwidthTest{}
 	}
 	own, base, env := m.Bandwidth, stack.Bandwidth, Env{}
-	maps.Copy(env, base.Env)
-	maps.Copy(env, own.Env)
-	maps.DeleteFunc(env, func(_ string, value *string) bool { return value == nil })
+	for name, value := range mergeEnv(base.Env, own.Env) {
+		env[name] = &value
+	}
 	return BandwidthTest{
 		Source: cmp.Or(own.Source, base.Source), Image: cmp.Or(own.Image, base.Image), Program: cmp.Or(own.Program, base.Program),
 		CPUs: cmp.Or(own.CPUs, base.CPUs), Env: env, Floor: cmp.Or(own.Floor, base.Floor),

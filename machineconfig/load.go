@@ -70,12 +70,12 @@ func parse(filename string, data []byte, without []string) (*Table, error) {
 			return nil, err
 		}
 	}
-	late := map[string]*Machine{}
+	optional := map[string]*Machine{}
 	for name, m := range table.Machines {
 		if slices.Contains(without, name) {
 			delete(table.Machines, name)
 		} else if m.NeverAssumed {
-			late[name] = new(*m)
+			optional[name] = new(*m)
 		}
 	}
 	file, err := decoder.Apply(table, filename, data)
@@ -86,14 +86,14 @@ func parse(filename string, data []byte, without []string) (*Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	for name, m := range late {
-		if table.predates(file, name, m) {
+	for name, m := range optional {
+		if table.conflictsWithBuiltin(file, name, m) {
 			return parse(filename, data, append(without, name))
 		}
 	}
-	table.yieldVariants(file)
+	table.dropRedefinedVariants(file)
 	table.index()
-	table.yieldToStackEnv(file)
+	table.dropOverriddenEnv(file)
 	if err := validate(table, file); err != nil {
 		return nil, err
 	}
@@ -104,9 +104,9 @@ func parse(filename string, data []byte, without []string) (*Table, error) {
 	return table, nil
 }
 
-// predates reports whether a file was written before a machine was built in, and would change its meaning or fail
+// conflictsWithBuiltin reports whether a file was written before a machine was built in, and would change its meaning or fail
 // beside it: it defines that machine itself, under any name, or takes away its stack.
-func (t *Table) predates(file *overlay.File, name string, builtIn *Machine) bool {
+func (t *Table) conflictsWithBuiltin(file *overlay.File, name string, builtIn *Machine) bool {
 	if at := (overlay.Path{"machines", name}); file.Mentions(at) {
 		return file.Mentions(at.Child("gpus")) && file.Mentions(at.Child("accelerator"))
 	}
@@ -122,8 +122,8 @@ func (t *Table) predates(file *overlay.File, name string, builtIn *Machine) bool
 	return false
 }
 
-// yieldVariants lets an admin's machine have an instance type that a built-in one lists as a further variant.
-func (t *Table) yieldVariants(file *overlay.File) {
+// dropRedefinedVariants lets an admin's machine have an instance type that a built-in one lists as a further variant.
+func (t *Table) dropRedefinedVariants(file *overlay.File) {
 	var claimed []string
 	for name, m := range t.Machines {
 		if at := (overlay.Path{"machines", name}); file.Mentions(at) && len(m.NodeSelector) == 0 {
@@ -139,8 +139,8 @@ func (t *Table) yieldVariants(file *overlay.File) {
 	}
 }
 
-// yieldToStackEnv lets a variable that the admin sets on a stack beat the built-in ones of its releases and machines.
-func (t *Table) yieldToStackEnv(file *overlay.File) {
+// dropOverriddenEnv lets a variable that the admin sets on a stack beat the built-in ones of its releases and machines.
+func (t *Table) dropOverriddenEnv(file *overlay.File) {
 	for _, s := range t.Stacks {
 		for name := range s.Env {
 			if !file.Mentions(overlay.Path{"stacks", s.Name, "env", name}) {

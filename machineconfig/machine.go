@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -81,8 +82,8 @@ type Machine struct {
 	Bandwidth BandwidthTest `json:"bandwidth,omitzero"`
 
 	stack *Stack
-	// variableNames are those that any release could have here, in order.
-	variableNames []string
+	// sortedVariables has a []corev1.EnvVar for each *Release that was asked for, so that admission sorts nothing.
+	sortedVariables *sync.Map
 }
 
 // Topology is what a job asks of Kueue's topology-aware scheduling.
@@ -139,6 +140,8 @@ func NeededVersion(have string, minimums ...string) string {
 	}
 	return ""
 }
+
+func (m *Machine) names() []string { return append([]string{m.Name}, m.Aliases...) }
 
 // Labels returns the labels that a pod selects to reach this kind of node, instance type aside.
 func (m *Machine) Labels() map[string]string {

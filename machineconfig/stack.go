@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // Stack is one way to do GPUDirect: tcpx, tcpxo or rdma.
@@ -128,6 +130,9 @@ type Daemon struct {
 	Guaranteed corev1.ResourceList `json:"guaranteed"`
 }
 
+// SidecarResources returns the names of the resources that the daemon can be given.
+func SidecarResources() []string { return []string{"cpu", "memory", "ephemeral-storage"} }
+
 // Socket is the directory through which the plugin talks to the daemon.
 type Socket struct {
 	Directory string `json:"directory"`
@@ -153,8 +158,7 @@ type Release struct {
 	Enforced []string `json:"enforced,omitempty"`
 }
 
-// on returns the stack with a machine's overrides.
-func (s *Stack) on(m *Machine) *Stack {
+func (s *Stack) withOverrides(m *Machine) *Stack {
 	c := *s
 	c.Mounts = slices.DeleteFunc(slices.Clone(s.Mounts), func(mount Mount) bool { return slices.Contains(m.OmitMounts, mount.Name) })
 	c.Manifests = map[string]string{}
@@ -215,8 +219,12 @@ func (s *Stack) SortedReleases() []*Release {
 
 // Variables returns the workload's variables for a release on a machine, LD_LIBRARY_PATH aside.
 func (s *Stack) Variables(r *Release, m *Machine) map[string]string {
-	variables := make(map[string]string, len(s.Env)+len(r.Env)+len(m.Env))
-	for _, layer := range []Env{s.Env, r.Env, m.Env} {
+	return mergeEnv(s.Env, r.Env, m.Env)
+}
+
+func mergeEnv(layers ...Env) map[string]string {
+	variables := make(map[string]string, 32)
+	for _, layer := range layers {
 		for name, value := range layer {
 			if value == nil {
 				delete(variables, name)
@@ -231,14 +239,18 @@ func (s *Stack) Variables(r *Release, m *Machine) map[string]string {
 // Variables yields what its stack's Variables returns for one of the table's releases, in name order.
 func (m *Machine) Variables(r *Release) iter.Seq2[string, string] {
 	return func(yield func(name, value string) bool) {
-		for _, name := range m.variableNames {
-			for _, layer := range [...]Env{m.Env, r.Env, m.stack.Env} {
-				if value, decides := layer[name]; decides {
-					if value != nil && !yield(name, *value) {
-						return
-					}
-					break
-				}
+		if m.stack == nil {
+			return
+		}
+		sorted, cached := m.sortedVariables.Load(r)
+		if !cached {
+			values := m.stack.Variables(r, m)
+			sorted = list.Map(list.SortedKeys(values), func(name string) corev1.EnvVar { return corev1.EnvVar{Name: name, Value: values[name]} })
+			m.sortedVariables.Store(r, sorted)
+		}
+		for _, v := range sorted.([]corev1.EnvVar) {
+			if !yield(v.Name, v.Value) {
+				return
 			}
 		}
 	}

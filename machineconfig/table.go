@@ -8,7 +8,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 )
 
@@ -62,14 +64,17 @@ func (t *Table) Machine(name string) (*Machine, error) {
 	if m, ok := t.Machines[name]; ok {
 		return m, nil
 	}
-	var known []string
 	for _, m := range t.sorted {
 		if slices.Contains(m.Aliases, name) || m.HasInstanceType(name) {
 			return m, nil
 		}
-		known = append(append(known, m.Name), m.Aliases...)
 	}
-	return nil, fmt.Errorf("no machine %q is in the table; %s", name, text.Suggest(name, known))
+	return nil, fmt.Errorf("no machine %q is in the table; %s", name, text.Suggest(name, t.MachineNames()))
+}
+
+// MachineNames returns each machine's name and aliases, in the order of SortedMachines.
+func (t *Table) MachineNames() []string {
+	return slices.Concat(list.Map(t.sorted, (*Machine).names)...)
 }
 
 // StackOf returns a machine's stack with the machine's overrides, or nil if it has none.
@@ -102,23 +107,15 @@ func (t *Table) index() {
 			m.InstanceTypes = []string{name}
 		}
 	}
-	variableNames := map[*Stack][]string{}
 	for name, s := range t.Stacks {
 		s.Name = name
-		names := Env{}
-		maps.Copy(names, s.Env)
 		for plugin, r := range s.Releases {
 			r.Name = plugin
-			maps.Copy(names, r.Env)
 		}
-		variableNames[s] = sortedKeys(names)
 	}
 	for _, m := range t.Machines {
 		if s := t.Stacks[m.Stack]; s != nil {
-			m.stack, m.variableNames = s.on(m), variableNames[s]
-			if len(m.Env) > 0 {
-				m.variableNames = slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.variableNames, sortedKeys(m.Env)))))
-			}
+			m.stack, m.sortedVariables = s.withOverrides(m), &sync.Map{}
 		}
 	}
 	t.sorted = slices.SortedFunc(maps.Values(t.Machines), func(a, b *Machine) int {

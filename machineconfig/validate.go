@@ -2,7 +2,6 @@ package machineconfig
 
 import (
 	"errors"
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig/internal/overlay"
 )
@@ -40,7 +40,7 @@ func validate(t *Table, file *overlay.File) error {
 		_, err := t.Machine(t.DefaultMachine)
 		v.require(err == nil, overlay.Path{"defaultMachine"}, "%v", err)
 	}
-	for _, from := range sortedKeys(t.RegistryMirrors) {
+	for _, from := range list.SortedKeys(t.RegistryMirrors) {
 		v.repository(overlay.Path{"registryMirrors", from}, from)
 		v.repository(overlay.Path{"registryMirrors", from}, t.RegistryMirrors[from])
 	}
@@ -58,12 +58,12 @@ func validate(t *Table, file *overlay.File) error {
 		v.syntax(overlay.Path{"topologyLevels"}, level, validation.IsQualifiedName)
 	}
 	owners := map[string]string{}
-	for _, name := range sortedKeys(t.Machines) {
+	for _, name := range list.SortedKeys(t.Machines) {
 		at := overlay.Path{"machines", name}
 		v.machine(at, t.Machines[name])
 		v.uniqueNames(t.Machines[name], owners)
 	}
-	for _, name := range sortedKeys(t.Stacks) {
+	for _, name := range list.SortedKeys(t.Stacks) {
 		v.stack(overlay.Path{"stacks", name}, t.Stacks[name])
 	}
 	return errors.Join(v.errs...)
@@ -89,7 +89,7 @@ func (v *validator) oneOf(at overlay.Path, value, what string, known []string) b
 
 // uniqueNames reports a clash at both ends, since only one of them may be in the admin's file.
 func (v *validator) uniqueNames(m *Machine, owners map[string]string) {
-	names := append([]string{m.Name}, m.Aliases...)
+	names := m.names()
 	// With labels of its own, a machine can be some of another's nodes.
 	if len(m.NodeSelector) == 0 {
 		names = append(names, m.InstanceTypes...)
@@ -118,7 +118,7 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 		v.repository(at.Child("pluginImage"), m.PluginImage)
 	}
 	v.syntax(at.Child("accelerator"), m.Accelerator, validation.IsValidLabelValue)
-	for _, key := range sortedKeys(m.NodeSelector) {
+	for _, key := range list.SortedKeys(m.NodeSelector) {
 		v.syntax(at.Child("nodeSelector", key), key, validation.IsQualifiedName)
 		v.syntax(at.Child("nodeSelector", key), m.NodeSelector[key], validation.IsValidLabelValue)
 		v.require(key != AcceleratorLabel && key != corev1.LabelInstanceTypeStable, at.Child("nodeSelector", key),
@@ -143,7 +143,7 @@ func (v *validator) machine(at overlay.Path, m *Machine) {
 	if m.Stack == "" {
 		v.require(len(m.Env) == 0 || !v.file.Mentions(at.Child("env")), at.Child("env"),
 			"would never be set: a machine with no stack gets scheduling only")
-	} else if v.oneOf(at.Child("stack"), m.Stack, "a stack", sortedKeys(v.table.Stacks)) {
+	} else if v.oneOf(at.Child("stack"), m.Stack, "a stack", list.SortedKeys(v.table.Stacks)) {
 		v.machineStack(at, m, v.table.Stacks[m.Stack])
 	}
 }
@@ -163,10 +163,10 @@ func (v *validator) machineStack(at overlay.Path, m *Machine, s *Stack) {
 		v.require(s.FirstInterface > 1, at.Child("optionalNetwork"), "would go on eth1, which %s uses for a GPU NIC; remove it", s.Name)
 	}
 	if m.DefaultRelease != "" {
-		v.oneOf(at.Child("defaultRelease"), m.DefaultRelease, "a release of "+s.Name, sortedKeys(s.Releases))
+		v.oneOf(at.Child("defaultRelease"), m.DefaultRelease, "a release of "+s.Name, list.SortedKeys(s.Releases))
 	}
 	if m.PinnedRelease != "" {
-		v.oneOf(at.Child("pinnedRelease"), m.PinnedRelease, "a release of "+s.Name, sortedKeys(s.Releases))
+		v.oneOf(at.Child("pinnedRelease"), m.PinnedRelease, "a release of "+s.Name, list.SortedKeys(s.Releases))
 	}
 	for _, dir := range m.LibraryPath {
 		v.absolute(at.Child("libraryPath"), dir)
@@ -184,7 +184,7 @@ func (v *validator) machineStack(at overlay.Path, m *Machine, s *Stack) {
 // machineVariables catches overrides that would make every workload fail.
 func (v *validator) machineVariables(at overlay.Path, m *Machine, s *Stack, r *Release) {
 	variables := s.Variables(r, m)
-	for _, name := range sortedKeys(variables) {
+	for _, name := range list.SortedKeys(variables) {
 		for _, match := range interfacePattern.FindAllStringSubmatch(variables[name], -1) {
 			if n, _ := strconv.Atoi(match[1]); !v.require(n < s.FirstInterface+m.NICs, at.Child("nics"), "%s names %s, which a machine with %d NICs lacks; override it under env", name, match[0], m.NICs) {
 				break
@@ -203,9 +203,9 @@ func (v *validator) stack(at overlay.Path, s *Stack) {
 	if !v.oneOf(at, s.Name, "a stack", stackNames) {
 		return
 	}
-	v.oneOf(at.Child("defaultRelease"), s.DefaultRelease, "a release of "+s.Name, sortedKeys(s.Releases))
+	v.oneOf(at.Child("defaultRelease"), s.DefaultRelease, "a release of "+s.Name, list.SortedKeys(s.Releases))
 	if s.PinnedRelease != "" {
-		v.oneOf(at.Child("pinnedRelease"), s.PinnedRelease, "a release of "+s.Name, sortedKeys(s.Releases))
+		v.oneOf(at.Child("pinnedRelease"), s.PinnedRelease, "a release of "+s.Name, list.SortedKeys(s.Releases))
 	}
 	if s.DefaultMachine != "" && v.file.Mentions(at.Child("defaultMachine")) {
 		m := v.table.Machines[s.DefaultMachine]
@@ -228,7 +228,7 @@ func (v *validator) stack(at overlay.Path, s *Stack) {
 	if s.Daemon != nil {
 		v.daemon(at.Child("daemon"), s.Daemon)
 	}
-	for _, name := range sortedKeys(s.Releases) {
+	for _, name := range list.SortedKeys(s.Releases) {
 		v.release(at.Child("releases", name), s, s.Releases[name])
 	}
 }
@@ -246,7 +246,7 @@ func (v *validator) release(at overlay.Path, s *Stack, r *Release) {
 		v.require(s.Daemon != nil && s.Daemon.HealthVariable != "" && s.Daemon.StartupSeconds > 0, at.Child("healthFile"),
 			"needs a daemon with healthVariable and startupSeconds")
 	}
-	variables := sortedKeys(s.Variables(r, &Machine{}))
+	variables := list.SortedKeys(s.Variables(r, &Machine{}))
 	for _, name := range r.Enforced {
 		if v.file.Mentions(at.Child("enforced")) {
 			v.oneOf(at.Child("enforced"), name, "a variable of this release", variables)
@@ -260,7 +260,7 @@ func (v *validator) daemon(at overlay.Path, d *Daemon) {
 	v.oneOf(at.Child("imagePullPolicy"), string(d.ImagePullPolicy), "a pull policy", []string{"Always", "IfNotPresent", "Never"})
 	v.capabilities(at.Child("capabilities"), d.Capabilities)
 	v.mounts(at.Child("mounts"), d.Mounts)
-	for _, name := range sortedKeys(d.Env) {
+	for _, name := range list.SortedKeys(d.Env) {
 		v.syntax(at.Child("env", name), name, validation.IsCIdentifier)
 	}
 	for _, device := range d.Devices {
@@ -274,21 +274,21 @@ func (v *validator) daemon(at overlay.Path, d *Daemon) {
 	v.resources(at.Child("limits"), d.Limits)
 	v.resources(at.Child("guaranteed"), d.Guaranteed)
 	v.require(!d.Guaranteed.Cpu().IsZero() && !d.Guaranteed.Memory().IsZero(), at.Child("guaranteed"), "needs both cpu and memory")
-	for _, name := range sortedKeys(d.Requests) {
+	for _, name := range list.SortedKeys(d.Requests) {
 		request := d.Requests[name]
 		limit, limited := d.Limits[name]
 		v.require(!limited || request.Cmp(limit) <= 0, at.Child("requests", string(name)), "is above the limit of %s", &limit)
 	}
 }
 
-func (v *validator) resources(at overlay.Path, list corev1.ResourceList) {
-	for _, name := range sortedKeys(list) {
-		v.oneOf(at.Child(string(name)), string(name), "a resource for the sidecar", []string{"cpu", "memory", "ephemeral-storage"})
+func (v *validator) resources(at overlay.Path, amounts corev1.ResourceList) {
+	for _, name := range list.SortedKeys(amounts) {
+		v.oneOf(at.Child(string(name)), string(name), "a resource for the sidecar", SidecarResources())
 	}
 }
 
 func (v *validator) env(at overlay.Path, env Env) {
-	for _, name := range sortedKeys(env) {
+	for _, name := range list.SortedKeys(env) {
 		v.syntax(at.Child(name), name, validation.IsCIdentifier)
 		v.require(name != "LD_LIBRARY_PATH", at.Child(name), "is merged with the pod's own; set the stack's libraryPath instead")
 		v.require(env[name] == nil || !strings.Contains(*env[name], "$("), at.Child(name),
@@ -321,8 +321,4 @@ func (v *validator) absolute(at overlay.Path, p string) {
 
 func (v *validator) repository(at overlay.Path, name string) {
 	v.require(repositoryPattern.MatchString(name), at, "%q must look like registry.example.com/path, with no scheme, tag or trailing slash", name)
-}
-
-func sortedKeys[M ~map[K]V, K ~string, V any](m M) []K {
-	return slices.Sorted(maps.Keys(m))
 }

@@ -207,7 +207,7 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 func (c *caches) readUnseen(ctx context.Context, cluster *inject.Cluster, pod *inject.Pod) error {
 	// It is four times a claim for each GPU and each NIC of a node.
 	const maxReads = 64
-	unseen := facts.Unseen(pod, cluster)
+	unseen := facts.MissingReferences(pod, cluster)
 	// Every request shares the cached lists.
 	cluster.ClaimTemplates, cluster.ComputeClasses = slices.Clip(cluster.ClaimTemplates), slices.Clip(cluster.ComputeClasses)
 	for _, ref := range unseen[:min(len(unseen), maxReads)] {

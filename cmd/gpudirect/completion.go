@@ -30,9 +30,7 @@ func completeWith(cmd *cobra.Command, flag string, values ...string) {
 func completeMachines(tablePath *string) cobra.CompletionFunc {
 	return func(_ *cobra.Command, args []string, _ string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
 		if table, err := machineconfig.Load(*tablePath); err == nil && len(args) == 0 {
-			for _, m := range table.SortedMachines() {
-				names = append(append(names, m.Name), m.Aliases...)
-			}
+			names = table.MachineNames()
 		}
 		return names, cobra.ShellCompDirectiveNoFileComp
 	}

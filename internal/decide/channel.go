@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"regexp"
 	"slices"
 
@@ -23,7 +21,7 @@ const (
 	// to it, so it must not change.
 	domainPrefix = "gpudirect-domain-"
 
-	nameYourOwn = "create a ComputeDomain and name its channel's template in the annotation " + v1alpha1.ComputeDomainChannelAnnotation
+	fixOwnDomain = "create a ComputeDomain and name its channel's template in the annotation " + v1alpha1.ComputeDomainChannelAnnotation
 )
 
 var channelPattern = regexp.MustCompile(`channel|domain|imex|nvl`)
@@ -40,23 +38,22 @@ type Channel struct {
 
 // chooseChannel takes the user's own ComputeDomain, or else gives the pod's job one.
 func chooseChannel(t *target) Choice[Channel] {
-	c := claims{t.request}
-	switch own, hasOwn := list.Find(t.pod.Spec.ResourceClaims, c.isChannel); {
+	switch own, hasOwn := list.Find(t.pod.Spec.ResourceClaims, t.isChannelClaim); {
 	case !t.machine.ComputeDomain:
 		if t.channel != "" {
 			t.warn(finding.ComputeDomainIgnored.Cause("%s has no NVLink between nodes, so the annotation %s has no effect", t.machine.Name, v1alpha1.ComputeDomainChannelAnnotation).Fix("remove it"))
 		}
 		return Choice[Channel]{}
 	case t.channel != "":
-		claim := c.from(t.channel, channelClaim)
+		claim := t.claimFromTemplate(t.channel, channelClaim)
 		if _, exists := facts.FindClaim(t.cluster, claim); t.cluster.Complete && !exists {
 			t.warn(finding.ComputeDomainMissing.Cause("there is no ResourceClaimTemplate %s yet, and the pod waits for it", t.channel).
 				Fix("NVIDIA's DRA driver makes it from a ComputeDomain that names it"))
 		}
 		return Choice[Channel]{Channel{Claim: &claim}, Reason{FromPod, "the pod names its ComputeDomain's channel", v1alpha1.ComputeDomainChannelAnnotation}}
 	case hasOwn:
-		if _, known := c.summaryOf(own); !known && !channelPattern.MatchString(own.Name+" "+facts.TemplateName(own)) {
-			t.warn(finding.ClaimAssumed.Cause("claim %s comes from %s, which cannot be seen, and was taken for a ComputeDomain's channel", text.Quote(own.Name), sourceOf(own)).
+		if _, known := summarizeClaim(t.cluster, own); !known && !channelPattern.MatchString(own.Name+" "+facts.TemplateName(own)) {
+			t.warn(finding.ClaimAssumed.Cause("claim %s comes from %s, which cannot be seen, and was taken for a ComputeDomain's channel", text.Quote(own.Name), describeClaimSource(own)).
 				Fix("if it is for something else, create that first, or give it to the command with the pod"))
 		}
 		return Choice[Channel]{Channel{Claim: &own}, Reason{FromPod, "the pod claims a channel itself", own.Name}}
@@ -73,15 +70,15 @@ func chooseChannel(t *target) Choice[Channel] {
 	if !available {
 		return Choice[Channel]{Channel{Unavailable: true}, reason}
 	}
-	return Choice[Channel]{Channel{Claim: new(c.from(meta.Name, channelClaim)), Domain: facts.NewComputeDomain(meta)}, reason}
+	return Choice[Channel]{Channel{Claim: new(t.claimFromTemplate(meta.Name, channelClaim)), Domain: facts.NewComputeDomain(meta)}, reason}
 }
 
-// isChannel gives a claim whose template cannot be seen the benefit of the doubt, since the driver makes that only later.
-func (c claims) isChannel(claim corev1.PodResourceClaim) bool {
-	if summary, known := c.summaryOf(claim); known {
+// isChannelClaim gives a claim whose template cannot be seen the benefit of the doubt, since the driver makes that only later.
+func (r *request) isChannelClaim(claim corev1.PodResourceClaim) bool {
+	if summary, known := summarizeClaim(r.cluster, claim); known {
 		return summary.fromNVIDIA && summary.nics == 0 && summary.gpus == facts.ClaimedGPUs{}
 	}
-	return c.isUsed(claim) && !c.isForNICs(claim)
+	return r.isUsedByGPUContainer(claim) && !r.isNICClaim(claim)
 }
 
 // domainOfJob names the domain that all the pods of a job share. A workload in a manifest has no UID yet, and so cannot own it.
@@ -92,8 +89,7 @@ func domainOfJob(t *target) (meta metav1.ObjectMeta, isJob bool) {
 		meta.Name, meta.OwnerReferences = domainPrefix+job.ObjectName(), []metav1.OwnerReference{job.Owner}
 		return meta, job.Key != "" && job.Owner.UID != ""
 	case len(validation.IsDNS1123Label(meta.Name)) > 0:
-		digest := sha256.Sum256([]byte(t.cluster.Workload))
-		meta.Name = domainPrefix + hex.EncodeToString(digest[:8])
+		meta.Name = domainPrefix + text.Digest(t.cluster.Workload, 16)
 	}
 	return meta, true
 }
@@ -102,7 +98,7 @@ func domainOfJob(t *target) (meta metav1.ObjectMeta, isJob bool) {
 // job's size, so the driver must take a domain that gives none.
 func reasonForDomain(t *target) (_ Reason, available bool) {
 	off := func(reason Reason, cause, fix string) (Reason, bool) {
-		t.warn(finding.NVLinkOff.Cause("NVLink between nodes is off, since %s", cause).Fix("%s, or %s", fix, nameYourOwn))
+		t.warn(finding.NVLinkOff.Cause("NVLink between nodes is off, since %s", cause).Fix("%s, or %s", fix, fixOwnDomain))
 		return reason, false
 	}
 	drivers := list.Filter(t.cluster.DaemonSets, func(ds facts.DaemonSet) bool { return facts.DomainDriverOf(ds) != nil && ds.MayRunOn(t.machine) })
@@ -130,7 +126,7 @@ func reasonForDomain(t *target) (_ Reason, available bool) {
 		return off(Reason{FromJob, "the job's first pod got none", ""}, "the job's first pod got no ComputeDomain", "delete the job and create it again")
 	case len(followed) == 0:
 		t.warn(finding.DRADriverAssumed.Cause("the job gets a ComputeDomain with numNodes: 0, which needs NVIDIA's DRA driver v25.8.0, v0.4.0 or later").
-			Fix("see the cluster's with --cluster, or for an earlier driver %s", nameYourOwn))
+			Fix("see the cluster's with --cluster, or for an earlier driver %s", fixOwnDomain))
 		return Reason{FromTable, "the machine has NVLink between nodes", ""}, true
 	}
 	return Reason{FromDriver, "NVIDIA's DRA driver takes a domain of any size", followed[0].String()}, true

@@ -1,7 +1,6 @@
 package decide
 
 import (
-	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,46 +22,42 @@ const (
 	rdmaTemplatePrefix = rdmaClaim + "-"
 )
 
-// claims reads a pod's resource claims against its namespace's templates.
-type claims struct{ *request }
-
-// forNICs returns the pod's claim for RDMA NICs.
-func (c claims) forNICs() (_ corev1.PodResourceClaim, found bool) {
-	return list.Find(c.pod.Spec.ResourceClaims, c.isForNICs)
+// ownNICClaim returns the pod's claim for RDMA NICs.
+func (r *request) ownNICClaim() (_ corev1.PodResourceClaim, found bool) {
+	return list.Find(r.pod.Spec.ResourceClaims, r.isNICClaim)
 }
 
-// isForNICs goes by name where the template cannot be seen or has an admin's own class, as Google's samples allow.
-func (c claims) isForNICs(claim corev1.PodResourceClaim) bool {
+// isNICClaim goes by name where the template cannot be seen or has an admin's own class, as Google's samples allow.
+func (r *request) isNICClaim(claim corev1.PodResourceClaim) bool {
 	template := facts.TemplateName(claim)
-	if count, known := c.nicsOf(claim); known {
+	if count, known := r.claimedNICs(claim); known {
 		return count != 0 || strings.HasPrefix(template, rdmaTemplatePrefix)
 	}
-	return (c.channel == "" || template != c.channel) && strings.Contains(claim.Name+" "+template, "rdma") && c.isUsed(claim)
+	return (r.channel == "" || template != r.channel) && strings.Contains(claim.Name+" "+template, "rdma") && r.isUsedByGPUContainer(claim)
 }
 
-func (c claims) isUsed(claim corev1.PodResourceClaim) bool {
-	return anyUses(c.gpuContainers, claim)
+func (r *request) isUsedByGPUContainer(claim corev1.PodResourceClaim) bool {
+	return anyUses(r.gpuContainers, claim)
 }
 
 func anyUses(containers []facts.Container, claim corev1.PodResourceClaim) bool {
 	return slices.ContainsFunc(containers, func(c facts.Container) bool { return c.Uses(claim.Name) })
 }
 
-func (c claims) nicsOf(claim corev1.PodResourceClaim) (count int, known bool) {
-	summary, known := c.summaryOf(claim)
+func (r *request) claimedNICs(claim corev1.PodResourceClaim) (count int, known bool) {
+	summary, known := summarizeClaim(r.cluster, claim)
 	return summary.nics, known && (summary.nics != 0 || summary.fromNVIDIA)
 }
 
-// claimSummary is what one of the pod's claims asks for.
 type claimSummary struct {
 	gpus       facts.ClaimedGPUs
 	nics       int
 	fromNVIDIA bool
 }
 
-// summaryOf knows our own templates by their names, since one that was only just made is in no cache.
-func (c claims) summaryOf(claim corev1.PodResourceClaim) (_ claimSummary, known bool) {
-	template, exists := facts.FindClaim(c.cluster, claim)
+// summarizeClaim knows our own templates by their names, since one that was only just made is in no cache.
+func summarizeClaim(cluster *facts.Cluster, claim corev1.PodResourceClaim) (_ claimSummary, known bool) {
+	template, exists := facts.FindClaim(cluster, claim)
 	if exists && (template.RDMANICs != 0 || template.NVIDIA || facts.GPUsOf(template).OtherClass != "") {
 		return claimSummary{facts.GPUsOf(template), template.RDMANICs, template.NVIDIA}, true
 	}
@@ -79,68 +74,64 @@ func (c claims) summaryOf(claim corev1.PodResourceClaim) (_ claimSummary, known 
 	return claimSummary{}, exists
 }
 
-func (c claims) holdsGPUs(claim corev1.PodResourceClaim) bool {
-	return slices.ContainsFunc(c.gpuClaims, func(g gpuClaim) bool { return g.Name == claim.Name })
+func (r *request) holdsGPUs(claim corev1.PodResourceClaim) bool {
+	return slices.ContainsFunc(r.gpuClaims, func(g gpuClaim) bool { return g.Name == claim.Name })
 }
 
-// from returns the pod's claim from a template, or else a new one under a free name.
-func (c claims) from(template, name string) corev1.PodResourceClaim {
-	claim, found := list.Find(c.pod.Spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return facts.TemplateName(own) == template })
+// claimFromTemplate returns the pod's claim from a template, or else a new one under a free name.
+func (r *request) claimFromTemplate(template, name string) corev1.PodResourceClaim {
+	claim, found := list.Find(r.pod.Spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return facts.TemplateName(own) == template })
 	if found {
 		return claim
 	}
-	return corev1.PodResourceClaim{Name: c.freeName(name), ResourceClaimTemplateName: &template}
+	return corev1.PodResourceClaim{Name: r.freeClaimName(name), ResourceClaimTemplateName: &template}
 }
 
-func (c claims) freeName(wanted string) string {
-	name := wanted
-	for n := 2; slices.ContainsFunc(c.pod.Spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return own.Name == name }); n++ {
-		name = fmt.Sprint(wanted, "-", n)
-	}
-	return name
+func (r *request) freeClaimName(wanted string) string {
+	return text.FreeName(wanted, func(name string) bool { return facts.ClaimIndex(r.pod, name) >= 0 })
 }
 
-// reasonOfOwn is empty if the pod has no claim for NICs.
-func (c claims) reasonOfOwn() Reason {
-	claim, found := c.forNICs()
+// reasonOfOwnNICClaim is empty if the pod has no claim for NICs.
+func (r *request) reasonOfOwnNICClaim() Reason {
+	claim, found := r.ownNICClaim()
 	if !found {
 		return Reason{}
 	}
-	if _, known := c.nicsOf(claim); !known {
-		c.warn(finding.ClaimAssumed.Cause("the pod has a resource claim named for RDMA, so no Networks were added").
+	if _, known := r.claimedNICs(claim); !known {
+		r.warn(finding.ClaimAssumed.Cause("the pod has a resource claim named for RDMA, so no Networks were added").
 			Fix(`if that claim is not its NICs, set the annotation %s: "false"`, v1alpha1.DRANETAnnotation))
 	}
 	return Reason{FromPod, "the pod claims them itself", claim.Name}
 }
 
 // claimNICs takes the pod's claims for RDMA NICs, or else ours.
-func (c claims) claimNICs(m machine) (nics NICs, refusal *finding.Finding) {
+func (r *request) claimNICs(m machine) (nics NICs, refusal *finding.Finding) {
 	ours := rdmaTemplatePrefix + strconv.Itoa(m.NICs)
-	claim, found := c.forNICs()
+	claim, found := r.ownNICClaim()
 	switch {
-	case !found && !c.takesAllOf(m):
-		return c.pairNICs(), nil
+	case !found && !r.takesAllOf(m):
+		return r.pairNICs(), nil
 	case !found:
-		claim = c.from(ours, rdmaClaim)
+		claim = r.claimFromTemplate(ours, rdmaClaim)
 	}
-	switch template, exists := facts.FindClaim(c.cluster, claim); {
+	switch template, exists := facts.FindClaim(r.cluster, claim); {
 	case facts.TemplateName(claim) != ours:
-		refusal = c.checkOwnNICs(m, claim)
+		refusal = r.checkOwnNICs(m, claim)
 	case !exists:
-		nics.Template = newClaimTemplate(c.cluster.Namespace, ours, resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{requestNICs("nics", m.NICs)}})
+		nics.Template = newClaimTemplate(r.cluster.Namespace, ours, resourcev1.DeviceClaim{Requests: []resourcev1.DeviceRequest{requestNICs("nics", m.NICs)}})
 	case template.RDMANICs != m.NICs:
 		refusal = finding.NetworkConflict.Cause("ResourceClaimTemplate %s does not claim %d devices of class %s", ours, m.NICs, facts.RDMADeviceClass).Fix("delete it to have it made again")
 	}
-	nics.Claim, nics.WithGPUs = &claim, c.holdsGPUs(claim)
+	nics.Claim, nics.WithGPUs = &claim, r.holdsGPUs(claim)
 	return nics, refusal
 }
 
 // checkOwnNICs adds up the pod's claims for NICs, of which it is given the first.
-func (c claims) checkOwnNICs(m machine, first corev1.PodResourceClaim) *finding.Finding {
+func (r *request) checkOwnNICs(m machine, first corev1.PodResourceClaim) *finding.Finding {
 	const fix = "correct its template, or remove the claim to have one added"
 	total, what := 0, "claim "+text.Quote(first.Name)
-	for _, claim := range list.Filter(c.pod.Spec.ResourceClaims, c.isForNICs) {
-		count, known := c.nicsOf(claim)
+	for _, claim := range list.Filter(r.pod.Spec.ResourceClaims, r.isNICClaim) {
+		count, known := r.claimedNICs(claim)
 		if !known || count == facts.AllNICs {
 			return nil
 		}
@@ -148,15 +139,15 @@ func (c claims) checkOwnNICs(m machine, first corev1.PodResourceClaim) *finding.
 			what = "claim " + text.Quote(first.Name) + ", with the pod's others,"
 		}
 	}
-	switch whole := c.takesAllOf(m); {
+	switch whole := r.takesAllOf(m); {
 	case total > m.NICs:
 		return finding.NetworkConflict.Cause("%s asks for %d RDMA NICs, and %s has %d", what, total, m.Name, m.NICs).Fix(fix)
 	case whole && total < m.NICs:
-		c.warn(finding.TooFewNICs.Cause("%s asks for %d of the node's %d RDMA NICs, and GPUDirect is known to work only with all of them", what, total, m.NICs).Fix(fix))
-	case !whole && int64(total) < c.gpus:
-		c.warn(finding.TooFewNICs.Cause("%s asks for %s for %d GPUs, which then share them", what, text.Count(total, "RDMA NIC"), c.gpus).Fix(fix))
-	case !whole && !list.All(c.gpuClaims, func(g gpuClaim) bool { return g.Paired }):
-		c.warn(finding.NICsNotPaired.Cause("%s asks for NICs that no constraint ties to the GPUs, so they may be on other PCIe roots", what).
+		r.warn(finding.TooFewNICs.Cause("%s asks for %d of the node's %d RDMA NICs, and GPUDirect is known to work only with all of them", what, total, m.NICs).Fix(fix))
+	case !whole && int64(total) < r.gpus:
+		r.warn(finding.TooFewNICs.Cause("%s asks for %s for %d GPUs, which then share them", what, text.Count(total, "RDMA NIC"), r.gpus).Fix(fix))
+	case !whole && !list.All(r.gpuClaims, func(g gpuClaim) bool { return g.Paired }):
+		r.warn(finding.NICsNotPaired.Cause("%s asks for NICs that no constraint ties to the GPUs, so they may be on other PCIe roots", what).
 			Fix("claim only the GPUs, to have each GPU paired with its NIC"))
 	}
 	return nil

@@ -59,7 +59,7 @@ func (c *candidates) sortClassesByDRANET() {
 	for _, name := range c.class.names {
 		spec := facts.FindClass(c.cluster, name)
 		if len(c.class.names) > 1 {
-			if o := c.offerOf(spec); len(o.machines) == 0 && !o.open {
+			if o := c.machinesOfClass(spec); len(o.machines) == 0 && !o.unspecified {
 				continue
 			}
 		}
@@ -92,41 +92,41 @@ func (c *class) taints() []machineconfig.Taint {
 	})
 }
 
-// offer is the machines on which a class may put the pod.
-type offer struct {
+// classMachines are those on which a class may put the pod.
+type classMachines struct {
 	machines machines
 	// unknown names GPU machines that the table lacks.
 	unknown []string
-	// open is set if some priority does not tell its machine.
-	open bool
+	// unspecified is set if some priority does not tell its machine.
+	unspecified bool
 }
 
-func (c *candidates) offerOf(spec *facts.ClassSpec) (o offer) {
+func (c *candidates) machinesOfClass(spec *facts.ClassSpec) (o classMachines) {
 	all := machines(c.table.SortedMachines())
-	o.open = len(spec.Priorities) == 0
+	o.unspecified = len(spec.Priorities) == 0
 	for _, p := range spec.Priorities {
 		var given machines
 		switch {
 		case len(p.NodePools) > 0:
 			for _, name := range p.NodePools {
 				node, exists := list.Find(c.cluster.Nodes, func(n facts.Node) bool { return n.Labels[facts.NodePoolLabel] == name })
-				if o.open = o.open || !exists; exists {
+				if o.unspecified = o.unspecified || !exists; exists {
 					given = append(given, list.Filter(all, node.Is)...)
 				}
 			}
 		case p.MachineType+p.MachineFamily+p.GPU.Type == "":
-			o.open = true
+			o.unspecified = true
 		case isTooSmall(p, c.gpus):
 			continue
 		default:
-			if given = list.Filter(all, func(m machine) bool { return gives(p, m) }); len(given) == 0 && p.GPU.Type != "" {
+			if given = list.Filter(all, func(m machine) bool { return priorityMatches(p, m) }); len(given) == 0 && p.GPU.Type != "" {
 				o.unknown = append(o.unknown, text.Escape(cmp.Or(p.MachineType, p.GPU.Type)))
 			}
 		}
 		if p.GPU.Sharing != nil {
-			c.shared = c.class.String() + " shares its GPUs"
+			c.sharingCause = c.class.String() + " shares its GPUs"
 		}
-		o.machines = append(o.machines, list.Filter(given, func(m machine) bool { return c.holds(m) && c.where.AllowsSome(m) })...)
+		o.machines = append(o.machines, list.Filter(given, func(m machine) bool { return c.hasEnoughGPUs(m) && c.placement.AllowsAnyTypeOf(m) })...)
 	}
 	o.machines = list.Filter(all, func(m machine) bool { return slices.Contains(o.machines, m) })
 	return o
@@ -142,11 +142,11 @@ func isTooSmall(p facts.ClassPriority, gpus int64) bool {
 	return offered > 0 && offered < gpus
 }
 
-// gives reports whether a priority that describes its nodes can lead to a machine.
-func gives(p facts.ClassPriority, m machine) bool {
+// priorityMatches reports whether a priority that describes its nodes can lead to a machine.
+func priorityMatches(p facts.ClassPriority, m machine) bool {
 	inFamily := func(instanceType string) bool { return facts.FamilyOf(instanceType) == p.MachineFamily }
 	// A machine that stands for many types, as N1 with T4 does, has GPUs only where they are asked for.
-	attached := slices.ContainsFunc(m.InstanceTypes, facts.IsPrefix)
+	attached := slices.ContainsFunc(m.InstanceTypes, facts.IsTypePattern)
 	return m.Accelerator != "" && (p.GPU.Type == m.Accelerator || (p.GPU.Type == "" && !attached)) &&
 		(p.MachineType == "" || m.HasInstanceType(p.MachineType)) &&
 		(p.MachineFamily == "" || slices.ContainsFunc(m.InstanceTypes, inFamily)) &&
@@ -156,7 +156,7 @@ func gives(p facts.ClassPriority, m machine) bool {
 // MachinesOf returns the table's machines that a class's priorities describe.
 func MachinesOf(spec *facts.ClassSpec, table *machineconfig.Table) []*machineconfig.Machine {
 	return list.Filter(table.SortedMachines(), func(m machine) bool {
-		return slices.ContainsFunc(spec.Priorities, func(p facts.ClassPriority) bool { return gives(p, m) })
+		return slices.ContainsFunc(spec.Priorities, func(p facts.ClassPriority) bool { return priorityMatches(p, m) })
 	})
 }
 
@@ -175,10 +175,10 @@ func (c *candidates) applyClass() *finding.Finding {
 		c.warn(finding.SelectorBesideClass.Cause("the pod selects %s beside %s, which GKE rejects", text.List(keys, 3), class).Fix("select only the class"))
 	}
 	c.sortClassesByDRANET()
-	o := c.offerOf(class.spec)
+	o := c.machinesOfClass(class.spec)
 	getsStack := func(m machine) bool { return c.modeOn(m) != facts.Schedule }
 	switch {
-	case len(o.machines) == 0 && o.open:
+	case len(o.machines) == 0 && o.unspecified:
 		return nil
 	case len(o.machines) == 0:
 		return finding.NoMachine.Cause("%s gives no machine in the table that the pod's GPUs and selectors fit", class).
@@ -188,9 +188,9 @@ func (c *candidates) applyClass() *finding.Finding {
 		return finding.AmbiguousMachine.Cause("%s may give the pod %s, which are wired differently", class, text.List(names, 8)).
 			Fix("split it into one class for each, with machineType in its priorities, and select one of those")
 	case !c.narrow(class.reason("the pod's ComputeClass gives it"), func(m machine) bool { return slices.Contains(o.machines, m) }):
-		return finding.NoMachine.Cause("%s gives %s, but the pod's annotations and selectors allow only %s", class, o.machines, c.left).
+		return finding.NoMachine.Cause("%s gives %s, but the pod's annotations and selectors allow only %s", class, o.machines, c.remaining).
 			Fix("remove the annotation %s, or select another class", v1alpha1.MachineTypeAnnotation)
-	case getsStack(o.machines[0]) && (o.open || class.spec.WhenUnsatisfiable == "ScaleUpAnyway"):
+	case getsStack(o.machines[0]) && (o.unspecified || class.spec.WhenUnsatisfiable == "ScaleUpAnyway"):
 		c.warn(finding.ClassMayVary.Cause("the pod is wired for %s, and %s may also give nodes that it does not describe", o.machines, class).
 			Fix("give each priority a machineType, and set whenUnsatisfiable: DoNotScaleUp"))
 	}

@@ -12,7 +12,7 @@ import (
 
 // ownDaemon returns the daemon that the pod has already, or nil.
 func ownDaemon(t *target) (*facts.Container, *finding.Finding) {
-	found := facts.Daemons(t.pod, t.table)
+	found := t.ownDaemons
 	if len(found) == 0 {
 		return nil, nil
 	}
@@ -35,22 +35,26 @@ func planDaemon(t *target, own *facts.Container, release *machineconfig.Release)
 		return nil
 	}
 	return &Daemon{
-		Own:        own,
-		Image:      t.table.Mirror(t.stack.Daemon.Image) + ":" + release.Daemon,
-		Mounts:     neededMounts(t.stack.Daemon.Mounts, t.stack, t.pod.Spec.HostNetwork),
-		Privileged: t.pod.Spec.HostNetwork && t.stack.HostNetwork.PrivilegedDaemon && (isTrue(t.Privileged) || !isEquipped(t, own)),
-		Bounds:     daemonBounds(t),
-		Uncounted:  own == nil && t.cluster.Admitting && facts.Meta(t.pod).Labels[facts.PodSetLabel] != "",
+		Own:            own,
+		Image:          t.table.Mirror(t.stack.Daemon.Image) + ":" + release.Daemon,
+		Mounts:         neededMounts(t.stack.Daemon.Mounts, t.stack, t.pod.Spec.HostNetwork),
+		Privileged:     t.pod.Spec.HostNetwork && t.stack.HostNetwork.PrivilegedDaemon && (isTrue(t.Privileged) || !hasDevicesAndMounts(t, own)),
+		Bounds:         daemonBounds(t),
+		UnknownToQueue: own == nil && t.cluster.Admitting && facts.Meta(t.pod).Labels[facts.PodSetLabel] != "",
 	}
 }
 
-// isEquipped reports whether the pod's own daemon has the devices and mounts with which it needs no privilege.
-func isEquipped(t *target, own *facts.Container) bool {
+// hasDevicesAndMounts reports whether the pod's own daemon has the devices and mounts with which it needs no privilege.
+func hasDevicesAndMounts(t *target, own *facts.Container) bool {
 	return own != nil && facts.Meta(t.pod).Annotations[facts.DevicesAnnotationPrefix+own.Name] != "" &&
 		list.All(t.stack.Daemon.Mounts, func(want machineconfig.Mount) bool {
-			m := own.MountCovering(want.MountPath)
-			return !want.MustWrite || (m != nil && facts.HostPathAt(t.pod, m, want.MountPath) == want.HostPath)
+			return !want.MustWrite || hasHostMount(t.pod, *own, want)
 		})
+}
+
+func hasHostMount(pod *facts.Pod, c facts.Container, want machineconfig.Mount) bool {
+	seen := facts.HostPathAt(pod, c.MountCovering(want.MountPath), want.MountPath)
+	return seen != "" && seen == want.HostPath
 }
 
 // pullSecrets returns the admin's Secrets, for a pod that gets an image of ours.

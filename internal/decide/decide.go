@@ -10,16 +10,18 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// request is what every step reads. Only the warnings change.
+// request is what every step knows of the pod and the cluster.
 type request struct {
 	Settings
 	pod     *facts.Pod
 	table   *machineconfig.Table
 	cluster *facts.Cluster
-	// asked is the pod's mode, which may still be auto.
-	asked       facts.Mode
+	// askedMode may still be auto.
+	askedMode   facts.Mode
 	byNamespace bool
 	demand
+	ownDaemons []facts.Daemon
+	ownPlugins []facts.OwnPlugin
 	// class is nil for a pod that has none.
 	class    *class
 	warnings *finding.List
@@ -61,8 +63,8 @@ func decidePod(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *
 	if refusal := plan.Settings.parse(facts.Meta(pod).Annotations, table); refusal != nil {
 		return refusal
 	}
-	r := &request{Settings: plan.Settings, pod: pod, table: table, cluster: cluster, asked: plan.Mode.Value, byNamespace: plan.Mode.Source == FromNamespace, warnings: warnings}
-	if facts.MayUseGPUs(pod) || r.asked == facts.Env {
+	r := &request{Settings: plan.Settings, pod: pod, table: table, cluster: cluster, askedMode: plan.Mode.Value, byNamespace: plan.Mode.Source == FromNamespace, warnings: warnings}
+	if facts.MayUseGPUs(pod) || r.askedMode == facts.Env {
 		if refusal := facts.CheckSize(pod); refusal != nil {
 			return refusal
 		}
@@ -70,34 +72,35 @@ func decidePod(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *
 	if refusal := readDemand(r); refusal != nil {
 		return refusal
 	}
-	if r.gpus == 0 && (r.asked != facts.Env || r.byNamespace) {
+	if r.gpus == 0 && (r.askedMode != facts.Env || r.byNamespace) {
 		plan.Audit = false
 		return nil
 	}
+	r.ownDaemons, r.ownPlugins = facts.Daemons(pod, table), facts.OwnPlugins(pod, table, r.workloadContainers())
 	defer func() { mentionPassedOver(refusal, *warnings) }()
-	site, refusal := chooseSite(r)
-	if refusal != nil && refusal.Code == finding.AmbiguousMachine && len(r.gpuContainers) == 0 && r.shared != "" && !r.asked.IsStack() {
+	dest, refusal := chooseDestination(r)
+	if refusal != nil && refusal.Code == finding.AmbiguousMachine && len(r.gpuContainers) == 0 && r.sharingCause != "" && !r.askedMode.IsStack() {
 		// It would get scheduling only, and finds its nodes by its resource as it is.
-		r.warn(finding.NoGPUs.Cause("%s, and GPUDirect needs whole GPUs, so the pod is not wired", r.shared).Fix("for scheduling only, name its machine in the annotation %s", v1alpha1.MachineTypeAnnotation))
+		r.warn(finding.NoGPUs.Cause("%s, and GPUDirect needs whole GPUs, so the pod is not wired", r.sharingCause).Fix("for scheduling only, name its machine in the annotation %s", v1alpha1.MachineTypeAnnotation))
 		plan.Audit = false
 		return nil
 	}
 	if refusal != nil {
 		return refusal
 	}
-	m := site.machine.Value
-	plan.Machine, plan.Pool, plan.Mode = site.machine, site.poolChoice(), r.settle(plan.Mode, m)
-	t := &target{r, m, table.StackOf(m), site.pool, list.Filter(site.nodes, func(n facts.Node) bool {
-		return n.Is(m) && (site.pool == nil || facts.HasLabels(n.Labels, site.pool.selector))
-	}), site.job}
+	m := dest.machine.Value
+	plan.Machine, plan.Pool, plan.Mode = dest.machine, dest.poolChoice(), r.resolveMode(plan.Mode, m)
+	t := &target{r, m, table.StackOf(m), dest.pool, list.Filter(dest.nodes, func(n facts.Node) bool {
+		return n.Is(m) && (dest.pool == nil || facts.HasLabels(n.Labels, dest.pool.selector))
+	}), dest.job}
 	if plan.Mode.Value.IsStack() && !r.takesAllOf(m) && !canClaimNICs(t) {
-		if refusal := r.fallShort(m); refusal != nil {
+		if refusal := r.reportShortfall(m); refusal != nil {
 			return refusal
 		}
 		plan.Mode.Value, plan.Mode.Why = facts.Schedule, "auto gives scheduling only on part of a node that is not seen to use DRANET"
 	}
-	if r.asked != facts.Env {
-		plan.Placement = place(t, plan.Mode.Value, site.instanceType)
+	if r.askedMode != facts.Env {
+		plan.Placement = place(t, plan.Mode.Value, dest.instanceType)
 	}
 	if plan.Mode.Value != facts.Schedule {
 		if refusal := planStack(plan, t); refusal != nil {
@@ -112,22 +115,22 @@ func decidePod(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *
 func planStack(plan *Plan, t *target) (refusal *finding.Finding) {
 	plan.Stack = t.stack
 	var daemon *facts.Container
-	if t.asked != facts.Env {
+	if t.askedMode != facts.Env {
 		if daemon, refusal = ownDaemon(t); refusal != nil {
 			return refusal
 		}
 	}
-	if t.asked == facts.NICs {
-		plan.Workloads = driverOnly(t)
-	} else if refusal := planNCCL(plan, t, daemon); refusal != nil || t.asked == facts.Env {
+	if t.askedMode == facts.NICs {
+		plan.Workloads = workloadsWithoutNCCL(t)
+	} else if refusal := planNCCL(plan, t, daemon); refusal != nil || t.askedMode == facts.Env {
 		return refusal
 	}
 	if plan.NICs, refusal = chooseNICs(t); refusal != nil {
 		return refusal
 	}
 	plan.Channel = chooseChannel(t)
-	if t.cluster.Queued || facts.IsSizedAsStored(t.pod) {
-		t.warn(warnOfAddedClaims(t.pod, plan))
+	if t.cluster.Queued || facts.KueueReadsWiredPod(t.pod) {
+		t.warn(addedClaimsWarning(t.pod, plan))
 	}
 	warnOfHazards(t)
 	return nil
@@ -145,7 +148,7 @@ func planNCCL(plan *Plan, t *target, daemon *facts.Container) (refusal *finding.
 	if refusal != nil {
 		return refusal
 	}
-	if plan.Release, plan.Workloads = release.releaseChoice, workloads(t, release, plugin); t.asked == facts.Env {
+	if plan.Release, plan.Workloads = release.releaseChoice, workloads(t, release, plugin); t.askedMode == facts.Env {
 		return nil
 	}
 	plan.Daemon = planDaemon(t, daemon, release.Value)
@@ -159,20 +162,20 @@ func planNCCL(plan *Plan, t *target, daemon *facts.Container) (refusal *finding.
 // modeOn returns what the pod would get on a machine: never auto.
 func (r *request) modeOn(m *machineconfig.Machine) facts.Mode {
 	switch {
-	case r.asked == facts.Schedule || r.asked == facts.Env:
-		return r.asked
-	case m.Stack == "" || r.shared != "" || (!r.takesAllOf(m) && !r.mayShare(m)):
+	case r.askedMode == facts.Schedule || r.askedMode == facts.Env:
+		return r.askedMode
+	case m.Stack == "" || r.sharingCause != "" || (!r.takesAllOf(m) && !r.mayUsePartOf(m)):
 		return facts.Schedule
-	case r.asked.Stack() == m.Stack:
-		return r.asked
+	case r.askedMode.Stack() == m.Stack:
+		return r.askedMode
 	}
 	return facts.Mode(m.Stack)
 }
 
-// settle turns auto into what it stands for on the machine.
-func (r *request) settle(mode Choice[facts.Mode], m *machineconfig.Machine) Choice[facts.Mode] {
+// resolveMode turns auto into what it stands for on the machine.
+func (r *request) resolveMode(mode Choice[facts.Mode], m *machineconfig.Machine) Choice[facts.Mode] {
 	switch mode.Value = r.modeOn(m); {
-	case r.asked != facts.Auto:
+	case r.askedMode != facts.Auto:
 	case mode.Value != facts.Schedule && !r.takesAllOf(m):
 		mode.Why = "auto takes the machine's stack for GPUs that are claimed, each with a NIC"
 	case mode.Value != facts.Schedule:
@@ -186,6 +189,11 @@ func (r *request) settle(mode Choice[facts.Mode], m *machineconfig.Machine) Choi
 }
 
 func (r *request) warn(f *finding.Finding) { r.warnings.Add(f) }
+
+// allNodesHave reports whether the pod selects a label, or every node that it can run on today has it.
+func (t *target) allNodesHave(key, value string) bool {
+	return t.pod.Spec.NodeSelector[key] == value || (len(t.nodes) > 0 && list.All(t.nodes, func(n facts.Node) bool { return n.Labels[key] == value }))
+}
 
 func isTrue(b *bool) bool { return b != nil && *b }
 

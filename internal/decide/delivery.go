@@ -33,26 +33,18 @@ type Wait struct {
 	Installer string
 }
 
-// hasManagedInstaller reports whether GKE itself installs the plugin on the pod's nodes. Its DaemonSet is not documented.
-func hasManagedInstaller(t *target) bool {
-	has := func(labels map[string]string) bool { return labels[facts.ManagedInstallerLabel] == t.stack.Name }
-	return t.class.installs(t.stack.Name) || has(t.pod.Spec.NodeSelector) ||
-		(len(t.nodes) > 0 && list.All(t.nodes, func(n facts.Node) bool { return has(n.Labels) }))
-}
-
 // reasonToDeliver is empty unless a pod that says nothing and brings no plugin should get one from us.
 func reasonToDeliver(t *target, installers []installer) Reason {
 	// A pod that mounts a plugin's directory itself, as one that was wired by hand does, has made its choice.
-	nodes, _ := nodePluginMount(t.stack)
+	nodeMount, _ := nodePluginMount(t.stack)
 	mountsIt := slices.ContainsFunc(t.workloadContainers(), func(c facts.Container) bool {
-		cover := c.MountCovering(nodes.MountPath)
-		return c.MountAt(t.stack.Plugin.PodDirectory) != nil || (cover != nil && facts.HostPathAt(t.pod, cover, nodes.MountPath) == nodes.HostPath)
+		return c.MountAt(t.stack.Plugin.PodDirectory) != nil || hasHostMount(t.pod, c, nodeMount)
 	})
 	switch {
 	case mountsIt || t.stack.Plugin.Image == "" || t.table.DefaultPlugin == string(PluginOnNode):
 	case t.table.DefaultPlugin == string(PluginDelivered):
 		return Reason{FromTable, "it is the admin's default", "defaultPlugin"}
-	case t.cluster.Complete && len(installers) == 0 && t.stack.Installer.Name != "" && !t.stack.Plugin.NeedsInstaller && !hasManagedInstaller(t):
+	case lacksInstaller(t, installers) && !t.stack.Plugin.NeedsInstaller && !hasManagedInstaller(t):
 		return Reason{FromInstaller, "no installer is seen for the pod's nodes", ""}
 	}
 	return Reason{}
@@ -64,7 +56,7 @@ func nodePluginMount(stack *machineconfig.Stack) (_ machineconfig.Mount, found b
 
 func deliveredPlugin(t *target) Plugin {
 	return Plugin{
-		Source: PluginDelivered, place: facts.PluginPlace{Volume: DeliveryContainer, Libraries: "/" + facts.PluginLibraries},
+		Source: PluginDelivered, place: facts.PluginLocation{Volume: DeliveryContainer, Libraries: "/" + facts.PluginLibraries},
 		mount: &corev1.VolumeMount{Name: DeliveryContainer, MountPath: t.stack.Plugin.PodDirectory},
 	}
 }

@@ -22,7 +22,7 @@ func warnOfHazards(t *target) {
 	}
 }
 
-// warnOfUsers speaks up where a container lacks the rights of the node's root, and the stack counts on them.
+// warnOfUsers warns where a container lacks the rights of the node's root, and the stack counts on them.
 func warnOfUsers(t *target) {
 	if isFalse(t.pod.Spec.HostUsers) {
 		t.warn(finding.UserNamespace.Cause("with hostUsers: false, the pod's root is not the node's, so it cannot set up the NICs or lock memory as %s needs", t.stack.Name).
@@ -73,9 +73,9 @@ func warnOfMesh(t *target) {
 		t.warn(finding.ServiceMesh.Cause("the pod joins the %s mesh, whose proxy can break MPI's and PyTorch's rendezvous", mesh).Fix("to opt out, give the pod the %s", optOut))
 	}
 	own := cmp.Or(pod.Labels[istioInject], pod.Annotations[istioInject])
-	asked := own == "true" || namespace["istio-injection"] == "enabled" || cmp.Or(pod.Labels[istioRevision], namespace[istioRevision]) != ""
+	injected := own == "true" || namespace["istio-injection"] == "enabled" || cmp.Or(pod.Labels[istioRevision], namespace[istioRevision]) != ""
 	switch {
-	case asked && own != "false" && namespace["istio-injection"] != "disabled":
+	case injected && own != "false" && namespace["istio-injection"] != "disabled":
 		warn("Istio", "label "+istioInject+`: "false"`)
 	case cmp.Or(pod.Labels[istioMode], namespace[istioMode]) == "ambient":
 		warn("Istio", "label "+istioMode+": none")

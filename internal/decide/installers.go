@@ -31,7 +31,7 @@ func installersFor(t *target, selector map[string]string) (found []installer) {
 		maps.Copy(labels, t.pool.selector)
 	}
 	for _, ds := range t.cluster.DaemonSets {
-		if tag, installs := facts.Installs(ds, t.table, t.machine); installs && facts.MayRunWith(ds, labels) {
+		if tag, installs := facts.FollowedPluginTag(ds, t.table, t.machine); installs && facts.MayRunWith(ds, labels) {
 			found = append(found, installer{ds, tag})
 		}
 	}
@@ -43,8 +43,18 @@ func installersFor(t *target, selector map[string]string) (found []installer) {
 	return found
 }
 
-// newestOf returns the release for the newest plugin, since that is what an upgrade ends on.
-func newestOf(stack *machineconfig.Stack, installers []installer) (newest releaseChoice, known bool) {
+// hasManagedInstaller reports whether GKE itself installs the plugin on the pod's nodes. Its DaemonSet is not documented.
+func hasManagedInstaller(t *target) bool {
+	return t.class.installs(t.stack.Name) || t.allNodesHave(facts.ManagedInstallerLabel, t.stack.Name)
+}
+
+// lacksInstaller is false where the cluster was not read, or the stack has no installer.
+func lacksInstaller(t *target, installers []installer) bool {
+	return len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != ""
+}
+
+// newestRelease returns the release for the newest plugin, since that is what an upgrade ends on.
+func newestRelease(stack *machineconfig.Stack, installers []installer) (newest releaseChoice, known bool) {
 	for _, i := range installers {
 		r, exact := stack.ReleaseFor(i.tag)
 		if r != nil && (newest.Value == nil || version.MustParseGeneric(r.Name).GreaterThan(version.MustParseGeneric(newest.Value.Name))) {
@@ -54,9 +64,9 @@ func newestOf(stack *machineconfig.Stack, installers []installer) (newest releas
 	return newest, known
 }
 
-// warnOfInstallers speaks up wherever the pod's nodes may have another plugin than it was wired for.
+// warnOfInstallers warns wherever the pod's nodes may have another plugin than it was wired for.
 func warnOfInstallers(t *target, chosen release, installers []installer, pinned *machineconfig.Release) {
-	if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" && !hasManagedInstaller(t) {
+	if lacksInstaller(t, installers) && !hasManagedInstaller(t) {
 		t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to install the %s plugin on the pod's %s nodes, and %s", t.stack.Name, t.machine.Name, chosen).
 			Fix("`gpudirect check` says how to install it"))
 	}

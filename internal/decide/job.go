@@ -13,11 +13,13 @@ import (
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
-const restartJob = "restart the job, so that all its pods are wired anew and alike"
+const fixRestartJob = "restart the job, so that all its pods are wired anew and alike"
 
-var fromJob = Reason{FromJob, "the job's first pod got it", ""}
+var reasonFromJob = Reason{FromJob, "the job's first pod got it", ""}
 
-func fabricOf(job *v1alpha1.JobChoice) fabric { return fabric{job.Networks, job.GVNICNetwork} }
+func networksOfJob(job *v1alpha1.JobChoice) networkSet {
+	return networkSet{job.Networks, job.GVNICNetwork}
+}
 
 // placementDigest is the same for the pods of one template.
 func placementDigest(pod *facts.Pod) string {
@@ -41,11 +43,11 @@ func (c *candidates) choiceOfJob(fit []pool, nodes []facts.Node) *v1alpha1.JobCh
 	for i := range c.cluster.JobChoices {
 		job := &c.cluster.JobChoices[i]
 		switch m := c.table.Machines[job.Machine]; {
-		case !slices.Contains(c.left, m) || string(c.modeOn(m)) != job.Stack || cmp.Or(c.poolName, job.Pool) != job.Pool:
-		case hasNICs(job) && !c.agreesWith(fabricOf(job), job.DRANET):
+		case !slices.Contains(c.remaining, m) || string(c.modeOn(m)) != job.Stack || cmp.Or(c.poolName, job.Pool) != job.Pool:
+		case hasNICs(job) && !c.acceptsNICs(networksOfJob(job), job.DRANET):
 		case job.Placement == digest && (hasNICs(job) || !c.needsNICs(m)):
 			return job
-		case oldest == nil && c.mayGoWhere(job, fit, nodes):
+		case oldest == nil && c.allowsNodesOfJob(job, fit, nodes):
 			oldest = job
 		}
 	}
@@ -58,11 +60,11 @@ func (c *candidates) needsNICs(m machine) bool {
 	return c.modeOn(m).IsStack() && !c.pod.Spec.HostNetwork
 }
 
-// mayGoWhere reports whether the pod's placement allows the nodes that another template's pods went to.
-func (c *candidates) mayGoWhere(job *v1alpha1.JobChoice, fit []pool, nodes []facts.Node) bool {
+// allowsNodesOfJob reports whether the pod's placement allows the nodes that another template's pods went to.
+func (c *candidates) allowsNodesOfJob(job *v1alpha1.JobChoice, fit []pool, nodes []facts.Node) bool {
 	if job.Pool != "" {
 		isIt := func(p pool) bool { return p.Name == job.Pool }
-		return slices.ContainsFunc(fit, isIt) || !slices.ContainsFunc(c.pools().live(), isIt)
+		return slices.ContainsFunc(fit, isIt) || !slices.ContainsFunc(c.livePools(), isIt)
 	}
 	if _, pinned := c.pinnedPool(); pinned {
 		return false
@@ -72,26 +74,24 @@ func (c *candidates) mayGoWhere(job *v1alpha1.JobChoice, fit []pool, nodes []fac
 		slices.ContainsFunc(attached, func(n facts.Node) bool { return slices.Contains(n.Networks, job.Networks[0]) })
 }
 
-func (c *candidates) pools() poolChooser { return poolChooser{c.request, c.where} }
-
 func (c *candidates) pinnedPool() (pool, bool) {
-	return list.Find(c.pools().live(), func(p pool) bool { return c.pools().isPinnedTo(p.selector) })
+	return list.Find(c.livePools(), func(p pool) bool { return c.isPinnedTo(p.selector) })
 }
 
-// siteOfJob sends the pod where its job's first pod went, whatever has arrived in the cluster since.
-func (c *candidates) siteOfJob(job *v1alpha1.JobChoice, nodes []facts.Node) (site, *finding.Finding) {
-	lost := func(what string) (site, *finding.Finding) {
-		return site{}, finding.JobWiringLost.Cause("the job's first pod was wired for GPUPool %s, which %s", job.Pool, what).Fix(restartJob)
+// destinationOfJob sends the pod where its job's first pod went, whatever has arrived in the cluster since.
+func (c *candidates) destinationOfJob(job *v1alpha1.JobChoice, nodes []facts.Node) (destination, *finding.Finding) {
+	lost := func(what string) (destination, *finding.Finding) {
+		return destination{}, finding.JobWiringLost.Cause("the job's first pod was wired for GPUPool %s, which %s", job.Pool, what).Fix(fixRestartJob)
 	}
 	m := c.table.Machines[job.Machine]
-	c.narrow(fromJob, func(other machine) bool { return other == m })
+	c.narrow(reasonFromJob, func(other machine) bool { return other == m })
 	if job.Pool == "" {
 		if p, pinned := c.pinnedPool(); pinned {
-			return site{}, finding.JobWiringLost.Cause("the job's first pod was wired before GPUPool %s, whose nodes it selects, existed", p.Name).Fix(restartJob)
+			return destination{}, finding.JobWiringLost.Cause("the job's first pod was wired before GPUPool %s, whose nodes it selects, existed", p.Name).Fix(fixRestartJob)
 		}
-		return site{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: Reason{FromJob, "the job's first pod got none", ""}, nodes: nodes, job: job}, nil
+		return destination{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: Reason{FromJob, "the job's first pod got none", ""}, nodes: nodes, job: job}, nil
 	}
-	p, found := list.Find(c.pools().live(), func(p pool) bool { return p.Name == job.Pool && p.Status.Wiring != nil })
+	p, found := list.Find(c.livePools(), func(p pool) bool { return p.Name == job.Pool && p.Status.Wiring != nil })
 	if !found {
 		return lost("is gone, is being deleted or is no longer valid")
 	}
@@ -101,16 +101,16 @@ func (c *candidates) siteOfJob(job *v1alpha1.JobChoice, nodes []facts.Node) (sit
 	if cmp.Or(job.Zone, p.Spec.Zone) != p.Spec.Zone {
 		return lost("is in another zone by now")
 	}
-	if why, _ := c.pools().misfit(p, true); why != "" {
+	if why, _ := c.whyPoolUnfit(p, true); why != "" {
 		return lost("no longer takes the pod: " + why)
 	}
-	s := c.siteOn(&p, fromJob, nodes)
+	s := c.destinationIn(&p, reasonFromJob, nodes)
 	s.job = job
 	return s, nil
 }
 
-// isOfJob reports whether another part of the pod's job, such as its launcher, was wired for a machine.
-func (c *candidates) isOfJob(m machine) bool {
+// isMachineOfJob reports whether another part of the pod's job, such as its launcher, was wired for a machine.
+func (c *candidates) isMachineOfJob(m machine) bool {
 	return slices.ContainsFunc(c.cluster.JobChoices, func(job v1alpha1.JobChoice) bool { return job.Machine == m.Name })
 }
 
@@ -122,7 +122,7 @@ func newJobChoice(r *request, plan *Plan) *v1alpha1.JobChoice {
 	nics := plan.NICs.Value
 	mine := v1alpha1.JobChoice{
 		Machine: plan.Machine.Value.Name, Stack: string(plan.Mode.Value),
-		Networks: nics.fabric.gpu, GVNICNetwork: nics.fabric.gvnic, DRANET: nics.Claim != nil, NVLinkOff: plan.Channel.Value.Unavailable,
+		Networks: nics.networkSet.gpu, GVNICNetwork: nics.networkSet.gvnic, DRANET: nics.Claim != nil, NVLinkOff: plan.Channel.Value.Unavailable,
 	}
 	if pool := plan.Pool.Value; pool != nil {
 		mine.Pool, mine.Zone = pool.Name, pool.Spec.Zone
@@ -133,7 +133,7 @@ func newJobChoice(r *request, plan *Plan) *v1alpha1.JobChoice {
 		sameNetworks := slices.Equal(job.Networks, mine.Networks)
 		known = known || (alike && sameNetworks && job.Pool == mine.Pool && cmp.Or(job.Zone, mine.Zone) == mine.Zone && job.DRANET == mine.DRANET)
 		if alike && !sameNetworks && len(job.Networks) > 0 && len(mine.Networks) > 0 {
-			r.warn(finding.JobSplit.Cause("the pod asks for the Networks %s, and other pods of its job have %s, so their GPUs may not reach each other", nics.fabric, fabricOf(&job)).
+			r.warn(finding.JobSplit.Cause("the pod asks for the Networks %s, and other pods of its job have %s, so their GPUs may not reach each other", nics.networkSet, networksOfJob(&job)).
 				Fix("if they work together, give their templates the same pool, Networks and selectors"))
 		}
 	}

@@ -26,7 +26,7 @@ func daemonBounds(t *target) map[corev1.ResourceName]*Bounds {
 	for _, r := range t.cluster.LimitRanges {
 		for _, item := range r.Items {
 			if item.Type == corev1.LimitTypeContainer {
-				defaults = facts.Overlay(item.Default, defaults)
+				defaults = facts.MergeResources(item.Default, defaults)
 			}
 		}
 	}
@@ -43,23 +43,23 @@ func daemonBounds(t *target) map[corev1.ResourceName]*Bounds {
 				for name, room := range item.Max {
 					if _, isPodLevel := t.pod.Spec.Resources.Limits[name]; !isPodLevel {
 						room = room.DeepCopy()
-						room.Sub(heldBesideDaemon(t.pod, name, defaults[name]))
-						lower(&of(name).Max, room)
+						room.Sub(sumOfConcurrentLimits(t.pod, name, defaults[name]))
+						tighten(&of(name).Max, room)
 					}
 				}
 				continue
 			}
-			for name := range facts.Overlay(item.DefaultRequest, item.MaxLimitRequestRatio) {
+			for name := range facts.MergeResources(item.DefaultRequest, item.MaxLimitRequestRatio) {
 				b := of(name)
 				b.Required = true
 				if least := item.Min[name]; least.Cmp(b.Min) > 0 {
 					b.Min = least
 				}
 				if most, ok := item.Max[name]; ok {
-					lower(&b.Max, most)
+					tighten(&b.Max, most)
 				}
 				if ratio, ok := item.MaxLimitRequestRatio[name]; ok {
-					lower(&b.MaxRatio, ratio)
+					tighten(&b.MaxRatio, ratio)
 				}
 			}
 		}
@@ -67,14 +67,14 @@ func daemonBounds(t *target) map[corev1.ResourceName]*Bounds {
 	return bounds
 }
 
-func lower(bound **resource.Quantity, to resource.Quantity) {
+func tighten(bound **resource.Quantity, to resource.Quantity) {
 	if *bound == nil || to.Cmp(**bound) < 0 {
 		*bound = &to
 	}
 }
 
-// heldBesideDaemon adds up the limits of the containers that run while the daemon does.
-func heldBesideDaemon(pod *facts.Pod, name corev1.ResourceName, byDefault resource.Quantity) (sum resource.Quantity) {
+// sumOfConcurrentLimits adds up the limits of the containers that run while the daemon does.
+func sumOfConcurrentLimits(pod *facts.Pod, name corev1.ResourceName, byDefault resource.Quantity) (sum resource.Quantity) {
 	for _, c := range facts.Containers(pod) {
 		if c.RunsToCompletionFirst() {
 			continue

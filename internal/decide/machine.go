@@ -26,8 +26,7 @@ func (ms machines) String() string {
 	return text.List(list.Map(ms, func(m machine) string { return m.Name }), 8)
 }
 
-// site is where a pod goes.
-type site struct {
+type destination struct {
 	machine Choice[machine]
 	// instanceType is empty where the machine's other labels are enough.
 	instanceType string
@@ -41,72 +40,73 @@ type site struct {
 // candidates are the machines that a pod could still go to, with the reason for which the last others were ruled out.
 type candidates struct {
 	*request
-	where  facts.Placement
-	left   machines
-	reason Reason
+	// placement is the pod's own, with the ComputeClass of its namespace.
+	placement facts.Placement
+	remaining machines
+	reason    Reason
 }
 
 // narrow keeps some of the candidates, unless that would leave none, and reports whether any could stay.
 func (c *candidates) narrow(reason Reason, keep func(machine) bool) bool {
-	kept := list.Filter(c.left, keep)
-	if len(kept) > 0 && len(kept) < len(c.left) {
-		c.left, c.reason = kept, reason
+	kept := list.Filter(c.remaining, keep)
+	if len(kept) > 0 && len(kept) < len(c.remaining) {
+		c.remaining, c.reason = kept, reason
 	}
 	return len(kept) > 0
 }
 
 // prefer is narrow for what a pod can do without.
 func (c *candidates) prefer(reason Reason, keep func(machine) bool) {
-	if len(c.left) > 1 {
+	if len(c.remaining) > 1 {
 		c.narrow(reason, keep)
 	}
 }
 
-// chooseSite narrows the table by what the pod requires, and then by what the cluster suggests.
-func chooseSite(r *request) (site, *finding.Finding) {
-	c := &candidates{request: r, where: facts.PlacementOf(r.pod), left: r.table.SortedMachines(), reason: Reason{FromTable, "it is the only machine", ""}}
+// chooseDestination narrows the table by what the pod requires, and then by what the cluster suggests.
+func chooseDestination(r *request) (destination, *finding.Finding) {
+	c := &candidates{request: r, placement: facts.PlacementOf(r.pod), remaining: r.table.SortedMachines(), reason: Reason{FromTable, "it is the only machine", ""}}
 	if r.gpus == 0 {
 		// A launcher's own placement says nothing about its workers'.
-		c.where = facts.Placement{nil}
+		c.placement = facts.Placement{nil}
 	} else if r.class = classOf(r.pod, r.cluster); r.class != nil && r.class.byNamespace {
-		c.where = c.where.And(facts.ComputeClassLabel, r.class.names[0])
+		c.placement = c.placement.And(facts.ComputeClassLabel, r.class.names[0])
 	}
-	pools, refusal := c.pools().poolsThatFit()
+	pools, refusal := c.poolsThatFit()
 	if refusal != nil {
-		return site{}, refusal
+		return destination{}, refusal
 	}
 	if r.poolName != "" && r.class == nil {
 		// The pool has been held against the placement.
-		c.left, c.reason = machines{pools[0].machine}, Reason{FromPod, "the pod names a GPUPool of it", v1alpha1.PoolAnnotation}
+		c.remaining, c.reason = machines{pools[0].machine}, Reason{FromPod, "the pod names a GPUPool of it", v1alpha1.PoolAnnotation}
 	} else if refusal := c.applyPlacement(); refusal != nil {
-		return site{}, refusal
+		return destination{}, refusal
 	}
 	if r.class != nil {
 		if refusal := c.applyClass(); refusal != nil {
-			return site{}, refusal
+			return destination{}, refusal
 		}
 	}
 	if refusal := c.applyStackAndGPUs(); refusal != nil {
-		return site{}, refusal
+		return destination{}, refusal
 	}
-	if len(c.left) > 1 {
-		c.narrow(Reason{FromPod, "the pod has wiring for its stack already", ""}, c.isWiredFor())
+	if len(c.remaining) > 1 {
+		c.narrow(Reason{FromPod, "the pod has wiring for its stack already", ""}, c.matchesOwnWiring())
 	}
-	nodes := list.Filter(r.cluster.Nodes, c.where.AllowsNode)
+	nodes := list.Filter(r.cluster.Nodes, c.placement.AllowsNode)
 	if job := c.choiceOfJob(pools, nodes); job != nil {
 		// A pod with no GPU NICs reaches its peers from anywhere, so it is not refused for having to move.
-		if s, refusal := c.siteOfJob(job, nodes); refusal == nil || facts.Mode(job.Stack).IsStack() {
+		if s, refusal := c.destinationOfJob(job, nodes); refusal == nil || facts.Mode(job.Stack).IsStack() {
 			c.warnOfPartOfNode()
 			return s, refusal
 		}
 	}
-	if pools, refusal = c.pools().openToNewJobs(pools); refusal != nil {
-		return site{}, refusal
+	if pools, refusal = c.openToNewJobs(pools); refusal != nil {
+		return destination{}, refusal
 	}
-	nodes = c.pools().withoutClosedPools(nodes)
+	nodes = c.withoutClosedPools(nodes)
 	s, refusal := c.chooseByCluster(pools, nodes)
-	if s.pool == nil && r.asked != facts.Env {
-		c.notePassedOver(nodes)
+	if s.pool == nil && r.askedMode != facts.Env {
+		c.warnOfPassedOverPools(nodes)
 	}
 	return s, refusal
 }
@@ -115,19 +115,19 @@ func chooseSite(r *request) (site, *finding.Finding) {
 func (c *candidates) applyPlacement() *finding.Finding {
 	const selected = "the pod's node selector or affinity selects it"
 	if m := c.namedMachine; m != nil {
-		c.left, c.reason = machines{m}, Reason{FromPod, "the pod names it", v1alpha1.MachineTypeAnnotation}
-		if !c.where.AllowsSome(m) || (c.namesVariant() && !c.where.AllowsMachine(m, c.machineWord)) {
+		c.remaining, c.reason = machines{m}, Reason{FromPod, "the pod names it", v1alpha1.MachineTypeAnnotation}
+		if !c.placement.AllowsAnyTypeOf(m) || (c.namesVariant() && !c.placement.AllowsMachine(m, c.namedType)) {
 			return finding.NoMachine.Cause("annotation %s names %s, but the pod's node selector or affinity rules out its nodes (%s)",
-				v1alpha1.MachineTypeAnnotation, c.machineWord, describeLabels(m)).Fix("change one or the other")
+				v1alpha1.MachineTypeAnnotation, c.namedType, describeLabels(m)).Fix("change one or the other")
 		}
-	} else if !c.narrow(Reason{FromPod, selected, ""}, c.where.AllowsSome) {
-		return finding.NoMachine.Cause("the pod's node selector or affinity matches no machine in the table%s", c.bySelectors()).
+	} else if !c.narrow(Reason{FromPod, selected, ""}, c.placement.AllowsAnyTypeOf) {
+		return finding.NoMachine.Cause("the pod's node selector or affinity matches no machine in the table%s", c.describeSelectors()).
 			Fix("compare it with `gpudirect machines`, or ask an admin to add the machine")
 	}
-	c.prefer(Reason{FromPod, selected, ""}, c.where.AsksFor)
-	c.prefer(Reason{FromPod, selected, ""}, func(m machine) bool { return !c.where.Shuns(m) })
+	c.prefer(Reason{FromPod, selected, ""}, c.placement.SelectsMachine)
+	c.prefer(Reason{FromPod, selected, ""}, func(m machine) bool { return !c.placement.ExcludesBaseType(m) })
 
-	pin, pinned := c.where.Pin()
+	pin, pinned := c.placement.Pin()
 	if !pinned {
 		return nil
 	}
@@ -145,39 +145,39 @@ func (c *candidates) applyPlacement() *finding.Finding {
 
 func (c *candidates) applyStackAndGPUs() *finding.Finding {
 	reason := Reason{FromPod, "it alone fits the pod's stack and GPU count", ""}
-	hasStack := func(m machine) bool { return m.Stack == c.asked.Stack() }
+	hasStack := func(m machine) bool { return m.Stack == c.askedMode.Stack() }
 	switch {
-	case c.asked == facts.Env:
+	case c.askedMode == facts.Env:
 		if !c.narrow(reason, func(m machine) bool { return m.Stack != "" }) {
-			return finding.NoMachine.Cause("mode env sets a GPUDirect stack's variables, and %s has no stack", c.left).
+			return finding.NoMachine.Cause("mode env sets a GPUDirect stack's variables, and %s has no stack", c.remaining).
 				Fix("name the workers' machine in the annotation %s", v1alpha1.MachineTypeAnnotation)
 		}
-	case !c.asked.IsStack():
-		if !c.narrow(reason, c.holds) {
-			largest := slices.MaxFunc(c.left, func(a, b machine) int { return a.Capacity() - b.Capacity() })
+	case !c.askedMode.IsStack():
+		if !c.narrow(reason, c.hasEnoughGPUs) {
+			largest := slices.MaxFunc(c.remaining, func(a, b machine) int { return a.Capacity() - b.Capacity() })
 			return finding.NoMachine.Cause("the pod requests %d GPUs, and the largest machine that it allows, %s, has %d", c.gpus, largest.Name, largest.Capacity()).
 				Fix("request fewer, or split the work over several pods")
 		}
-	case c.shared != "":
-		return c.fallShort(c.left[0])
+	case c.sharingCause != "":
+		return c.reportShortfall(c.remaining[0])
 	case !c.narrow(reason, hasStack):
 		return finding.NoMachine.Cause("%s runs on %s, but the pod's annotations and selectors allow only %s%s",
-			c.asked, cmp.Or(list.Filter(machines(c.table.SortedMachines()), hasStack).String(), "no machine in the table"), c.left, c.bySelectors()).Fix("use mode auto, or select the right machine")
-	case !c.narrow(reason, func(m machine) bool { return c.modeOn(m) == c.asked }):
-		return c.fallShort(c.left[len(c.left)-1])
+			c.askedMode, cmp.Or(list.Filter(machines(c.table.SortedMachines()), hasStack).String(), "no machine in the table"), c.remaining, c.describeSelectors()).Fix("use mode auto, or select the right machine")
+	case !c.narrow(reason, func(m machine) bool { return c.modeOn(m) == c.askedMode }):
+		return c.reportShortfall(c.remaining[len(c.remaining)-1])
 	}
 	return nil
 }
 
-// holds reports whether a node of the machine has as many GPUs as the pod asks for. The table does not know how many
+// hasEnoughGPUs reports whether a node of the machine has as many GPUs as the pod asks for. The table does not know how many
 // parts GKE makes of one.
-func (r *request) holds(m machine) bool {
-	return int64(m.Capacity()) >= r.gpus || (r.shared != "" && m.TimeSlices == 0)
+func (r *request) hasEnoughGPUs(m machine) bool {
+	return int64(m.Capacity()) >= r.gpus || (r.sharingCause != "" && m.TimeSlices == 0)
 }
 
-// bySelectors names what has ruled machines out, to end a message.
-func (c *candidates) bySelectors() string {
-	selectors := c.where.DescribeMachineSelectors()
+// describeSelectors names what has ruled machines out, to end a message.
+func (c *candidates) describeSelectors() string {
+	selectors := c.placement.DescribeMachineSelectors()
 	if c.class != nil {
 		selectors = strings.TrimSuffix(c.class.String()+", "+selectors, ", ")
 	}
@@ -187,16 +187,16 @@ func (c *candidates) bySelectors() string {
 	return " (" + selectors + ")"
 }
 
-// isWiredFor returns a test of whether the wiring that the pod has already is that of a machine's stack.
-func (c *candidates) isWiredFor() func(machine) bool {
-	if daemons := facts.Daemons(c.pod, c.table); len(daemons) > 0 {
-		return func(m machine) bool { return m.Stack != "" && daemons[0].MayBeOf(c.table.Stacks[m.Stack]) }
+// matchesOwnWiring returns a test of whether the wiring that the pod has already is that of a machine's stack.
+func (c *candidates) matchesOwnWiring() func(machine) bool {
+	if len(c.ownDaemons) > 0 {
+		return func(m machine) bool { return m.Stack != "" && c.ownDaemons[0].MayBeOf(c.table.Stacks[m.Stack]) }
 	}
-	if plugins := facts.OwnPlugins(c.pod, c.table, c.workloadContainers()); len(plugins) > 0 {
-		return func(m machine) bool { return slices.Contains(plugins[0].Stacks, m.Stack) }
+	if len(c.ownPlugins) > 0 {
+		return func(m machine) bool { return slices.Contains(c.ownPlugins[0].Stacks, m.Stack) }
 	}
 	// With neither, only RDMA shows: by a claim, or by its Networks' names.
-	_, claimed := claims{c.request}.forNICs()
+	_, claimed := c.ownNICClaim()
 	interfaces := facts.Meta(c.pod).Annotations[facts.InterfacesAnnotation]
 	return func(m machine) bool {
 		s := c.table.Stacks[m.Stack]
@@ -205,47 +205,47 @@ func (c *candidates) isWiredFor() func(machine) bool {
 }
 
 // chooseByCluster settles what the pod has left open.
-func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *finding.Finding) {
+func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (destination, *finding.Finding) {
 	hasPool := func(m machine) bool { return slices.ContainsFunc(pools, func(p pool) bool { return p.machine == m }) }
 	isPresent := func(m machine) bool {
 		return hasPool(m) || slices.ContainsFunc(nodes, func(n facts.Node) bool { return n.Is(m) })
 	}
 	c.prefer(Reason{FromNodes, "the cluster has nodes or a GPUPool of it", ""}, isPresent)
-	c.prefer(Reason{FromJob, "another part of the job has it", ""}, c.isOfJob)
-	open := c.left
+	c.prefer(Reason{FromJob, "another part of the job has it", ""}, c.isMachineOfJob)
+	beforeDefaults := c.remaining
 	if c.class == nil {
 		// Beside a class, no selector could hold the pod to a machine that was only assumed.
 		c.prefer(Reason{FromTable, "it is the admin's default", "defaultMachine"}, func(m machine) bool { return m.Name == c.table.DefaultMachine })
 	}
 	c.prefer(Reason{FromTable, "the others that fit are chosen only by name", "neverAssumed"}, func(m machine) bool { return !m.NeverAssumed || isPresent(m) })
-	if c.wiredAlike(c.left) {
+	if c.wiredAlike(c.remaining) {
 		c.warnOfPartOfNode()
 		c.prefer(Reason{FromPool, "a GPUPool of it fits the pod", ""}, hasPool)
 	}
-	pools = list.Filter(pools, func(p pool) bool { return slices.Contains(c.left, p.machine) })
-	if c.asked != facts.Env && list.All(c.left, hasPool) {
-		return c.siteOfPool(pools, nodes)
+	pools = list.Filter(pools, func(p pool) bool { return slices.Contains(c.remaining, p.machine) })
+	if c.askedMode != facts.Env && list.All(c.remaining, hasPool) {
+		return c.destinationAmongPools(pools, nodes)
 	}
-	if (c.asked.IsStack() && len(pools) == 0 && c.class == nil) || c.wiredAlike(c.left) {
+	if (c.askedMode.IsStack() && len(pools) == 0 && c.class == nil) || c.wiredAlike(c.remaining) {
 		c.prefer(Reason{FromTable, "it is the stack's default", "defaultMachine"}, func(m machine) bool {
 			return m.Stack != "" && m.Name == c.table.Stacks[m.Stack].DefaultMachine && c.modeOn(m) != facts.Schedule
 		})
 	}
-	if !c.wiredAlike(c.left) && c.class != nil {
-		return site{}, finding.AmbiguousMachine.Cause("nothing tells which of %s the pod gets from %s, and they are wired differently", c.left, c.class).
+	if !c.wiredAlike(c.remaining) && c.class != nil {
+		return destination{}, finding.AmbiguousMachine.Cause("nothing tells which of %s the pod gets from %s, and they are wired differently", c.remaining, c.class).
 			Fix("name it in the annotation %s", v1alpha1.MachineTypeAnnotation)
 	}
-	if !c.wiredAlike(c.left) {
+	if !c.wiredAlike(c.remaining) {
 		label := machineconfig.AcceleratorLabel
-		if list.All(c.left, func(m machine) bool { return m.Accelerator == c.left[0].Accelerator }) {
+		if list.All(c.remaining, func(m machine) bool { return m.Accelerator == c.remaining[0].Accelerator }) {
 			label = corev1.LabelInstanceTypeStable
 		}
-		return site{}, finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.left).
+		return destination{}, finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.remaining).
 			Fix("name one in the annotation %s, or select the label %s", v1alpha1.MachineTypeAnnotation, label)
 	}
-	m := c.left[0]
+	m := c.remaining[0]
 	c.narrow(Reason{FromTable, "it is the smallest of several that are wired alike", ""}, func(other machine) bool { return other == m })
-	if pin, pinned := c.where.Pin(); pinned && len(nodes) == 0 && !c.wiredAlike(open) {
+	if pin, pinned := c.placement.Pin(); pinned && len(nodes) == 0 && !c.wiredAlike(beforeDefaults) {
 		c.warn(finding.MachineAssumed.Cause("no node with %s=%s is known, so the default machine %s was assumed", pin.Key, text.Quote(pin.Values[0]), m.Name).
 			Fix("if it is another, name it in the annotation %s", v1alpha1.MachineTypeAnnotation))
 	}
@@ -253,14 +253,14 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (site, *f
 	if c.class != nil {
 		noPool = c.class.reason("the pod's ComputeClass makes its nodes")
 	}
-	return site{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: noPool, nodes: nodes}, nil
+	return destination{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: noPool, nodes: nodes}, nil
 }
 
-// warnOfPartOfNode speaks up if the pod is bound for a GPUDirect machine and gets only scheduling.
+// warnOfPartOfNode warns if the pod is bound for a GPUDirect machine and gets only scheduling.
 func (c *candidates) warnOfPartOfNode() {
-	withStack, _ := list.Find(c.left, func(m machine) bool { return m.Stack != "" })
-	if m := cmp.Or(withStack, c.left[0]); c.asked == facts.Auto && c.modeOn(m) == facts.Schedule {
-		_ = c.fallShort(m) // It refuses only a named stack.
+	withStack, _ := list.Find(c.remaining, func(m machine) bool { return m.Stack != "" })
+	if m := cmp.Or(withStack, c.remaining[0]); c.askedMode == facts.Auto && c.modeOn(m) == facts.Schedule {
+		_ = c.reportShortfall(m) // It refuses only a named stack.
 	}
 }
 
@@ -289,23 +289,23 @@ func (c *candidates) wiredAlike(ms machines) bool {
 
 // namesVariant reports whether machine-type is an instance type other than the machine's own name, such as a -nolssd one.
 func (s *Settings) namesVariant() bool {
-	return s.namedMachine != nil && s.machineWord != s.namedMachine.Name && s.namedMachine.HasInstanceType(s.machineWord)
+	return s.namedMachine != nil && s.namedType != s.namedMachine.Name && s.namedMachine.HasInstanceType(s.namedType)
 }
 
 // instanceTypeFor returns the instance type to select, if the pod named the machine or could otherwise land
 // on one that needs other wiring.
 func (c *candidates) instanceTypeFor(m machine, nodes []facts.Node) string {
 	if c.namesVariant() {
-		return c.machineWord
+		return c.namedType
 	}
-	isImpostor := func(other machine) bool {
+	isConfusable := func(other machine) bool {
 		return other != m && other.Accelerator == m.Accelerator && facts.HasLabels(other.Labels(), m.NodeSelector) &&
-			c.holds(other) && c.where.AllowsSome(other) && !c.wiredAlike(machines{m, other})
+			c.hasEnoughGPUs(other) && c.placement.AllowsAnyTypeOf(other) && !c.wiredAlike(machines{m, other})
 	}
-	if c.namedMachine == nil && !slices.ContainsFunc(c.table.SortedMachines(), isImpostor) {
+	if c.namedMachine == nil && !slices.ContainsFunc(c.table.SortedMachines(), isConfusable) {
 		return ""
 	}
-	types := list.Filter(c.where.InstanceTypes(m), func(t string) bool { return !facts.IsPrefix(t) })
+	types := list.Filter(c.placement.InstanceTypes(m), func(t string) bool { return !facts.IsTypePattern(t) })
 	// A selector holds one value, so take the variant that the cluster has.
 	present := list.Filter(types, func(t string) bool {
 		return slices.ContainsFunc(nodes, func(n facts.Node) bool { return n.Labels[corev1.LabelInstanceTypeStable] == t })

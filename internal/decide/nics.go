@@ -34,7 +34,7 @@ func chooseNICs(t *target) (Choice[NICs], *finding.Finding) {
 		}
 		return chooseNetworks(t)
 	}
-	nics, refusal := claims{t.request}.claimNICs(t.machine)
+	nics, refusal := t.claimNICs(t.machine)
 	return Choice[NICs]{nics, reason}, refusal
 }
 
@@ -44,15 +44,15 @@ func (r *request) networkKeys() string {
 	return strings.Join(list.Filter(keys, func(key string) bool { _, ok := facts.Meta(r.pod).Annotations[key]; return ok }), " and ")
 }
 
-// agreesWith reports whether whatever NICs the pod names are these Networks, or else claimed.
-func (r *request) agreesWith(f fabric, claimed bool) bool {
+// acceptsNICs reports whether whatever NICs the pod names are these Networks, or else claimed.
+func (r *request) acceptsNICs(f networkSet, claimed bool) bool {
 	if r.pod.Spec.HostNetwork {
 		return true
 	}
 	if claimed {
 		return r.networkKeys() == "" && !isFalse(r.dranet)
 	}
-	if _, hasClaim := (claims{r}).forNICs(); isTrue(r.dranet) || (hasClaim && r.dranet == nil) {
+	if _, hasClaim := r.ownNICClaim(); isTrue(r.dranet) || (hasClaim && r.dranet == nil) {
 		return false
 	}
 	own, _ := facts.Interfaces(r.pod) // An annotation that does not parse is refused later, with a better message.
@@ -63,8 +63,8 @@ func (r *request) agreesWith(f fabric, claimed bool) bool {
 
 // reasonToClaim says why the pod gets its NICs by a resource claim. It is empty if it gets Networks.
 func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
-	hasDriver := func(labels map[string]string) bool { return labels[machineconfig.DRANETLabel] == "true" }
-	_, hasNICClaim := claims{t.request}.forNICs()
+	hasDRANET := func(n facts.Node) bool { return n.Labels[machineconfig.DRANETLabel] == "true" }
+	_, hasNICClaim := t.ownNICClaim()
 	switch keys := t.networkKeys(); {
 	case isTrue(t.dranet) && !t.stack.RoCE:
 		refusal = finding.NetworkConflict.Cause("DRANET is known to work only for RDMA, and %s uses %s", t.machine.Name, t.stack.Name).Fix("remove the annotation %s", v1alpha1.DRANETAnnotation)
@@ -96,12 +96,12 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 		if t.pool.Status.Wiring.DRANET {
 			reason = Reason{FromPool, "the GPUPool uses DRANET", t.pool.Name}
 		}
-	case hasDriver(t.pod.Spec.NodeSelector) || (len(t.nodes) > 0 && list.All(t.nodes, func(n facts.Node) bool { return hasDriver(n.Labels) })):
+	case t.allNodesHave(machineconfig.DRANETLabel, "true"):
 		reason = Reason{FromNodes, "the pod's nodes use DRANET", machineconfig.DRANETLabel}
-	case !t.takesAllOf(t.machine) && (slices.ContainsFunc(t.nodes, func(n facts.Node) bool { return hasDriver(n.Labels) }) || (len(t.nodes) == 0 && t.asked.IsStack())):
+	case !t.takesAllOf(t.machine) && (slices.ContainsFunc(t.nodes, hasDRANET) || (len(t.nodes) == 0 && t.askedMode.IsStack())):
 		reason = Reason{FromPod, "part of a node gets NICs only by claims", ""}
 	default:
-		reason = claims{t.request}.reasonOfOwn()
+		reason = t.reasonOfOwnNICClaim()
 	}
 	return reason, refusal
 }
@@ -129,21 +129,21 @@ func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
 		return choice, finding.NetworkConflict.Cause(`annotation %s is not a JSON list of {"interfaceName": ..., "network": ...}`, facts.InterfacesAnnotation).
 			Fix("correct it, or remove it to have it written for you")
 	}
-	networks := discovery{t}
-	fabrics, reason := networks.fabrics(own)
-	if len(fabrics[0].gpu) != t.machine.NICs {
-		return choice, invalid("annotation %s lists %d Networks, and %s has %d GPU NICs", v1alpha1.NetworksAnnotation, len(fabrics[0].gpu), t.machine.Name, t.machine.NICs).
+	networks := networkFinder{t}
+	networkSets, reason := networks.networkSets(own)
+	if len(networkSets[0].gpu) != t.machine.NICs {
+		return choice, invalid("annotation %s lists %d Networks, and %s has %d GPU NICs", v1alpha1.NetworksAnnotation, len(networkSets[0].gpu), t.machine.Name, t.machine.NICs).
 			Fix("list one for each, in order")
 	}
-	added, refusal := missingInterfaces(t, own, fabrics[0].gpu)
+	added, refusal := missingInterfaces(t, own, networkSets[0].gpu)
 	_, annotated := facts.Meta(t.pod).Annotations[facts.InterfacesAnnotation]
-	switch gvnic := fabrics[0].gvnic; {
+	switch gvnic := networkSets[0].gvnic; {
 	case refusal != nil:
 		return choice, refusal
 	case len(added) == 0:
 		reason = Reason{FromPod, "the pod lists them", facts.InterfacesAnnotation}
-	case len(fabrics) > 1:
-		return choice, finding.AmbiguousNetworks.Cause("the GPU NICs of %s could be on %s", t.machine.Name, strings.Join(list.Map(fabrics, fabric.String), ", or on ")).
+	case len(networkSets) > 1:
+		return choice, finding.AmbiguousNetworks.Cause("the GPU NICs of %s could be on %s", t.machine.Name, strings.Join(list.Map(networkSets, networkSet.String), ", or on ")).
 			Fix("list the right Networks in the annotation %s, or select one node pool", v1alpha1.NetworksAnnotation)
 	case gvnic != "" && !annotated && !hasNetwork(added, gvnic):
 		added = slices.Insert(added, 0, facts.Interface{Name: "eth1", Network: gvnic})
@@ -157,18 +157,18 @@ func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
 			nics.Networks = append(nics.Networks, n.Network)
 		}
 	}
-	if nics.fabric = fabrics[0]; !list.All(nics.fabric.gpu, func(network string) bool { return slices.Contains(nics.Networks, network) }) {
-		nics.fabric = fabricOfList(t, own)
+	if nics.networkSet = networkSets[0]; !list.All(nics.networkSet.gpu, func(network string) bool { return slices.Contains(nics.Networks, network) }) {
+		nics.networkSet = networksOfInterfaces(t, own)
 	}
 	return Choice[NICs]{nics, reason}, nil
 }
 
-// fabricOfList reads the GPU NICs' Networks from a pod's own full list.
-func fabricOfList(t *target, own []facts.Interface) (f fabric) {
+// networksOfInterfaces reads the GPU NICs' Networks from a pod's own full list.
+func networksOfInterfaces(t *target, own []facts.Interface) (f networkSet) {
 	for i := range t.machine.NICs {
 		n, found := list.Find(own, func(n facts.Interface) bool { return n.Name == gpuInterface(t, i) })
 		if !found || len(validation.IsDNS1123Subdomain(n.Network)) > 0 {
-			return fabric{}
+			return networkSet{}
 		}
 		f.gpu = append(f.gpu, n.Network)
 	}
@@ -216,7 +216,7 @@ func isMisplaced(t *target, n facts.Interface, wanted []facts.Interface) bool {
 // missingNetwork refuses a pod that GKE would refuse, or leave Pending, with less to say.
 func missingNetwork(t *target, network string) *finding.Finding {
 	if t.job != nil && t.pool == nil && t.networkKeys() == "" && (network == t.job.GVNICNetwork || slices.Contains(t.job.Networks, network)) {
-		return finding.JobWiringLost.Cause("the job's first pod was wired for Network %s, which no longer exists", network).Fix(restartJob)
+		return finding.JobWiringLost.Cause("the job's first pod was wired for Network %s, which no longer exists", network).Fix(fixRestartJob)
 	}
 	missing := finding.NetworkMissing.Cause("Network %s does not exist, and no GPUPool will make it", text.Quote(network))
 	if t.pool != nil {

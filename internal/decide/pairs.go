@@ -1,8 +1,6 @@
 package decide
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -11,6 +9,7 @@ import (
 	resourcev1 "k8s.io/api/resource/v1"
 
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // pairTemplatePrefix, with a digest, names the templates that claim one GPU and the NIC beside it. Wired pods refer
@@ -29,9 +28,9 @@ type Pair struct {
 
 // pairNICs splits the pod's claims for GPUs into one for each GPU, since only the devices of one claim can be held
 // to one PCIe root. The GPU's request keeps its selectors and configuration.
-func (c claims) pairNICs() (nics NICs) {
+func (r *request) pairNICs() (nics NICs) {
 	const nicRequest = "gpudirect-nic"
-	devices := *c.gpuClaims[0].Plain.DeepCopy()
+	devices := *r.gpuClaims[0].Splittable.DeepCopy()
 	gpu := devices.Requests[0]
 	gpu.Exactly.AllocationMode, gpu.Exactly.Count = resourcev1.DeviceAllocationModeExactCount, 1
 	devices.Requests = append(devices.Requests, requestNICs(nicRequest, 1))
@@ -39,16 +38,15 @@ func (c claims) pairNICs() (nics NICs) {
 		Requests: []string{gpu.Name, nicRequest}, MatchAttribute: new(resourcev1.FullyQualifiedName(pcieRootAttribute)),
 	}}
 	content, _ := json.Marshal(devices) // It was read from JSON.
-	digest := sha256.Sum256(content)
-	template := pairTemplatePrefix + hex.EncodeToString(digest[:5])
-	if !slices.ContainsFunc(c.cluster.ClaimTemplates, func(t facts.ClaimTemplate) bool { return t.Name == template }) {
-		nics.Template = newClaimTemplate(c.cluster.Namespace, template, devices)
+	template := pairTemplatePrefix + text.Digest(string(content), 10)
+	if !slices.ContainsFunc(r.cluster.ClaimTemplates, func(t facts.ClaimTemplate) bool { return t.Name == template }) {
+		nics.Template = newClaimTemplate(r.cluster.Namespace, template, devices)
 	}
-	for _, own := range c.gpuClaims {
+	for _, own := range r.gpuClaims {
 		for i := range own.Count {
 			name := own.Name
 			if i > 0 {
-				name = c.freeName(fmt.Sprint(pairTemplatePrefix, len(nics.Pairs)))
+				name = r.freeClaimName(fmt.Sprint(pairTemplatePrefix, len(nics.Pairs)))
 			}
 			nics.Pairs = append(nics.Pairs, Pair{corev1.PodResourceClaim{Name: name, ResourceClaimTemplateName: &template}, own.Name})
 		}

@@ -46,29 +46,43 @@ func place(t *target, mode facts.Mode, instanceType string) Choice[Placement] {
 	return Choice[Placement]{p, reason}
 }
 
-// warnOfOpenPlacement speaks up if nothing holds a queued pod to the nodes that it is wired for.
+// queuedSelector is empty for a pod that has its flavor already, since ours would come too late for Kueue's choice.
+// One that awaits its flavor selects its machine: under a flavor for another it then fails to start, where it would have run slowly.
+func queuedSelector(t *target, mode facts.Mode, instanceType string) map[string]string {
+	if !mode.IsStack() || !facts.AwaitsFlavor(t.pod) {
+		return nil
+	}
+	selector := t.machine.Labels()
+	// A flavor that we have not seen could name another variant of the machine.
+	if instanceType != "" && len(t.machine.InstanceTypes) == 1 {
+		selector[corev1.LabelInstanceTypeStable] = instanceType
+	}
+	return selector
+}
+
+// warnOfOpenPlacement warns if nothing holds a queued pod to the nodes that it is wired for.
 func warnOfOpenPlacement(t *target) {
 	warn := func(wiredFor, instead, labels string) {
 		t.warn(finding.OpenPlacement.Cause("the pod is wired for %s and its placement is left to Kueue, which may choose %s", wiredFor, instead).
 			Fix("select %s in the template, as `gpudirect inject` does, or in the flavor", labels))
 	}
-	where := facts.PlacementOf(t.pod)
-	switch _, pinned := where.Pin(); {
+	placement := facts.PlacementOf(t.pod)
+	switch _, pinned := placement.Pin(); {
 	case pinned:
 	case t.pool != nil && !t.pool.Spec.NetworksOnly:
 		warn("GPUPool "+t.pool.Name, "a flavor for other nodes", facts.NodePoolLabel+"="+t.pool.selector[facts.NodePoolLabel])
-	case !where.AsksFor(t.machine):
+	case !placement.SelectsMachine(t.machine):
 		warn(t.machine.Name, "another machine", describeLabels(t.machine))
 	}
 }
 
-// warnOfNoProvisioningRequest speaks up for a pod that would wait for ever on a pool of queued capacity.
+// warnOfNoProvisioningRequest warns for a pod that would wait for ever on a pool of queued capacity.
 func warnOfNoProvisioningRequest(t *target) {
 	meta := facts.Meta(t.pod)
-	isSign := func(key string) bool {
+	suggestsQueue := func(key string) bool {
 		return strings.HasPrefix(key, facts.KueuePrefix) || strings.Contains(key, "provisioning-request")
 	}
-	if t.pool.Spec.Capacity == v1alpha1.CapacityQueued && !slices.ContainsFunc(slices.Concat(list.SortedKeys(meta.Labels), list.SortedKeys(meta.Annotations)), isSign) {
+	if t.pool.Spec.Capacity == v1alpha1.CapacityQueued && !slices.ContainsFunc(slices.Concat(list.SortedKeys(meta.Labels), list.SortedKeys(meta.Annotations)), suggestsQueue) {
 		t.warn(finding.NoProvisioningRequest.Cause("GPUPool %s gets nodes only through a ProvisioningRequest, and this pod shows no sign of one", t.pool.Name).
 			Fix("submit it through Kueue"))
 	}

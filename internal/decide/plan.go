@@ -107,8 +107,8 @@ type NICs struct {
 	Networks []string
 	// Requested is set where we must add the extended resources that GKE's own webhook normally does.
 	Requested bool
-	// fabric is empty where the pod's own list does not tell which Networks are the GPU NICs'.
-	fabric fabric
+	// networkSet is empty where the pod's own list does not tell which Networks are the GPU NICs'.
+	networkSet networkSet
 }
 
 // Daemon is a pod's sidecar.
@@ -120,8 +120,8 @@ type Daemon struct {
 	// Privileged is set where the daemon reaches the devices in no other way.
 	Privileged bool
 	Bounds     map[corev1.ResourceName]*Bounds
-	// Uncounted is set where a queue has sized the pod without it.
-	Uncounted bool
+	// UnknownToQueue is set where a queue has sized the pod without it.
+	UnknownToQueue bool
 }
 
 // Workload is a container that gets variables.

@@ -34,7 +34,7 @@ type Plugin struct {
 	Source PluginSource
 	// own is nil unless an init container brings it.
 	own   *facts.OwnPlugin
-	place facts.PluginPlace
+	place facts.PluginLocation
 	// mount is how the first workload that sees it mounts its volume.
 	mount *corev1.VolumeMount
 }
@@ -47,12 +47,10 @@ func choosePlugin(t *target, installers []installer) (Choice[Plugin], *finding.F
 	if t.pluginSource == PluginOnNode {
 		return chosen(Plugin{Source: PluginOnNode}, byAnnotation)
 	}
-	containers := t.workloadContainers()
-	brought := facts.OwnPlugins(t.pod, t.table, containers)
-	if own, found := list.Find(brought, func(p facts.OwnPlugin) bool { return slices.Contains(p.Stacks, t.stack.Name) }); found {
-		plugin := Plugin{Source: PluginInPod, own: &own, place: own.PluginPlace}
-		for _, c := range slices.Backward(containers) {
-			mount, _ := own.In(c)
+	if own, found := list.Find(t.ownPlugins, func(p facts.OwnPlugin) bool { return slices.Contains(p.Stacks, t.stack.Name) }); found {
+		plugin := Plugin{Source: PluginInPod, own: &own, place: own.PluginLocation}
+		for _, c := range slices.Backward(t.workloadContainers()) {
+			mount, _ := own.MountIn(c)
 			plugin.mount = cmp.Or(mount, plugin.mount)
 		}
 		if own.Name == DeliveryContainer {
@@ -60,7 +58,7 @@ func choosePlugin(t *target, installers []installer) (Choice[Plugin], *finding.F
 		}
 		return chosen(plugin, Reason{FromPod, "an init container copies it into a volume", own.Name})
 	}
-	for _, other := range brought {
+	for _, other := range t.ownPlugins {
 		t.warn(finding.PluginOfOtherStack.Cause("%s brings the plugin for %s, which does not work on %s", other.Container, strings.Join(other.Stacks, " or "), t.machine.Name).
 			Fix("remove it, or use the image for %s", t.stack.Name))
 	}
@@ -94,8 +92,8 @@ func (p Plugin) librariesFor(t *target, c facts.Container) string {
 	dir, root, guessed := usual, "/", true
 	if p.mount != nil {
 		var mount *corev1.VolumeMount
-		if mount, dir = p.place.In(c); mount == nil {
-			mount, dir = p.place.In(facts.Container{ContainerSpec: &facts.ContainerSpec{VolumeMounts: []corev1.VolumeMount{*p.mount}}})
+		if mount, dir = p.place.MountIn(c); mount == nil {
+			mount, dir = p.place.MountIn(facts.Container{ContainerSpec: &facts.ContainerSpec{VolumeMounts: []corev1.VolumeMount{*p.mount}}})
 		}
 		root, guessed = facts.MountPath(mount), p.place.Guessed
 	}
@@ -138,7 +136,7 @@ func usePlugin(t *target, w *Workload, p Plugin) {
 	node := t.stack.Plugin.NodeDirectory
 	nodeLibraries := path.Join(node, facts.PluginLibraries)
 	w.dropNodePlugin(t.stack)
-	if seen, _ := p.place.In(w.Container); seen == nil && !w.onlyLaunches {
+	if seen, _ := p.place.MountIn(w.Container); seen == nil && !w.onlyLaunches {
 		w.PluginMount = p.mount
 	}
 	w.PluginPath, w.NodePluginPath = libraries, list.Filter(t.stack.LibraryPath, func(dir string) bool { return dir != libraries })

@@ -28,29 +28,27 @@ type pool struct {
 	selector map[string]string
 }
 
-// poolChooser judges the cluster's GPUPools for one pod.
-type poolChooser struct {
-	*request
-	where facts.Placement
+func (c *candidates) poolFromSpec(p *v1alpha1.GPUPool, m machine) pool {
+	return pool{p, m, facts.PoolSelector(p.Name, p.Spec, m.Stack != "" && c.table.StackOf(m).RoCE)}
 }
 
-// live leaves out the pools that are being deleted, or that the provisioner has found wanting.
-func (c poolChooser) live() (pools []pool) {
+// livePools leaves out the pools that are being deleted, or that the provisioner has found invalid.
+func (c *candidates) livePools() (pools []pool) {
 	for _, p := range c.cluster.Pools {
 		switch m, err := c.table.Machine(p.Spec.MachineType); {
 		case err != nil || p.Unreadable != "" || !p.DeletionTimestamp.IsZero():
 		case p.Status.Wiring != nil:
 			pools = append(pools, pool{p, m, p.Status.Wiring.NodeSelector})
 		case p.Status.ObservedGeneration == 0:
-			pools = append(pools, pool{p, m, facts.PoolSelector(p.Name, p.Spec, m.Stack != "" && c.table.StackOf(m).RoCE)})
+			pools = append(pools, c.poolFromSpec(p, m))
 		}
 	}
 	return pools
 }
 
-// named returns the pool of the pool annotation, which then stands for its machine.
-func (c poolChooser) named() (pool, *finding.Finding) {
-	p, found := list.Find(c.live(), func(p pool) bool { return p.Name == c.poolName })
+// namedPool returns the pool of the pool annotation, which then stands for its machine.
+func (c *candidates) namedPool() (pool, *finding.Finding) {
+	p, found := list.Find(c.livePools(), func(p pool) bool { return p.Name == c.poolName })
 	names := list.Map(c.cluster.Pools, (*v1alpha1.GPUPool).GetName)
 	switch {
 	case found && c.namedMachine != nil && c.namedMachine != p.machine:
@@ -69,13 +67,13 @@ func (c poolChooser) named() (pool, *finding.Finding) {
 }
 
 // poolsThatFit returns the pools that the pod can go to. Those that take no new job are among them, for a job that has begun.
-func (c poolChooser) poolsThatFit() (fit []pool, _ *finding.Finding) {
+func (c *candidates) poolsThatFit() (fit []pool, _ *finding.Finding) {
 	if c.class != nil {
 		return nil, nil
 	}
-	pools := c.live()
+	pools := c.livePools()
 	if c.poolName != "" {
-		named, refusal := c.named()
+		named, refusal := c.namedPool()
 		if pools = []pool{named}; refusal != nil {
 			return nil, refusal
 		}
@@ -87,19 +85,21 @@ func (c poolChooser) poolsThatFit() (fit []pool, _ *finding.Finding) {
 		}
 	}
 	for _, p := range pools {
-		insists := c.poolName != "" || c.isPinnedTo(p.selector)
-		if why, fix := c.misfit(p, insists); why == "" {
+		requested := c.requestsPool(p)
+		if why, fix := c.whyPoolUnfit(p, requested); why == "" {
 			fit = append(fit, p)
-		} else if insists {
+		} else if requested {
 			return nil, finding.NoPool.Cause("the pod asks for GPUPool %s, but %s", p.Name, why).Fix("%s", fix)
 		}
 	}
 	return fit, nil
 }
 
+func (c *candidates) requestsPool(p pool) bool { return c.poolName != "" || c.isPinnedTo(p.selector) }
+
 // isPinnedTo reports whether the pod is tied to the node pool of a GPUPool's selector, or to one of its nodes.
-func (c poolChooser) isPinnedTo(selector map[string]string) bool {
-	pin, pinned := c.where.Pin()
+func (c *candidates) isPinnedTo(selector map[string]string) bool {
+	pin, pinned := c.placement.Pin()
 	nodePool, ok := selector[facts.NodePoolLabel]
 	if !pinned || !ok {
 		return false
@@ -112,32 +112,32 @@ func (c poolChooser) isPinnedTo(selector map[string]string) bool {
 	})
 }
 
-// misfit returns why the pod cannot go to a pool, or "".
-func (c poolChooser) misfit(p pool, insists bool) (why, fix string) {
+// whyPoolUnfit returns why the pod cannot go to a pool, or "".
+func (c *candidates) whyPoolUnfit(p pool, requested bool) (why, fix string) {
 	switch pw := p.Status.Wiring; {
 	case !p.Serves(c.cluster.NamespaceLabels):
 		return "its namespaceSelector leaves this namespace out", "ask an admin"
 	case c.gpus == 0:
-	case pw != nil && c.gpus > int64(pw.GPUs) && c.shared == "":
+	case pw != nil && c.gpus > int64(pw.GPUs) && c.sharingCause == "":
 		return fmt.Sprintf("its nodes have %d GPUs", pw.GPUs), "request no more"
-	case pw != nil && c.namesVariant() && c.machineWord != pw.InstanceType:
+	case pw != nil && c.namesVariant() && c.namedType != pw.InstanceType:
 		return "its nodes are " + pw.InstanceType, "correct the annotation " + v1alpha1.MachineTypeAnnotation
-	case !c.allows(p, insists):
+	case !c.allowsPool(p, requested):
 		return "the pod's node selector, affinity or nodeName rules out its nodes", "compare them with the pool's status.wiring"
-	case pw != nil && c.modeOn(p.machine).IsStack() && !c.agreesWith(fabric{pw.Networks, pw.GVNICNetwork}, pw.DRANET):
+	case pw != nil && c.modeOn(p.machine).IsStack() && !c.acceptsNICs(networkSet{pw.Networks, pw.GVNICNetwork}, pw.DRANET):
 		return "the pod names other Networks or claims other NICs than the pool's", "remove those annotations or claims"
 	}
 	return "", ""
 }
 
-// allows judges the pod's placement against nodes that may not exist yet.
-func (c poolChooser) allows(p pool, insists bool) bool {
-	if pin, pinned := c.where.Pin(); pinned && (pin.Key != facts.NodePoolLabel || p.Spec.NetworksOnly) {
+// allowsPool judges the pod's placement against nodes that may not exist yet.
+func (c *candidates) allowsPool(p pool, requested bool) bool {
+	if pin, pinned := c.placement.Pin(); pinned && (pin.Key != facts.NodePoolLabel || p.Spec.NetworksOnly) {
 		if node, exists := list.Find(c.cluster.Nodes, facts.Term{pin}.AllowsNode); exists {
 			return facts.HasLabels(node.Labels, p.selector) && node.Is(p.machine)
 		}
 		if pin.Key != facts.NodePoolLabel {
-			return insists
+			return requested
 		}
 	}
 	pw := cmp.Or(p.Status.Wiring, &v1alpha1.Wiring{DRANET: p.Spec.DRANET || p.machine.DRANET})
@@ -158,19 +158,19 @@ func (c poolChooser) allows(p pool, insists bool) bool {
 	if p.Spec.Capacity == v1alpha1.CapacitySpot {
 		labels["cloud.google.com/gke-provisioning"] = "spot"
 	}
-	return slices.ContainsFunc(c.where, func(t facts.Term) bool {
+	return slices.ContainsFunc(c.placement, func(t facts.Term) bool {
 		return facts.Placement{t}.AllowsMachine(p.machine, pw.InstanceType) && list.All(t, func(r corev1.NodeSelectorRequirement) bool {
 			value, known := labels[r.Key]
 			// GKE adds labels that we cannot foresee. A pod that needs one is taken at its word if it asks for the pool,
 			// and otherwise must not start nodes that may never suit it. A networksOnly pool's nodes may have any label.
-			trusted := p.Spec.NetworksOnly || (insists && !slices.Contains(capacityLabels, r.Key))
+			trusted := p.Spec.NetworksOnly || (requested && !slices.Contains(capacityLabels, r.Key))
 			return facts.Meets(r, value, known) || (!known && (trusted || facts.IsInstanceTypeLabel(r.Key) || r.Key == corev1.LabelArchStable))
 		})
 	})
 }
 
-func (c *candidates) siteOn(p *pool, reason Reason, nodes []facts.Node) site {
-	s := site{machine: Choice[machine]{p.machine, c.reason}, pool: p, poolReason: reason, nodes: nodes}
+func (c *candidates) destinationIn(p *pool, reason Reason, nodes []facts.Node) destination {
+	s := destination{machine: Choice[machine]{p.machine, c.reason}, pool: p, poolReason: reason, nodes: nodes}
 	if c.poolName != "" {
 		s.poolReason = Reason{FromPod, "the pod names it", v1alpha1.PoolAnnotation}
 	}
@@ -180,7 +180,7 @@ func (c *candidates) siteOn(p *pool, reason Reason, nodes []facts.Node) site {
 	return s
 }
 
-func (s site) poolChoice() Choice[*v1alpha1.GPUPool] {
+func (s destination) poolChoice() Choice[*v1alpha1.GPUPool] {
 	if s.pool == nil {
 		return Choice[*v1alpha1.GPUPool]{nil, s.poolReason}
 	}

@@ -12,13 +12,13 @@ import (
 )
 
 // openToNewJobs leaves out the pools that are cordoned, and those that cannot be built unless the pod asks for one.
-func (c poolChooser) openToNewJobs(fit []pool) (open []pool, _ *finding.Finding) {
+func (c *candidates) openToNewJobs(fit []pool) (open []pool, _ *finding.Finding) {
 	for _, p := range fit {
-		switch insists := c.poolName != "" || c.isPinnedTo(p.selector); {
+		switch requested := c.requestsPool(p); {
 		// As with a cordoned node, a pod that names its node is not kept off. A launcher takes none of the pool's.
-		case p.Spec.Cordoned && insists && c.pod.Spec.NodeName == "" && c.asked != facts.Env:
+		case p.Spec.Cordoned && requested && c.pod.Spec.NodeName == "" && c.askedMode != facts.Env:
 			return nil, finding.NoPool.Cause("the pod asks for GPUPool %s, which is cordoned and takes no new jobs", p.Name).Fix("choose another pool, or ask an admin")
-		case insists || (!p.Spec.Cordoned && !p.IsBlocked()):
+		case requested || (!p.Spec.Cordoned && !p.IsBlocked()):
 			open = append(open, p)
 		}
 	}
@@ -26,17 +26,17 @@ func (c poolChooser) openToNewJobs(fit []pool) (open []pool, _ *finding.Finding)
 }
 
 // withoutClosedPools drops the nodes of pools that are cordoned or being deleted, which must not draw a new job.
-func (c poolChooser) withoutClosedPools(nodes []facts.Node) []facts.Node {
+func (c *candidates) withoutClosedPools(nodes []facts.Node) []facts.Node {
 	for _, p := range c.cluster.Pools {
-		if _, pinned := c.where.Pin(); !pinned && (p.Spec.Cordoned || !p.DeletionTimestamp.IsZero()) && !p.Spec.NetworksOnly {
+		if _, pinned := c.placement.Pin(); !pinned && (p.Spec.Cordoned || !p.DeletionTimestamp.IsZero()) && !p.Spec.NetworksOnly {
 			nodes = list.Filter(nodes, func(n facts.Node) bool { return n.Labels[facts.NodePoolLabel] != facts.NodePoolName(p.Name) })
 		}
 	}
 	return nodes
 }
 
-// precedence orders pools by priority, then age, then name. One that is not yet stored is the youngest.
-func precedence(a, b pool) int {
+// comparePools orders pools by priority, then age, then name. One that is not yet stored is the youngest.
+func comparePools(a, b pool) int {
 	byAge := a.CreationTimestamp.Compare(b.CreationTimestamp.Time)
 	if a.CreationTimestamp.IsZero() != b.CreationTimestamp.IsZero() {
 		byAge = -byAge
@@ -44,56 +44,56 @@ func precedence(a, b pool) int {
 	return cmp.Or(cmp.Compare(b.Spec.Priority, a.Spec.Priority), byAge, cmp.Compare(a.Name, b.Name))
 }
 
-// siteOfPool takes the first of the pools that fit. Age alone does not settle between machines that are wired differently.
-func (c *candidates) siteOfPool(fit []pool, nodes []facts.Node) (site, *finding.Finding) {
-	first := slices.MinFunc(fit, precedence)
+// destinationAmongPools takes the first of the pools that fit. Age alone does not settle between machines that are wired differently.
+func (c *candidates) destinationAmongPools(fit []pool, nodes []facts.Node) (destination, *finding.Finding) {
+	first := slices.MinFunc(fit, comparePools)
 	peers := list.Filter(fit, func(p pool) bool { return p.Spec.Priority == first.Spec.Priority })
 	reason := Reason{FromPool, "it is the one GPUPool that fits the pod", ""}
 	switch {
 	case first.Status.Wiring == nil:
-		return site{}, finding.NoPool.Cause("a GPUPool for this machine has only just been created").
+		return destination{}, finding.NoPool.Cause("a GPUPool for this machine has only just been created").
 			Fix("try again, and if this lasts, ask an admin whether gpudirect's provisioner is running")
 	case len(peers) > 1 && !c.wiredAlike(list.Unique(list.Map(peers, func(p pool) machine { return p.machine }))):
-		return site{}, finding.AmbiguousPool.Cause("the pod fits the GPUPools %s, whose machines differ", strings.Join(list.Map(peers, pool.GetName), ", ")).
+		return destination{}, finding.AmbiguousPool.Cause("the pod fits the GPUPools %s, whose machines differ", strings.Join(list.Map(peers, pool.GetName), ", ")).
 			Fix("name one in the annotation %s, or ask an admin to give one a higher priority", v1alpha1.PoolAnnotation)
 	case len(peers) > 1:
 		reason.Why = "it is the oldest of the GPUPools that fit the pod"
 	case len(fit) > 1:
 		reason = Reason{FromPool, "it has the highest priority of the GPUPools that fit the pod", "priority"}
 	}
-	if len(c.left) > 1 && !c.wiredAlike(c.left) {
+	if len(c.remaining) > 1 && !c.wiredAlike(c.remaining) {
 		c.narrow(Reason{FromPool, "the GPUPool of the highest priority has it", first.Name}, func(m machine) bool { return m == first.machine })
 		c.warnOfPartOfNode()
 	}
-	return c.siteOn(&first, reason, nodes), nil
+	return c.destinationIn(&first, reason, nodes), nil
 }
 
-// notePassedOver speaks up if a pod gets no pool, no node is known for it, and a pool would have done.
-func (c *candidates) notePassedOver(nodes []facts.Node) {
-	if _, pinned := c.where.Pin(); pinned || slices.ContainsFunc(nodes, func(n facts.Node) bool { return slices.ContainsFunc(c.left, n.Is) }) {
+// warnOfPassedOverPools warns if a pod gets no pool, no node is known for it, and a pool would have done.
+func (c *candidates) warnOfPassedOverPools(nodes []facts.Node) {
+	if _, pinned := c.placement.Pin(); pinned || slices.ContainsFunc(nodes, func(n facts.Node) bool { return slices.ContainsFunc(c.remaining, n.Is) }) {
 		return
 	}
 	for _, stored := range c.cluster.Pools {
 		m, err := c.table.Machine(stored.Spec.MachineType)
-		if err != nil || !slices.Contains(c.left, m) {
+		if err != nil || !slices.Contains(c.remaining, m) {
 			continue
 		}
-		p := pool{stored, m, facts.PoolSelector(stored.Name, stored.Spec, m.Stack != "" && c.table.StackOf(m).RoCE)}
-		if why, _ := c.pools().misfit(p, true); why != "" {
+		p := c.poolFromSpec(stored, m)
+		if why, _ := c.whyPoolUnfit(p, true); why != "" {
 			continue
 		}
-		but := func(why string) finding.Draft {
+		passedOver := func(why string) finding.Draft {
 			return finding.PoolPassedOver.Cause("GPUPool %s would fit the pod, but %s", p.Name, why)
 		}
 		switch {
 		case !p.DeletionTimestamp.IsZero():
-			c.warn(but("is being deleted").Fix("ask an admin for another"))
+			c.warn(passedOver("is being deleted").Fix("ask an admin for another"))
 		case p.Spec.Cordoned:
-			c.warn(but("is cordoned").Fix("ask an admin for another"))
+			c.warn(passedOver("is cordoned").Fix("ask an admin for another"))
 		case p.IsBlocked():
-			c.warn(but("cannot be built ("+p.State().Reason+")").Fix("ask an admin to see `kubectl get gpupool %s -o wide`", p.Name))
-		case !c.pools().allows(p, false):
-			c.warn(but("its nodes are not known to have a label that the pod selects").Fix("if they do, name the pool in the annotation %s", v1alpha1.PoolAnnotation))
+			c.warn(passedOver("cannot be built ("+p.State().Reason+")").Fix("ask an admin to see `kubectl get gpupool %s -o wide`", p.Name))
+		case !c.allowsPool(p, false):
+			c.warn(passedOver("its nodes are not known to have a label that the pod selects").Fix("if they do, name the pool in the annotation %s", v1alpha1.PoolAnnotation))
 		}
 	}
 }

@@ -16,9 +16,9 @@ type releaseChoice = Choice[*machineconfig.Release]
 // release is the plugin release that a pod is wired for.
 type release struct {
 	releaseChoice
-	// unpinned is set for a plugin that is not in the table. It may call its transport otherwise, and with our
+	// omitsTransport is set for a plugin that is not in the table. It may call its transport otherwise, and with our
 	// NCCL_NET, NCCL would then not start.
-	unpinned bool
+	omitsTransport bool
 }
 
 func (r release) String() string {
@@ -26,7 +26,7 @@ func (r release) String() string {
 	if r.Value.Daemon != "" {
 		chosen += " (daemon " + r.Value.Daemon + ")"
 	}
-	if r.unpinned {
+	if r.omitsTransport {
 		chosen += ", with no " + TransportVariable + " to keep NCCL from falling back to TCP"
 	}
 	return chosen
@@ -49,7 +49,7 @@ func chooseRelease(t *target, plugin Plugin, daemon *facts.Container, installers
 	case plugin.Source == PluginOnNode:
 		r = releaseOfNodes(t, pinned, daemon, installers)
 	case plugin.Source == PluginDelivered && plugin.own == nil:
-		r.releaseChoice = firstOf(releaseOfDaemon(t, daemon), pinned, usualRelease(t))
+		r.releaseChoice = firstKnown(releaseOfDaemon(t, daemon), pinned, defaultRelease(t))
 		if pinned.Source == FromPod || (daemon != nil && pinned.Value != nil && facts.RunsDaemonOf(daemon.Image, pinned.Value)) {
 			r.releaseChoice = pinned
 		}
@@ -57,11 +57,9 @@ func chooseRelease(t *target, plugin Plugin, daemon *facts.Container, installers
 	default:
 		r = releaseOfPod(t, pinned, daemon, plugin.own)
 	}
-	if plugin.Source != PluginOnNode {
-		if len(installers) == 0 && t.cluster.Complete && t.stack.Installer.Name != "" && t.stack.Plugin.NeedsInstaller {
-			t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to prepare the pod's %s nodes for %s, which a plugin in the pod needs too", t.machine.Name, t.stack.Name).
-				Fix("`gpudirect check` says how to install %s", t.stack.Installer.Name))
-		}
+	if plugin.Source != PluginOnNode && t.stack.Plugin.NeedsInstaller && lacksInstaller(t, installers) {
+		t.warn(finding.InstallerMissing.Cause("no DaemonSet is seen to prepare the pod's %s nodes for %s, which a plugin in the pod needs too", t.machine.Name, t.stack.Name).
+			Fix("`gpudirect check` says how to install %s", t.stack.Installer.Name))
 	}
 	for _, other := range t.cluster.JobReleases {
 		// A release of another stack belongs to a part of the job that runs on other machines.
@@ -74,7 +72,7 @@ func chooseRelease(t *target, plugin Plugin, daemon *facts.Container, installers
 	return r, nil
 }
 
-func usualRelease(t *target) releaseChoice {
+func defaultRelease(t *target) releaseChoice {
 	return releaseChoice{t.stack.DefaultReleaseOn(t.machine), Reason{FromTable, "it is the default, and nothing tells another", "defaultRelease"}}
 }
 
@@ -92,7 +90,7 @@ func warnOfOtherDaemon(t *target, daemon *facts.Container, plugin *machineconfig
 	}
 }
 
-func firstOf(choices ...releaseChoice) releaseChoice {
+func firstKnown(choices ...releaseChoice) releaseChoice {
 	first, _ := list.Find(choices, func(c releaseChoice) bool { return c.Value != nil })
 	return first
 }
@@ -105,8 +103,8 @@ func mayRenameTransport(t *target, r *machineconfig.Release) bool {
 // releaseOfNodes takes the first of these that there is: the release of the pod's own daemon, the pod's pin, the
 // admin's, the installer's, and the table's default.
 func releaseOfNodes(t *target, pinned releaseChoice, daemon *facts.Container, installers []installer) (r release) {
-	installed, known := newestOf(t.stack, installers)
-	r.releaseChoice = firstOf(pinned, installed, usualRelease(t))
+	installed, known := newestRelease(t.stack, installers)
+	r.releaseChoice = firstKnown(pinned, installed, defaultRelease(t))
 	if expected := r.Value; daemon != nil && !facts.RunsDaemonOf(daemon.Image, expected) {
 		if own := releaseOfDaemon(t, daemon); own.Value != nil {
 			r.releaseChoice = own
@@ -117,7 +115,7 @@ func releaseOfNodes(t *target, pinned releaseChoice, daemon *facts.Container, in
 				Fix("use that tag, unless yours is known to work with the plugin"))
 		}
 	}
-	r.unpinned = pinned.Value == nil && len(installers) > 0 && !known && mayRenameTransport(t, r.Value)
+	r.omitsTransport = pinned.Value == nil && len(installers) > 0 && !known && mayRenameTransport(t, r.Value)
 	warnOfInstallers(t, r, installers, pinned.Value)
 	return r
 }
@@ -138,13 +136,13 @@ func releaseOfPod(t *target, pinned releaseChoice, daemon *facts.Container, own 
 		}
 	}
 	// The daemon that we would add tells nothing: it may be ours, from an earlier pass.
-	guess := firstOf(nearest, usualRelease(t))
+	guess := firstKnown(nearest, defaultRelease(t))
 	if daemon != nil && !facts.RunsDaemonOf(daemon.Image, guess.Value) {
 		ofDaemon = releaseOfDaemon(t, daemon)
 	}
-	sure := firstOf(pinned, ofTag, ofDaemon)
-	r.releaseChoice = firstOf(sure, guess)
-	r.unpinned = sure.Value == nil && mayRenameTransport(t, r.Value)
+	sure := firstKnown(pinned, ofTag, ofDaemon)
+	r.releaseChoice = firstKnown(sure, guess)
+	r.omitsTransport = sure.Value == nil && mayRenameTransport(t, r.Value)
 	switch {
 	case ofTag.Value != nil && ofTag.Value != r.Value:
 		t.warn(finding.InstallerMismatch.Cause("%s is pinned, but %s brings plugin %s", r.Value.Name, own.Container, ofTag.Value.Name).Fix("remove the pin unless the two work together"))

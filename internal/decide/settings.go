@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -21,9 +20,9 @@ import (
 
 // Settings are a pod's annotations, parsed. A *bool is nil if the pod does not say.
 type Settings struct {
-	// namedMachine is the machine-type annotation's machine, and machineWord is how it was spelt.
+	// namedMachine is the machine-type annotation's machine, and namedType is how it was spelt.
 	namedMachine                        *machineconfig.Machine
-	machineWord                         string
+	namedType                           string
 	poolName, releaseName, channel      string
 	networks, extraLibraryPath          []string
 	pluginSource                        PluginSource
@@ -65,9 +64,9 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 	case v1alpha1.MachineTypeAnnotation:
 		var err error
 		if s.namedMachine, err = table.Machine(word); err != nil {
-			return invalid("no machine %q is in the table", word).Fix("%s", text.Suggest(word, machineNames(table)))
+			return invalid("no machine %q is in the table", word).Fix("%s", text.Suggest(word, table.MachineNames()))
 		}
-		s.machineWord = word
+		s.namedType = word
 	case v1alpha1.PoolAnnotation:
 		if s.poolName = word; word == "" {
 			return invalid("is empty").Fix("name a GPUPool or remove it")
@@ -91,7 +90,7 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 			return invalid("differs from %s", v1alpha1.NetworksAnnotation).Fix("remove one of them")
 		}
 	case v1alpha1.SkipEnvAnnotation:
-		s.SkipEnv = fields(strings.ToUpper(value), ",")
+		s.SkipEnv = splitList(strings.ToUpper(value), ",")
 	case v1alpha1.ExtraLibraryPathAnnotation:
 		s.extraLibraryPath, refusal = parseDirectories(value)
 	case v1alpha1.DRANETAnnotation:
@@ -124,7 +123,7 @@ func parseBool(value string) (*bool, *finding.Finding) {
 }
 
 func parseDirectories(value string) (dirs []string, _ *finding.Finding) {
-	for _, dir := range fields(value, ":,") {
+	for _, dir := range splitList(value, ":,") {
 		if !path.IsAbs(dir) || strings.Contains(dir, "$") {
 			return nil, invalid("%s is not an absolute path without variables", text.Quote(dir)).Fix("write something like /opt/nccl/lib:/opt/ucx/lib")
 		}
@@ -134,22 +133,16 @@ func parseDirectories(value string) (dirs []string, _ *finding.Finding) {
 }
 
 func parseResources(value string) (corev1.ResourceList, *finding.Finding) {
-	known := []string{"cpu", "memory", "ephemeral-storage"}
+	known := machineconfig.SidecarResources()
 	amounts := corev1.ResourceList{}
-	for _, item := range fields(value, ",") {
+	for _, item := range splitList(value, ",") {
 		name, amount, _ := strings.Cut(item, "=")
 		name, amount = text.Normalize(name), strings.TrimSpace(amount)
 		if !slices.Contains(known, name) {
 			return nil, invalid("%s is not a resource", text.Quote(name)).Fix("%s Write a list such as cpu=1,memory=2Gi", text.Suggest(name, known))
 		}
-		// A long exponent would take minutes to parse.
-		const maxLength = 20
-		var quantity resource.Quantity
-		var err error
-		if len(amount) <= maxLength && !strings.ContainsAny(amount, "eE") {
-			quantity, err = resource.ParseQuantity(amount)
-		}
-		if err != nil || quantity.Sign() <= 0 {
+		quantity, err := text.ParseQuantity(amount)
+		if err != nil || quantity.IsZero() {
 			return nil, invalid("%s is not an amount of %s", text.Quote(amount), name).Fix("write a list such as cpu=500m,memory=2Gi")
 		}
 		amounts[corev1.ResourceName(name)] = quantity
@@ -163,7 +156,7 @@ const maxNetworks = 64
 var rangePattern = regexp.MustCompile(`^(.*)\[\s*(\d{1,9})\s*-\s*(\d{1,9})\s*\](.*)$`)
 
 func parseNetworks(value string) (names []string, _ *finding.Finding) {
-	for _, item := range fields(strings.ToLower(value), ",") {
+	for _, item := range splitList(strings.ToLower(value), ",") {
 		expanded := expandRange(item)
 		if expanded == nil {
 			return nil, invalid("%s must count upwards", text.Quote(item)).Fix("give one Network for each GPU NIC, as in vpc-[1-8]")
@@ -201,19 +194,12 @@ func expandRange(item string) (names []string) {
 	return names
 }
 
-// fields splits a list at any separator or line break, and drops blank items.
-func fields(value, separators string) (items []string) {
+// splitList also splits at a line break, and drops blank items.
+func splitList(value, separators string) (items []string) {
 	for item := range strings.FieldsFuncSeq(value, func(r rune) bool { return r == '\n' || strings.ContainsRune(separators, r) }) {
 		if item = strings.TrimSpace(item); item != "" {
 			items = append(items, item)
 		}
 	}
 	return items
-}
-
-func machineNames(table *machineconfig.Table) (names []string) {
-	for _, m := range table.Machines {
-		names = append(append(names, m.Name), m.Aliases...)
-	}
-	return names
 }

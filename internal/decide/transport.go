@@ -28,16 +28,16 @@ var (
 	commentPattern   = regexp.MustCompile(`(?m)(^|\s)#.*`)
 )
 
-// setting is a container's word on one of NCCL's variables.
-type setting struct {
+// variableSetting is a container's word on one of NCCL's variables.
+type variableSetting struct {
 	value string
 	// known is false for a value that comes from a reference.
 	set, known bool
 }
 
-// settingsOf reads the variables that choose the transport. What the command line assigns wins over env.
-func settingsOf(c facts.Container) (transport, plugin, ibDisable setting, libraryPath string) {
-	settings := map[string]*setting{TransportVariable: &transport, netPluginVariable: &plugin, ibDisableVariable: &ibDisable}
+// transportSettingsOf reads the variables that choose the transport. What the command line assigns wins over env.
+func transportSettingsOf(c facts.Container) (transport, plugin, ibDisable variableSetting, libraryPath string) {
+	settings := map[string]*variableSetting{TransportVariable: &transport, netPluginVariable: &plugin, ibDisableVariable: &ibDisable}
 	for name, s := range settings {
 		s.value, s.known = c.LiteralEnv(name)
 		s.set = c.HasEnv(name)
@@ -55,20 +55,20 @@ func settingsOf(c facts.Container) (transport, plugin, ibDisable setting, librar
 			ahead, _, _ := strings.Cut(value, facts.LibraryPathVariable)
 			libraryPath = ahead + ":" + libraryPath
 		case unset:
-			*s = setting{}
+			*s = variableSetting{}
 		case fallback != "" && !s.set:
-			*s = setting{fallback, true, true}
+			*s = variableSetting{fallback, true, true}
 		case assigns && !strings.Contains(match[3], "$"):
 			// A script that passes a value on has chosen nothing.
-			*s = setting{value, true, true}
+			*s = variableSetting{value, true, true}
 		}
 	}
 	return transport, plugin, ibDisable, libraryPath
 }
 
-// respectTransport speaks up for whatever keeps NCCL from the stack's plugin, and then takes back our pin, with which NCCL would not start.
-func respectTransport(t *target, w *Workload) {
-	transport, plugin, ibDisable, libraryPath := settingsOf(w.Container)
+// checkTransport warns for whatever keeps NCCL from the stack's plugin, and then takes back our pin, with which NCCL would not start.
+func checkTransport(t *target, w *Workload) {
+	transport, plugin, ibDisable, libraryPath := transportSettingsOf(w.Container)
 	ours, _ := w.Variables.Get(TransportVariable)
 	outcome := "GPUDirect is off and NCCL is left with plain TCP"
 	if t.stack.RoCE {
@@ -117,8 +117,7 @@ func respectTransport(t *target, w *Workload) {
 func namesOurPlugin(t *target, w *Workload, value string) bool {
 	first, _, _ := strings.Cut(value, ",")
 	dir, file := path.Split(first)
-	mount := w.MountCovering(path.Clean(dir))
-	onNode := mount != nil && facts.HostPathAt(t.pod, mount, path.Clean(dir)) != ""
+	onNode := facts.HostPathAt(t.pod, w.MountCovering(path.Clean(dir)), path.Clean(dir)) != ""
 	return file == facts.PluginFile && !isOtherPlugin(dir) && (dir == "" || onNode || slices.Contains(w.LibraryPath, path.Clean(dir)))
 }
 

@@ -25,24 +25,28 @@ func (r *request) workloadContainers() []facts.Container {
 	return facts.Containers(r.pod)[len(r.pod.Spec.InitContainers):]
 }
 
+func (t *target) libraryPath() []string {
+	return list.Unique(slices.Concat(t.extraLibraryPath, t.stack.LibraryPath))
+}
+
 func workloads(t *target, r release, plugin Plugin) []Workload {
 	return list.Map(t.workloadContainers(), func(c facts.Container) Workload {
-		w := Workload{Container: c, Variables: variablesFor(t, c, r), LibraryPath: list.Unique(slices.Concat(t.extraLibraryPath, t.stack.LibraryPath))}
-		w.onlyLaunches = t.asked == facts.Env
+		w := Workload{Container: c, Variables: variablesFor(t, c, r), LibraryPath: t.libraryPath()}
+		w.onlyLaunches = t.askedMode == facts.Env
 		if w.LaunchesRanks = w.onlyLaunches || alsoLaunches(t.pod, c); !w.onlyLaunches {
 			w.Mounts = neededMounts(t.stack.Mounts, t.stack, t.pod.Spec.HostNetwork)
 			warnOfSplitGPUs(t, c)
 		}
 		usePlugin(t, &w, plugin)
-		respectTransport(t, &w)
+		checkTransport(t, &w)
 		return w
 	})
 }
 
-// driverOnly is for workloads that use the NICs without NCCL, as NIXL, UCX and NVSHMEM do.
-func driverOnly(t *target) []Workload {
+// workloadsWithoutNCCL is for workloads that use the NICs without NCCL, as NIXL, UCX and NVSHMEM do.
+func workloadsWithoutNCCL(t *target) []Workload {
 	return list.Map(t.gpuContainers, func(c facts.Container) Workload {
-		w := Workload{Container: c, Mounts: t.stack.Mounts, LibraryPath: list.Unique(slices.Concat(t.extraLibraryPath, t.stack.LibraryPath))}
+		w := Workload{Container: c, Mounts: t.stack.Mounts, LibraryPath: t.libraryPath()}
 		w.dropNodePlugin(t.stack)
 		return w
 	})
@@ -75,7 +79,7 @@ func variablesFor(t *target, c facts.Container, r release) Variables {
 		variables = append(variables, facts.EnvVar{Name: name, Value: value})
 	}
 	// A launcher's network says nothing about its workers'.
-	if t.pod.Spec.HostNetwork && t.asked != facts.Env {
+	if t.pod.Spec.HostNetwork && t.askedMode != facts.Env {
 		for _, name := range t.stack.HostNetwork.OmitEnv {
 			variables.remove(name)
 		}
@@ -83,7 +87,7 @@ func variablesFor(t *target, c facts.Container, r release) Variables {
 	switch transport, _ := variables.Get(TransportVariable); {
 	case isTrue(t.pinTransport) && transport == "" && t.stack.Transport != "":
 		variables.set(TransportVariable, t.stack.Transport)
-	case isFalse(t.pinTransport), r.unpinned:
+	case isFalse(t.pinTransport), r.omitsTransport:
 		variables.remove(TransportVariable)
 	}
 	if gpus := t.gpusOf(c, t.machine); gpus > 0 && gpus < int64(t.machine.GPUs) {

@@ -22,7 +22,7 @@ const (
 	GPUDeviceClass  = "gpu.nvidia.com"
 	// ChannelDeviceClass is that of a ComputeDomain's channel.
 	ChannelDeviceClass = "compute-domain-default-channel.nvidia.com"
-	sliceDeviceClass   = "mig.nvidia.com"
+	migDeviceClass     = "mig.nvidia.com"
 )
 
 // ClaimTemplate is what wiring reads of a ResourceClaimTemplate, or of a ResourceClaim.
@@ -41,16 +41,15 @@ type ClaimedGPUs struct {
 	// Count is of whole GPUs, and All is set for every one that the node has.
 	Count int64
 	All   bool
-	// Slices is set for MIG's parts of a GPU.
-	Slices bool
+	MIG   bool
 	// Alternatives is set where the scheduler chooses among requests, so that the count cannot be known.
 	Alternatives bool
 	// Paired is set where a constraint holds the GPUs to the PCIe root of the claim's other devices.
 	Paired bool
 	// OtherClass names a class that sounds like GPUs and is not NVIDIA's, so that what it gives is not known.
 	OtherClass string
-	// Plain is the claim if it asks for a number of GPUs and nothing else, so that it can be split into one for each.
-	Plain *resourcev1.DeviceClaim
+	// Splittable is the claim if it asks for a number of GPUs and nothing else, so that it can be split into one for each.
+	Splittable *resourcev1.DeviceClaim
 }
 
 // GPUsOf returns what a claim asks for of GPUs.
@@ -67,7 +66,7 @@ func ClaimTemplateOf(template *resourcev1.ResourceClaimTemplate) ClaimTemplate {
 // ClaimOf summarizes a ResourceClaim.
 func ClaimOf(claim *resourcev1.ResourceClaim) ClaimTemplate {
 	summary := summarizeClaim(claim.Name, claim.Spec.Devices)
-	summary.gpus.Plain = nil // It is one allocation, which other pods may share.
+	summary.gpus.Splittable = nil // It is one allocation, which other pods may share.
 	return summary
 }
 
@@ -124,13 +123,13 @@ func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 		summary.NVIDIA = summary.NVIDIA || strings.HasSuffix(class, ".nvidia.com")
 		switch {
 		case slices.ContainsFunc(request.FirstAvailable, func(r resourcev1.DeviceSubRequest) bool {
-			return r.DeviceClassName == GPUDeviceClass || r.DeviceClassName == sliceDeviceClass
+			return r.DeviceClassName == GPUDeviceClass || r.DeviceClassName == migDeviceClass
 		}):
 			gpus.Alternatives = true
 		case class == GPUDeviceClass:
 			gpus.Count, gpus.All = gpus.Count+count, gpus.All || all
-		case class == sliceDeviceClass:
-			gpus.Slices = true
+		case class == migDeviceClass:
+			gpus.MIG = true
 		case strings.Contains(class, "gpu"):
 			gpus.OtherClass = class
 		case class != RDMADeviceClass || summary.RDMANICs == AllNICs:
@@ -142,7 +141,7 @@ func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 	}
 	gpus.Paired = gpus.Count > 0 && slices.ContainsFunc(devices.Constraints, func(c resourcev1.DeviceConstraint) bool { return c.MatchAttribute != nil })
 	if gpus.Count > 0 && !gpus.All && len(devices.Requests) == 1 && len(devices.Constraints) == 0 {
-		gpus.Plain = &devices
+		gpus.Splittable = &devices
 	}
 	return summary
 }
@@ -150,6 +149,11 @@ func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {
 // TemplateName returns "" for a claim that is made from no template.
 func TemplateName(claim corev1.PodResourceClaim) string {
 	return ptr.Deref(claim.ResourceClaimTemplateName, "")
+}
+
+// ClaimIndex returns the place of the pod's resource claim of that name, or -1.
+func ClaimIndex(p *Pod, name string) int {
+	return slices.IndexFunc(p.Spec.ResourceClaims, func(claim corev1.PodResourceClaim) bool { return claim.Name == name })
 }
 
 // FindClaim returns the template, or the ResourceClaim, that one of a pod's claims names.

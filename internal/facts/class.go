@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // ComputeClassKind is GKE's. Its Go module has no versions, so we decode the few fields that we read.
@@ -93,4 +94,15 @@ func ClassesOf(p *Pod, namespaceLabels map[string]string) (names []string, byNam
 		name = cmp.Or(namespaceLabels[defaultClassLabel+"-non-daemonset"], name)
 	}
 	return list.Filter([]string{name}, func(name string) bool { return name != "" }), name != ""
+}
+
+// rejectedBesideClass is from docs.cloud.google.com/kubernetes-engine/docs/concepts/about-custom-compute-classes.
+var rejectedBesideClass = append([]string{corev1.LabelInstanceTypeStable, machineconfig.AcceleratorLabel}, list.Map([]string{
+	"machine-family", "machine-type", "gke-spot", "gke-gpu-driver-version", "reservation-name", "reservation-project", "reservation-affinity",
+	"gke-ephemeral-storage-local-ssd", "gke-boot-disk", "gke-boot-disk-size", "gke-node-pool-group-name", "gke-workload-type",
+}, func(name string) string { return "cloud.google.com/" + name })...)
+
+// RejectedBesideClass returns the labels that a pod selects, and that GKE rejects if it also has a ComputeClass.
+func RejectedBesideClass(p *Pod) []string {
+	return list.Filter(rejectedBesideClass, PlacementOf(p).Requires)
 }

@@ -132,8 +132,11 @@ func PathInVolume(m *corev1.VolumeMount, dir string) string {
 	return path.Join("/", m.SubPath, strings.TrimPrefix(dir, MountPath(m)))
 }
 
-// HostPathAt returns the node's directory that a mount shows at dir, or "" if it shows something else.
+// HostPathAt returns the node's directory that a mount shows at dir, or "" if it shows something else or is nil.
 func HostPathAt(p *Pod, m *corev1.VolumeMount, dir string) string {
+	if m == nil {
+		return ""
+	}
 	if v := FindVolume(p, m.Name); v.HostPath != nil && m.SubPathExpr == "" {
 		return path.Join(v.HostPath.Path, PathInVolume(m, dir))
 	}

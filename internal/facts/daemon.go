@@ -32,7 +32,7 @@ func Daemons(p *Pod, table *machineconfig.Table) (found []Daemon) {
 		if !ok {
 			stack, ok = list.Find(stacks, func(name string) bool { return table.Stacks[name].Daemon.Name == c.Name })
 		}
-		if ok || slices.ContainsFunc(stacks, func(name string) bool { return endsLikeDaemon(table.Stacks[name], c.Image) }) {
+		if ok || slices.ContainsFunc(stacks, func(name string) bool { return hasDaemonImageName(table.Stacks[name], c.Image) }) {
 			found = append(found, Daemon{c, stack})
 		}
 	}
@@ -42,14 +42,14 @@ func Daemons(p *Pod, table *machineconfig.Table) (found []Daemon) {
 // IsDaemonImage knows the image in any registry. Both stacks' images have the same last element, so it
 // takes the element before, or a tag of this stack, to tell them apart.
 func IsDaemonImage(s *machineconfig.Stack, image string) bool {
-	if !endsLikeDaemon(s, image) {
+	if !hasDaemonImageName(s, image) {
 		return false
 	}
 	repository, _ := SplitImage(image)
 	return path.Base(path.Dir(repository)) == path.Base(path.Dir(s.Daemon.Image)) || ReleaseOfDaemon(s, image) != nil
 }
 
-func endsLikeDaemon(s *machineconfig.Stack, image string) bool {
+func hasDaemonImageName(s *machineconfig.Stack, image string) bool {
 	repository, _ := SplitImage(image)
 	name := path.Base(s.Daemon.Image)
 	return endsInPath(repository, name) || strings.HasSuffix(repository, "-"+name)

@@ -2,13 +2,13 @@ package facts
 
 import (
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 const (
@@ -31,7 +31,7 @@ var (
 	// controllerLabels are put on every pod of a Job, a RayCluster and a StatefulSet's revision.
 	controllerLabels = []string{"batch.kubernetes.io/controller-uid", "ray.io/cluster", revisionLabel}
 	// The pods of these kinds work alone. A Node is the controller of a static pod.
-	notJobs = []string{"ReplicaSet", "ReplicationController", "DaemonSet", "Node"}
+	independentPodKinds = []string{"ReplicaSet", "ReplicationController", "DaemonSet", "Node"}
 )
 
 // Job is a set of pods in one namespace that work together, as one of them tells it.
@@ -85,7 +85,7 @@ func JobOf(pod metav1.Object) Job {
 }
 
 // IsJobKind reports whether the pods of a kind of controller work together.
-func IsJobKind(kind string) bool { return !slices.Contains(notJobs, kind) }
+func IsJobKind(kind string) bool { return !slices.Contains(independentPodKinds, kind) }
 
 // ObjectName returns a name for an object that is made for the job: its UID, where that is known.
 func (j Job) ObjectName() string {
@@ -93,8 +93,7 @@ func (j Job) ObjectName() string {
 	if len(j.Key) == uidLength && strings.Trim(j.Key, "0123456789abcdef-") == "" {
 		return j.Key
 	}
-	digest := sha256.Sum256([]byte(j.Key))
-	return "group-" + hex.EncodeToString(digest[:16])
+	return "group-" + text.Digest(j.Key, 32)
 }
 
 // ObjectMeta returns the labels and owners of the pod, which it shares and does not copy.

@@ -17,8 +17,8 @@ func LimitRangeOf(r *corev1.LimitRange) LimitRange {
 	summary := LimitRange{Name: r.Name}
 	for _, item := range r.Spec.Limits {
 		if item.Type == corev1.LimitTypeContainer {
-			item.Default = Overlay(item.Max, item.Default)
-			item.DefaultRequest = Overlay(item.Min, item.Default, item.DefaultRequest)
+			item.Default = MergeResources(item.Max, item.Default)
+			item.DefaultRequest = MergeResources(item.Min, item.Default, item.DefaultRequest)
 		}
 		if item.Type != corev1.LimitTypePersistentVolumeClaim {
 			summary.Items = append(summary.Items, item)
@@ -27,8 +27,8 @@ func LimitRangeOf(r *corev1.LimitRange) LimitRange {
 	return summary
 }
 
-// Overlay returns a new list with every amount, of which a later one wins.
-func Overlay(layers ...corev1.ResourceList) corev1.ResourceList {
+// MergeResources returns a new list with every amount, of which a later one wins.
+func MergeResources(layers ...corev1.ResourceList) corev1.ResourceList {
 	amounts := corev1.ResourceList{}
 	for _, layer := range layers {
 		maps.Copy(amounts, layer)

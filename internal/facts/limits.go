@@ -1,9 +1,7 @@
 package facts
 
 import (
-	"bytes"
 	"errors"
-	"regexp"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -12,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // MaxAnnotation bounds an annotation that wiring takes apart.
@@ -99,14 +98,11 @@ func (r *Resources) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 var (
 	amountParser   = json.WithUnmarshalers(json.UnmarshalFunc(parseAmount))
 	guardAmounts   = json.JoinOptions(jsonv1.DefaultOptionsV1(), json.MatchCaseInsensitiveNames(false), amountParser)
-	longExponent   = regexp.MustCompile(`[eE][-+]?\d{3}`)
 	errAbsurdValue = errors.New("the amount has too many digits")
 )
 
-// parseAmount turns away what Kubernetes' own parser would take minutes over.
 func parseAmount(data []byte, amount *resource.Quantity) error {
-	const maxLength = 64
-	if len(data) > maxLength || (bytes.ContainsAny(data, "eE") && longExponent.Match(data)) {
+	if text.IsHugeQuantity(data) {
 		return errAbsurdValue
 	}
 	return amount.UnmarshalJSON(data)

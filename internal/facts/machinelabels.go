@@ -37,8 +37,8 @@ func meetsOnMachine(r corev1.NodeSelectorRequirement, m *machineconfig.Machine, 
 	return true
 }
 
-// SharedBy returns the label by which the placement selects nodes that offer parts of GPUs as if they were whole, or "".
-func (p Placement) SharedBy() string {
+// GPUSharingLabel returns the label by which the placement selects nodes that offer parts of GPUs as if they were whole, or "".
+func (p Placement) GPUSharingLabel() string {
 	isPart := func(product string) bool {
 		return strings.Contains(product, "-MIG-") || strings.HasSuffix(product, "-SHARED")
 	}

@@ -62,8 +62,8 @@ func (t Term) AllowsNode(n Node) bool {
 	})
 }
 
-// MayHave reports whether a node with these labels, and any others, could be allowed.
-func (p Placement) MayHave(labels map[string]string) bool {
+// AllowsLabels reports whether a node with these labels, and any others, could be allowed.
+func (p Placement) AllowsLabels(labels map[string]string) bool {
 	return slices.ContainsFunc(p, func(t Term) bool {
 		return list.All(t, func(r corev1.NodeSelectorRequirement) bool {
 			value, known := labels[r.Key]
@@ -125,18 +125,18 @@ func (p Placement) InstanceTypes(m *machineconfig.Machine) (allowed []string) {
 	return allowed
 }
 
-// AllowsSome reports whether the pod could run on any of the machine's instance types.
-func (p Placement) AllowsSome(m *machineconfig.Machine) bool {
+// AllowsAnyTypeOf reports whether the pod could run on any of the machine's instance types.
+func (p Placement) AllowsAnyTypeOf(m *machineconfig.Machine) bool {
 	if slices.ContainsFunc(m.InstanceTypes, func(t string) bool { return p.AllowsMachine(m, t) }) {
 		return true
 	}
 	// Only a prefix, or a machine with no types, stands for more than those.
-	return (len(m.InstanceTypes) == 0 || slices.ContainsFunc(m.InstanceTypes, IsPrefix)) && len(p.InstanceTypes(m)) > 0
+	return (len(m.InstanceTypes) == 0 || slices.ContainsFunc(m.InstanceTypes, IsTypePattern)) && len(p.InstanceTypes(m)) > 0
 }
 
-// Shuns reports whether the pod rules out a machine's own instance type and names none of its variants, which is
+// ExcludesBaseType reports whether the pod rules out a machine's own instance type and names none of its variants, which is
 // how people rule out the machine.
-func (p Placement) Shuns(m *machineconfig.Machine) bool {
+func (p Placement) ExcludesBaseType(m *machineconfig.Machine) bool {
 	namesOne := func(r corev1.NodeSelectorRequirement) bool {
 		return IsInstanceTypeLabel(r.Key) && r.Operator == corev1.NodeSelectorOpIn && slices.ContainsFunc(r.Values, m.HasInstanceType)
 	}
@@ -152,8 +152,8 @@ func (p Placement) AllowsMachine(m *machineconfig.Machine, instanceType string) 
 	})
 }
 
-// AsksFor tells a pod that selects a machine's own labels from one that merely does not rule it out.
-func (p Placement) AsksFor(m *machineconfig.Machine) bool {
+// SelectsMachine tells a pod that selects a machine's own labels from one that merely does not rule it out.
+func (p Placement) SelectsMachine(m *machineconfig.Machine) bool {
 	return list.All(p, func(t Term) bool {
 		return slices.ContainsFunc(t, func(r corev1.NodeSelectorRequirement) bool {
 			_, selected := m.NodeSelector[r.Key]
@@ -165,8 +165,8 @@ func (p Placement) AsksFor(m *machineconfig.Machine) bool {
 	})
 }
 
-// IsPrefix tells an instance type such as n1-* from a real one.
-func IsPrefix(instanceType string) bool { return strings.HasSuffix(instanceType, "*") }
+// IsTypePattern tells an instance type such as n1-* from a real one.
+func IsTypePattern(instanceType string) bool { return strings.HasSuffix(instanceType, "*") }
 
 // IsInstanceTypeLabel also knows the label's older name, and GKE's own.
 func IsInstanceTypeLabel(key string) bool {

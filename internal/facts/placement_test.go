@@ -66,7 +66,7 @@ func TestPlacementAgreesWithTheScheduler(t *testing.T) {
 		require.Equal(t, want, PlacementOf(pod).AllowsNode(NodeOf(node)), "%v on %s %v", PlacementOf(pod), node.Name, node.Labels)
 		if verdicts[want]++; want {
 			delete(node.Labels, pick(r, labelKeys...))
-			require.True(t, PlacementOf(pod).MayHave(node.Labels), "%v rules out a node that is only known to have %v", PlacementOf(pod), node.Labels)
+			require.True(t, PlacementOf(pod).AllowsLabels(node.Labels), "%v rules out a node that is only known to have %v", PlacementOf(pod), node.Labels)
 		}
 	}
 	require.Greater(t, min(verdicts[true], verdicts[false]), 1000)

@@ -1,4 +1,4 @@
-// Package facts is what is so: the part of a pod that wiring reads, and summaries of the cluster around it.
+// Package facts holds the part of a pod that wiring reads, and summaries of the cluster around it.
 //
 // Package inject publishes Pod, Cluster and the types in them as aliases. A method exported on one of those is
 // public for good, so their helpers are functions.
@@ -156,7 +156,7 @@ func (p *Pod) On(nodeLabels map[string]string) (placed *Pod, eligible bool) {
 		placed.Spec.NodeSelector = map[string]string{}
 	}
 	maps.Copy(placed.Spec.NodeSelector, nodeLabels)
-	return placed, PlacementOf(p).MayHave(nodeLabels)
+	return placed, PlacementOf(p).AllowsLabels(nodeLabels)
 }
 
 // PodOf returns what wiring reads of a whole pod.

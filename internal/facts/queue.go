@@ -1,14 +1,11 @@
 package facts
 
 import (
+	"iter"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/gpudirect/gpudirect/internal/finding"
-	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // The annotations by which a pod template asks Kueue for a place in a topology.
@@ -37,8 +34,8 @@ func AwaitsFlavor(p *Pod) bool {
 	return Meta(p).Annotations[SuspendingParentAnnotation] != "" && Meta(p).Labels[PodSetLabel] == ""
 }
 
-// IsSizedAsStored reports whether Kueue builds the Workload from the pod itself, wiring included, and not from a template.
-func IsSizedAsStored(p *Pod) bool {
+// KueueReadsWiredPod reports whether Kueue builds the Workload from the pod itself, wiring included, and not from a template.
+func KueueReadsWiredPod(p *Pod) bool {
 	parent := Meta(p).Annotations[SuspendingParentAnnotation]
 	return IsQueued(p) && Meta(p).Labels[PodSetLabel] == "" && (parent == "" || parent == "deployment")
 }
@@ -51,15 +48,23 @@ func RequestsTopology(p *Pod) bool {
 	}, func(key string) bool { return Meta(p).Annotations[key] != "" })
 }
 
-// rejectedBesideClass is from docs.cloud.google.com/kubernetes-engine/docs/concepts/about-custom-compute-classes.
-var rejectedBesideClass = append([]string{corev1.LabelInstanceTypeStable, machineconfig.AcceleratorLabel}, list.Map([]string{
-	"machine-family", "machine-type", "gke-spot", "gke-gpu-driver-version", "reservation-name", "reservation-project", "reservation-affinity",
-	"gke-ephemeral-storage-local-ssd", "gke-boot-disk", "gke-boot-disk-size", "gke-node-pool-group-name", "gke-workload-type",
-}, func(name string) string { return "cloud.google.com/" + name })...)
+// Flavored is a pod with a flavor's node labels in its selector.
+type Flavored struct {
+	Pod    *Pod
+	Flavor Flavor
+	// Conflict is set if GKE would reject it.
+	Conflict *finding.Finding
+}
 
-// RejectedBesideClass returns the labels that a pod selects, and that GKE rejects if it also has a ComputeClass.
-func RejectedBesideClass(p *Pod) []string {
-	return list.Filter(rejectedBesideClass, PlacementOf(p).Requires)
+// UnderFlavors yields the pod under each of the flavors that Kueue could give it, in order.
+func UnderFlavors(p *Pod, flavors []Flavor, namespaceLabels map[string]string) iter.Seq[Flavored] {
+	return func(yield func(Flavored) bool) {
+		for _, flavor := range flavors {
+			if placed, eligible := p.On(flavor.NodeLabels); eligible && !yield(Flavored{placed, flavor, ClassConflict(placed, flavor, namespaceLabels)}) {
+				return
+			}
+		}
+	}
 }
 
 // ClassConflict refuses a pod that, with a flavor's node labels, has both a ComputeClass and a selector that GKE rejects beside one.

@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	resourcev1 "k8s.io/api/resource/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -23,8 +22,8 @@ type Reference struct {
 	Namespace, Name string
 }
 
-// Unseen returns what a pod refers to and the facts lack, each once.
-func Unseen(p *Pod, c *Cluster) (unseen []Reference) {
+// MissingReferences returns what a pod refers to and the facts lack, each once.
+func MissingReferences(p *Pod, c *Cluster) (unseen []Reference) {
 	if CheckSize(p) != nil {
 		return nil
 	}
@@ -45,24 +44,4 @@ func Unseen(p *Pod, c *Cluster) (unseen []Reference) {
 	}
 	// The API server validates the pod only after us.
 	return list.Filter(unseen, func(ref Reference) bool { return len(validation.IsDNS1123Subdomain(ref.Name)) == 0 })
-}
-
-// AddReferent adds a ComputeClass, a claim or a claim template, in any version. One that is malformed is left out.
-func AddReferent(c *Cluster, object *unstructured.Unstructured) error {
-	if object.GetKind() == ComputeClassKind.Kind {
-		class, err := ComputeClassOf(object)
-		if err == nil {
-			c.ComputeClasses = append(c.ComputeClasses, class)
-		}
-		return err
-	}
-	switch claim, err := claimOfAnyVersion(object); {
-	case err != nil:
-		return err
-	case object.GetKind() == ClaimKind.Kind:
-		c.Claims = append(c.Claims, claim)
-	default:
-		c.ClaimTemplates = append(c.ClaimTemplates, claim)
-	}
-	return nil
 }

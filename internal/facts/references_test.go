@@ -13,5 +13,5 @@ func TestEachClassOfAnAffinityIsLookedUp(t *testing.T) {
 		MatchExpressions: Term{{Key: ComputeClassLabel, Operator: corev1.NodeSelectorOpIn, Values: []string{"cached", "new"}}},
 	}}}
 	cluster := Cluster{ComputeClasses: []ComputeClass{{Name: "cached"}}}
-	assert.Equal(t, []Reference{{ComputeClassKind.GroupKind(), "", "new"}}, Unseen(&pod, &cluster))
+	assert.Equal(t, []Reference{{ComputeClassKind.GroupKind(), "", "new"}}, MissingReferences(&pod, &cluster))
 }

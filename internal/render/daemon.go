@@ -17,16 +17,16 @@ import (
 const probePeriodSeconds = 5
 
 // wireDaemon completes the pod's daemon. If there is none, it completes an empty container and appends that.
-func wireDaemon(e *editor) (*slot, *finding.Finding) {
+func wireDaemon(e *editor) (*containerEditor, *finding.Finding) {
 	spec := e.plan.Stack.Daemon
-	d := &slot{Container: facts.Container{ContainerSpec: &facts.ContainerSpec{Name: spec.Name}, Init: true, Index: len(e.pod.Spec.InitContainers)}, editor: e}
+	d := &containerEditor{Container: facts.Container{ContainerSpec: &facts.ContainerSpec{Name: spec.Name}, Init: true, Index: len(e.pod.Spec.InitContainers)}, editor: e}
 	if own := e.plan.Daemon.Own; own != nil {
-		d = e.slot(*own)
+		d = e.container(*own)
 	}
 	if d.Image == "" {
 		set(d.edits, d.path+"/image", &d.Image, e.plan.Daemon.Image)
 	}
-	if d.isOurs() {
+	if d.isNew() {
 		d.ImagePullPolicy = spec.ImagePullPolicy
 	}
 	if d.Command == nil && d.Args == nil {
@@ -34,20 +34,20 @@ func wireDaemon(e *editor) (*slot, *finding.Finding) {
 		set(d.edits, d.path+"/args", &d.Args, e.plan.Release.Value.DaemonArgs)
 	}
 	setDaemonEnv(d)
-	for _, step := range []func(*slot) *finding.Finding{makeNative, mountDaemon, empowerDaemon, injectDevices, sizeDaemon} {
+	for _, step := range []func(*containerEditor) *finding.Finding{makeNativeSidecar, mountDaemon, grantDaemonRights, injectDevices, sizeDaemon} {
 		if refusal := step(d); refusal != nil {
 			return nil, refusal
 		}
 	}
-	warnOfUncounted(d)
-	if d.isOurs() {
+	warnOfUncountedRequests(d)
+	if d.isNew() {
 		appendItem(&e.patch, "/spec/initContainers", &e.pod.Spec.InitContainers, *d.ContainerSpec)
 	}
 	return d, nil
 }
 
-// makeNative makes the daemon a native sidecar, which starts before the workload and ends with it.
-func makeNative(d *slot) *finding.Finding {
+// makeNativeSidecar makes the daemon a native sidecar, which starts before the workload and ends with it.
+func makeNativeSidecar(d *containerEditor) *finding.Finding {
 	switch {
 	case !d.Init:
 		d.warn(finding.DaemonNeverExits.Cause("%s never exits, so a Job with this pod will not end", d).
@@ -61,7 +61,7 @@ func makeNative(d *slot) *finding.Finding {
 }
 
 // setDaemonEnv also adds the startup probe, which reads the file that one of the variables names.
-func setDaemonEnv(d *slot) {
+func setDaemonEnv(d *containerEditor) {
 	spec := d.plan.Stack.Daemon
 	var added []facts.EnvVar
 	for _, name := range list.SortedKeys(spec.Env) {
@@ -88,21 +88,21 @@ func setDaemonEnv(d *slot) {
 	}
 }
 
-func mountDaemon(d *slot) *finding.Finding {
+func mountDaemon(d *containerEditor) *finding.Finding {
 	if refusal := mountHost(d, d.plan.Daemon.Mounts); refusal != nil {
 		return refusal
 	}
-	withholdToken(d)
+	maskToken(d)
 	if d.plan.Stack.Daemon.Socket != nil {
 		return mountSocket(d)
 	}
 	return nil
 }
 
-// withholdToken keeps the pod's credentials from a container of ours, which has no use for them. The API server mounts them in
+// maskToken keeps the pod's credentials from a container of ours, which has no use for them. The API server mounts them in
 // any container that has nothing at that path, and would then have to call every webhook again.
-func withholdToken(d *slot) {
-	if d.isOurs() && ptr.Deref(d.pod.Spec.AutomountServiceAccountToken, true) {
+func maskToken(d *containerEditor) {
+	if d.isNew() && ptr.Deref(d.pod.Spec.AutomountServiceAccountToken, true) {
 		name := d.ensureVolume("no-token", facts.Volume{EmptyDir: &facts.EmptyDir{}}, func(v facts.Volume) bool { return v.Name == volumePrefix+"no-token" && v.EmptyDir != nil })
 		d.addMount(corev1.VolumeMount{Name: name, MountPath: facts.TokenDirectory, ReadOnly: true})
 	}
@@ -116,7 +116,7 @@ func deviceList(paths []string) string {
 }
 
 // injectDevices gives the daemon the GPUs, which it cannot request: the workload has them all.
-func injectDevices(d *slot) *finding.Finding {
+func injectDevices(d *containerEditor) *finding.Finding {
 	if d.pod.Spec.HostNetwork && d.IsPrivileged() {
 		return nil
 	}
@@ -140,16 +140,16 @@ func injectDevices(d *slot) *finding.Finding {
 	if len(missing) == 0 {
 		return nil
 	}
-	list := existing
-	if !strings.HasSuffix(list, "\n") {
-		list += "\n"
+	completed := existing
+	if !strings.HasSuffix(completed, "\n") {
+		completed += "\n"
 	}
-	list += deviceList(missing)
+	completed += deviceList(missing)
 	// Lines can be added only to a list in block style.
 	var now []device
-	if yaml.Unmarshal([]byte(list), &now) != nil || len(now) != len(have)+len(missing) {
+	if yaml.Unmarshal([]byte(completed), &now) != nil || len(now) != len(have)+len(missing) {
 		return finding.DaemonConflict.Cause("annotation %s lacks %s", key, strings.Join(missing, ", ")).Fix("add them, or remove it to have it written for you")
 	}
-	d.annotate(key, list)
+	d.annotate(key, completed)
 	return nil
 }

@@ -18,9 +18,11 @@ import (
 // The tuner crashes NCCL if it is loaded and finds no configuration.
 const tunerVariable, tunerConfigVariable = "NCCL_TUNER_PLUGIN", "NCCL_TUNER_CONFIG_PATH"
 
+const fixUnskip = "set it, or take it out of the annotation " + v1alpha1.SkipEnvAnnotation
+
 // setVariables adds the variables that a workload lacks, ahead of its own so that those can refer to them,
 // and checks the ones that it sets itself.
-func setVariables(c *slot, w decide.Workload) *finding.Finding {
+func setVariables(c *containerEditor, w decide.Workload) *finding.Finding {
 	variables, skips := w.Variables, c.plan.Settings.Skips
 	if w.LaunchesRanks {
 		forwarded := list.Filter(append(variables.Names(), facts.LibraryPathVariable), func(name string) bool { return !skips(name) || c.HasEnv(name) })
@@ -58,8 +60,7 @@ func setVariables(c *slot, w decide.Workload) *finding.Finding {
 	return checkOwnVariables(c, own, variables)
 }
 
-func warnOfSkipped(c *slot, variables decide.Variables) {
-	const unskip = "set it, or take it out of the annotation " + v1alpha1.SkipEnvAnnotation
+func warnOfSkipped(c *containerEditor, variables decide.Variables) {
 	settings := &c.plan.Settings
 	if len(settings.SkipEnv) == 0 {
 		return
@@ -70,16 +71,16 @@ func warnOfSkipped(c *slot, variables decide.Variables) {
 		if !slices.ContainsFunc(known, func(name string) bool { return strings.EqualFold(name, skipped) }) {
 			c.warn(finding.EnvSkipped.Cause("annotation %s: %s is not set for this pod anyway", v1alpha1.SkipEnvAnnotation, text.Quote(skipped)).Fix("did you mean %s?", text.Nearest(skipped, known)))
 		} else if want, _ := variables.Get(skipped); slices.Contains(c.plan.Enforced(), skipped) {
-			c.warn(finding.CheckerMayAbort.Cause("%s is left alone, but the node's checker aborts the workload unless it is %s", skipped, want).Fix(unskip))
+			c.warn(finding.CheckerMayAbort.Cause("%s is left alone, but the node's checker aborts the workload unless it is %s", skipped, want).Fix(fixUnskip))
 		}
 	}
 	if variables.Has(tunerConfigVariable) && settings.Skips(tunerConfigVariable) && !settings.Skips(tunerVariable) && !c.HasEnv(tunerConfigVariable) {
-		c.warn(finding.EnvSkipped.Cause("%s: the plugin's tuner fails without %s", c, tunerConfigVariable).Fix(unskip))
+		c.warn(finding.EnvSkipped.Cause("%s: the plugin's tuner fails without %s", c, tunerConfigVariable).Fix(fixUnskip))
 	}
 }
 
 // checkOwnVariables compares a container's values with the release's. Messages never repeat the container's.
-func checkOwnVariables(c *slot, own []string, variables decide.Variables) *finding.Finding {
+func checkOwnVariables(c *containerEditor, own []string, variables decide.Variables) *finding.Finding {
 	if len(own) == 0 {
 		return nil
 	}

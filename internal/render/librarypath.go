@@ -15,7 +15,7 @@ import (
 )
 
 // newLibraryPath is for a container that sets none, though its image may.
-func newLibraryPath(c *slot, dirs []string) facts.EnvVar {
+func newLibraryPath(c *containerEditor, dirs []string) facts.EnvVar {
 	if _, acknowledged := facts.Meta(c.pod).Annotations[v1alpha1.ExtraLibraryPathAnnotation]; !acknowledged {
 		c.warn(finding.LibraryPathHidden.Cause("%s: LD_LIBRARY_PATH is now set, which hides any value in the image", c).
 			Fix("list the image's directories in the annotation %s, or the variable in %s", v1alpha1.ExtraLibraryPathAnnotation, v1alpha1.SkipEnvAnnotation))
@@ -25,7 +25,7 @@ func newLibraryPath(c *slot, dirs []string) facts.EnvVar {
 
 // mergeLibraryPath appends the directories that the container's own LD_LIBRARY_PATH lacks. The pod's own plugin goes
 // ahead of the node's, since the loader takes the first that it finds.
-func mergeLibraryPath(c *slot, w decide.Workload) {
+func mergeLibraryPath(c *containerEditor, w decide.Workload) {
 	dirs := w.LibraryPath
 	i := c.FindEnv(facts.LibraryPathVariable)
 	if c.Env[i].ValueFrom != nil {
@@ -41,13 +41,13 @@ func mergeLibraryPath(c *slot, w decide.Workload) {
 	have := list.Map(strings.Split(expanded, ":"), path.Clean)
 	missing := list.Filter(dirs, func(dir string) bool { return !slices.Contains(have, dir) })
 	merged := c.Env[i].Value
-	isNodes := func(dir string) bool { return slices.Contains(w.NodePluginPath, path.Clean(dir)) }
-	switch node, own := slices.IndexFunc(have, isNodes), slices.Index(have, w.PluginPath); {
+	isNodePlugin := func(dir string) bool { return slices.Contains(w.NodePluginPath, path.Clean(dir)) }
+	switch node, own := slices.IndexFunc(have, isNodePlugin), slices.Index(have, w.PluginPath); {
 	case node < 0:
 	case own < 0:
 		// The node's directory may be inside a reference, and the start is then the one sure place.
 		items := strings.Split(merged, ":")
-		merged = strings.Join(slices.Insert(items, max(slices.IndexFunc(items, isNodes), 0), w.PluginPath), ":")
+		merged = strings.Join(slices.Insert(items, max(slices.IndexFunc(items, isNodePlugin), 0), w.PluginPath), ":")
 		missing = list.Filter(missing, func(dir string) bool { return dir != w.PluginPath })
 	case own > node:
 		c.warn(finding.PluginShadowed.Cause("%s has %s ahead of the pod's plugin on LD_LIBRARY_PATH, so a plugin that is installed on the node loads in its place", c, have[node]).

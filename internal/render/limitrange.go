@@ -10,15 +10,15 @@ import (
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
-// usualAmount is what the daemon gets of a resource that it must state: the table's amount, within the LimitRanges.
-func usualAmount(d *slot, name corev1.ResourceName) resource.Quantity {
+// defaultAmount is what the daemon gets of a resource that it must state: the table's amount, within the LimitRanges.
+func defaultAmount(d *containerEditor, name corev1.ResourceName) resource.Quantity {
 	amount := d.plan.Stack.Daemon.Guaranteed[name]
 	b := d.plan.Daemon.Bounds[name]
 	if b == nil {
 		return amount
 	}
 	// Pod-level resources must cover the containers' sum, and were not chosen with the daemon in mind.
-	if own := d.pod.Spec.Resources; len(own.Requests)+len(own.Limits) > 0 {
+	if hasAmounts(&d.pod.Spec.Resources) {
 		amount = resource.Quantity{}
 	}
 	if amount.IsZero() && b.MaxRatio != nil {
@@ -35,14 +35,14 @@ func usualAmount(d *slot, name corev1.ResourceName) resource.Quantity {
 }
 
 // fitLimitRanges states each amount that a LimitRange would otherwise fill in. Its defaults are meant for the workload.
-func fitLimitRanges(d *slot, requests, limits corev1.ResourceList) *finding.Finding {
+func fitLimitRanges(d *containerEditor, requests, limits corev1.ResourceList) *finding.Finding {
 	bounds := d.plan.Daemon.Bounds
 	for _, name := range list.SortedKeys(bounds) {
 		b := bounds[name]
 		request, requested := requests[name]
 		limit, limited := limits[name]
 		if b.Required && !limited {
-			if limit = usualAmount(d, name); requested && (limit.Cmp(request) < 0 || exceedsRatio(b, request, limit)) {
+			if limit = defaultAmount(d, name); requested && (limit.Cmp(request) < 0 || exceedsRatio(b, request, limit)) {
 				limit = request
 			}
 			limits[name] = limit

@@ -1,7 +1,6 @@
 package render
 
 import (
-	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -18,11 +17,11 @@ import (
 const volumePrefix = "gpudirect-"
 
 // mountHost gives a container the node's directories. One that it sees already, by whatever volume, is reused.
-func mountHost(c *slot, mounts []machineconfig.Mount) *finding.Finding {
+func mountHost(c *containerEditor, mounts []machineconfig.Mount) *finding.Finding {
 	for _, want := range mounts {
 		cover := c.MountCovering(want.MountPath)
 		switch {
-		case cover != nil && facts.HostPathAt(c.pod, cover, want.MountPath) == want.HostPath:
+		case facts.HostPathAt(c.pod, cover, want.MountPath) == want.HostPath:
 			if cover.ReadOnly && want.MustWrite {
 				return finding.MountConflict.Cause("%s mounts %s read-only, and %s writes to it", c, text.Quote(cover.MountPath), c.plan.Mode.Value).Fix("remove readOnly")
 			}
@@ -47,7 +46,7 @@ func mountHost(c *slot, mounts []machineconfig.Mount) *finding.Finding {
 }
 
 // mountPlugin gives a container the volume with the pod's copy of the plugin.
-func mountPlugin(c *slot, m *corev1.VolumeMount) *finding.Finding {
+func mountPlugin(c *containerEditor, m *corev1.VolumeMount) *finding.Finding {
 	if m == nil {
 		return nil
 	}
@@ -59,7 +58,7 @@ func mountPlugin(c *slot, m *corev1.VolumeMount) *finding.Finding {
 	return nil
 }
 
-func mountConflict(c *slot, theirs *corev1.VolumeMount, want machineconfig.Mount) *finding.Finding {
+func mountConflict(c *containerEditor, theirs *corev1.VolumeMount, want machineconfig.Mount) *finding.Finding {
 	what := "volume " + text.Quote(theirs.Name)
 	if host := facts.HostPathAt(c.pod, theirs, facts.MountPath(theirs)); host != "" {
 		what += " (the node's " + text.Quote(host) + ")"
@@ -73,7 +72,7 @@ func mountConflict(c *slot, theirs *corev1.VolumeMount, want machineconfig.Mount
 }
 
 // mountSharedMemory replaces the runtime's 64 MB /dev/shm, which NCCL overruns.
-func mountSharedMemory(c *slot) {
+func mountSharedMemory(c *containerEditor) {
 	if c.pod.Spec.HostIPC || c.MountAt(facts.SharedMemory) != nil {
 		return
 	}
@@ -99,10 +98,7 @@ func (e *editor) ensureVolume(name string, v facts.Volume, equivalent func(facts
 			return e.pod.Spec.Volumes[i].Name
 		}
 	}
-	v.Name = volumePrefix + name
-	for n := 2; e.volumeNameTaken(v.Name); n++ {
-		v.Name = fmt.Sprintf("%s%s-%d", volumePrefix, name, n)
-	}
+	v.Name = text.FreeName(volumePrefix+name, e.volumeNameTaken)
 	appendItem(&e.patch, "/spec/volumes", &e.pod.Spec.Volumes, v)
 	return v.Name
 }
@@ -114,6 +110,6 @@ func (e *editor) volumeNameTaken(name string) bool {
 	})
 }
 
-func (s *slot) addMount(m corev1.VolumeMount) {
-	appendItem(s.edits, s.path+"/volumeMounts", &s.VolumeMounts, m)
+func (c *containerEditor) addMount(m corev1.VolumeMount) {
+	appendItem(c.edits, c.path+"/volumeMounts", &c.VolumeMounts, m)
 }

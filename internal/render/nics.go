@@ -22,9 +22,9 @@ func wireNICs(e *editor) {
 			set(&e.patch, "/spec/dnsPolicy", &spec.DNSPolicy, corev1.DNSClusterFirstWithHostNet)
 		}
 	case nics.WithGPUs:
-		pair(e, nics.Pairs)
+		addPairs(e, nics.Pairs)
 	case nics.Claim != nil:
-		claim(e, nics.Claim)
+		addClaim(e, nics.Claim)
 	case len(nics.Networks) > 0:
 		listInterfaces(e, nics)
 		if nics.Requested {
@@ -33,26 +33,26 @@ func wireNICs(e *editor) {
 	}
 }
 
-// claim gives a resource claim, if there is one, to the pod and its workloads.
-func claim(e *editor, claim *corev1.PodResourceClaim) {
+// addClaim gives a resource claim, if there is one, to the pod and its workloads.
+func addClaim(e *editor, claim *corev1.PodResourceClaim) {
 	if claim == nil {
 		return
 	}
-	if !slices.ContainsFunc(e.pod.Spec.ResourceClaims, func(own corev1.PodResourceClaim) bool { return own.Name == claim.Name }) {
+	if facts.ClaimIndex(e.pod, claim.Name) < 0 {
 		appendItem(&e.patch, "/spec/resourceClaims", &e.pod.Spec.ResourceClaims, *claim)
 	}
 	for _, c := range e.workloads() {
 		if !c.Uses(claim.Name) {
-			appendItem(c.edits, c.path+"/resources/claims", &c.editResources().Claims, corev1.ResourceClaim{Name: claim.Name})
+			c.useClaim(claim.Name)
 		}
 	}
 }
 
-// pair points the pod's claims for GPUs at our template, and gives the further ones to the same containers.
-func pair(e *editor, pairs []decide.Pair) {
+// addPairs points the pod's claims for GPUs at our template, and gives the further ones to the same containers.
+func addPairs(e *editor, pairs []decide.Pair) {
 	claims := &e.pod.Spec.ResourceClaims
 	for _, p := range pairs {
-		if i := slices.IndexFunc(*claims, func(own corev1.PodResourceClaim) bool { return own.Name == p.Name }); i >= 0 {
+		if i := facts.ClaimIndex(e.pod, p.Name); i >= 0 {
 			*claims = slices.Clone(*claims) // They may still be the caller's.
 			set(&e.patch, "/spec/resourceClaims/"+strconv.Itoa(i)+"/resourceClaimTemplateName", &(*claims)[i].ResourceClaimTemplateName, p.ResourceClaimTemplateName)
 			continue
@@ -60,10 +60,14 @@ func pair(e *editor, pairs []decide.Pair) {
 		appendItem(&e.patch, "/spec/resourceClaims", claims, p.PodResourceClaim)
 		for _, c := range e.workloads() {
 			if c.Uses(p.InPlaceOf) {
-				appendItem(c.edits, c.path+"/resources/claims", &c.editResources().Claims, corev1.ResourceClaim{Name: p.Name})
+				c.useClaim(p.Name)
 			}
 		}
 	}
+}
+
+func (c *containerEditor) useClaim(name string) {
+	appendItem(c.edits, c.path+"/resources/claims", &c.editResources().Claims, corev1.ResourceClaim{Name: name})
 }
 
 func listInterfaces(e *editor, nics decide.NICs) {
@@ -106,7 +110,7 @@ func requestNetworks(e *editor, networks []string) {
 	if len(e.pod.Spec.Containers) == 0 {
 		return
 	}
-	first := e.slot(facts.Container{})
+	first := e.container(facts.Container{})
 	for _, network := range networks {
 		for _, suffix := range []string{"", ".IP"} {
 			name := corev1.ResourceName(networkv1.NetworkResourceKeyPrefix + network + suffix)

@@ -3,6 +3,7 @@ package render
 import (
 	"slices"
 
+	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -32,13 +33,8 @@ func place(e *editor) {
 }
 
 func tolerate(e *editor, taint machineconfig.Taint) {
-	tolerates := func(t corev1.Toleration) bool {
-		exists := t.Operator == corev1.TolerationOpExists
-		return (t.Effect == "" || t.Effect == taint.Effect) &&
-			(t.Key == taint.Key || (t.Key == "" && exists)) &&
-			(exists || t.Value == taint.Value)
-	}
-	if slices.ContainsFunc(e.pod.Spec.Tolerations, tolerates) {
+	onNode := corev1.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect}
+	if slices.ContainsFunc(e.pod.Spec.Tolerations, func(t corev1.Toleration) bool { return t.ToleratesTaint(logr.Discard(), &onNode, false) }) {
 		return
 	}
 	toleration := corev1.Toleration{Key: taint.Key, Operator: corev1.TolerationOpEqual, Value: taint.Value, Effect: taint.Effect}

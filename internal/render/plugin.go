@@ -23,10 +23,10 @@ echo "After $2 seconds, $3 has not put the NCCL plugin on this node; look at its
 exit 1
 `
 
-// preparePlugin adds the init container that brings the plugin, or the one that waits for it. It must be the last
+// addPluginContainer adds the init container that brings the plugin, or the one that waits for it. It must be the last
 // edit to a container, since it moves those after it.
-func preparePlugin(e *editor, daemon *slot) *finding.Finding {
-	c := &slot{Container: facts.Container{ContainerSpec: &facts.ContainerSpec{}, Init: true}, editor: e}
+func addPluginContainer(e *editor, daemon *containerEditor) *finding.Finding {
+	c := &containerEditor{Container: facts.Container{ContainerSpec: &facts.ContainerSpec{}, Init: true}, editor: e}
 	switch delivery, wait := e.plan.Delivery, e.plan.Wait; {
 	case delivery != nil:
 		c.Name, c.Image, c.Command = decide.DeliveryContainer, delivery.Image, delivery.Command
@@ -47,9 +47,9 @@ func preparePlugin(e *editor, daemon *slot) *finding.Finding {
 		return nil
 	}
 	c.TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
-	withholdToken(c)
+	maskToken(c)
 	workloads := e.workloads()
-	borrowResources(c, workloads[0])
+	copyResources(c, workloads[0])
 
 	at := len(e.pod.Spec.InitContainers)
 	for _, user := range append(workloads, daemon) {
@@ -61,11 +61,11 @@ func preparePlugin(e *editor, daemon *slot) *finding.Finding {
 	return nil
 }
 
-// borrowResources gives an init container a workload's amounts. The two never run together, so the pod asks for no
+// copyResources gives an init container a workload's amounts. The two never run together, so the pod asks for no
 // more than before, keeps its QoS class, and satisfies any LimitRange or ResourceQuota that it did.
-func borrowResources(c, workload *slot) {
-	lent := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
-	for _, name := range list.Filter(workload.ResourceNames(), func(name corev1.ResourceName) bool { return slices.Contains(lent, name) }) {
+func copyResources(c, workload *containerEditor) {
+	copied := []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemory, corev1.ResourceEphemeralStorage}
+	for _, name := range list.Filter(workload.ResourceNames(), func(name corev1.ResourceName) bool { return slices.Contains(copied, name) }) {
 		if amount, ok := workload.Resources.Requests[name]; ok {
 			setKey(nil, "", &c.editResources().Requests, name, amount)
 		}

@@ -27,8 +27,7 @@ type editor struct {
 	libraryPathUnmerged bool
 }
 
-// slot is a container that is being edited.
-type slot struct {
+type containerEditor struct {
 	facts.Container
 	*editor
 	path string
@@ -58,7 +57,7 @@ func Render(pod *facts.Pod, plan *decide.Plan, warnings *finding.List) ([]Operat
 // wireStack returns the name of the pod's daemon, if it has one.
 func wireStack(e *editor) (name string, refusal *finding.Finding) {
 	wireNICs(e)
-	var daemon *slot
+	var daemon *containerEditor
 	if e.plan.Daemon != nil {
 		if daemon, refusal = wireDaemon(e); refusal != nil {
 			return "", refusal
@@ -66,9 +65,9 @@ func wireStack(e *editor) (name string, refusal *finding.Finding) {
 		name = daemon.Name
 	}
 	for _, w := range e.plan.Workloads {
-		c := e.slot(w.Container)
+		c := e.container(w.Container)
 		if e.plan.Mode.Value != facts.Env {
-			if refusal := equip(c, &w, daemon); refusal != nil {
+			if refusal := addMountsAndRights(c, &w, daemon); refusal != nil {
 				return "", refusal
 			}
 		}
@@ -76,17 +75,17 @@ func wireStack(e *editor) (name string, refusal *finding.Finding) {
 			return "", refusal
 		}
 	}
-	claim(e, e.plan.Channel.Value.Claim)
+	addClaim(e, e.plan.Channel.Value.Claim)
 	for _, name := range e.plan.PullSecrets {
 		if secret := (corev1.LocalObjectReference{Name: name}); !slices.Contains(e.pod.Spec.ImagePullSecrets, secret) {
 			appendItem(&e.patch, "/spec/imagePullSecrets", &e.pod.Spec.ImagePullSecrets, secret)
 		}
 	}
-	return name, preparePlugin(e, daemon)
+	return name, addPluginContainer(e, daemon)
 }
 
-// equip gives a workload its mounts and its rights.
-func equip(c *slot, w *decide.Workload, daemon *slot) *finding.Finding {
+// addMountsAndRights gives a workload its mounts and its rights.
+func addMountsAndRights(c *containerEditor, w *decide.Workload, daemon *containerEditor) *finding.Finding {
 	if daemon != nil && c.RunsToCompletionFirst() && (!daemon.Init || daemon.Index > c.Index) {
 		c.warn(finding.RunsBeforeDaemon.Cause("%s runs before %s starts, so it cannot use GPUDirect", c, daemon.Name).Fix("if it must, list the daemon ahead of it in initContainers"))
 	}
@@ -113,28 +112,28 @@ func equip(c *slot, w *decide.Workload, daemon *slot) *finding.Finding {
 	return addCapabilities(c, stack.Capabilities)
 }
 
-// slot returns our copy of one of the pod's containers.
-func (e *editor) slot(c facts.Container) *slot {
+// container returns our copy of one of the pod's containers.
+func (e *editor) container(c facts.Container) *containerEditor {
 	containers, path := e.pod.Spec.Containers, "/spec/containers/"
 	if c.Init {
 		containers, path = e.pod.Spec.InitContainers, "/spec/initContainers/"
 	}
 	c.ContainerSpec = &containers[c.Index]
-	return &slot{c, e, path + strconv.Itoa(c.Index), &e.patch}
+	return &containerEditor{c, e, path + strconv.Itoa(c.Index), &e.patch}
 }
 
-func (e *editor) workloads() []*slot {
-	return list.Map(e.plan.Workloads, func(w decide.Workload) *slot { return e.slot(w.Container) })
+func (e *editor) workloads() []*containerEditor {
+	return list.Map(e.plan.Workloads, func(w decide.Workload) *containerEditor { return e.container(w.Container) })
 }
 
 func (e *editor) warn(f *finding.Finding) { e.warnings.Add(f) }
 
-func (s *slot) isOurs() bool { return s.edits == nil }
+func (c *containerEditor) isNew() bool { return c.edits == nil }
 
 // editResources returns the container's resources, as a copy that is no longer the caller's.
-func (s *slot) editResources() *facts.Resources {
-	if s.Resources != nil {
-		s.Resources = &facts.Resources{ResourceRequirements: *s.Resources.DeepCopy()}
+func (c *containerEditor) editResources() *facts.Resources {
+	if c.Resources != nil {
+		c.Resources = &facts.Resources{ResourceRequirements: *c.Resources.DeepCopy()}
 	}
-	return ensure(s.edits, s.path+"/resources", &s.Resources)
+	return ensure(c.edits, c.path+"/resources", &c.Resources)
 }

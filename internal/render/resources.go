@@ -16,15 +16,15 @@ var qosResources = []corev1.ResourceName{corev1.ResourceCPU, corev1.ResourceMemo
 
 // sizeDaemon gives the daemon the resources that the pod or the admin asks for, and otherwise none, unless
 // it takes some to keep the pod Guaranteed or to keep a LimitRange from sizing it.
-func sizeDaemon(d *slot) *finding.Finding {
-	if d.Resources != nil && len(d.Resources.Requests)+len(d.Resources.Limits) > 0 {
-		if !holds(d.Resources.Requests, d.plan.Settings.Sidecar.Requests) || !holds(d.Resources.Limits, d.plan.Settings.Sidecar.Limits) {
+func sizeDaemon(d *containerEditor) *finding.Finding {
+	if hasAmounts(d.Resources) {
+		if !includes(d.Resources.Requests, d.plan.Settings.Sidecar.Requests) || !includes(d.Resources.Limits, d.plan.Settings.Sidecar.Limits) {
 			d.warn(finding.SidecarSizeKept.Cause("%s has resources of its own, which stay", d).Fix("remove them, or the annotations that size the sidecar"))
 		}
 		return nil
 	}
 	spec := d.plan.Stack.Daemon
-	requests, limits := facts.Overlay(spec.Requests, d.plan.Settings.Sidecar.Requests), facts.Overlay(spec.Limits, d.plan.Settings.Sidecar.Limits)
+	requests, limits := facts.MergeResources(spec.Requests, d.plan.Settings.Sidecar.Requests), facts.MergeResources(spec.Limits, d.plan.Settings.Sidecar.Limits)
 	for _, name := range list.SortedKeys(requests) {
 		request := requests[name]
 		if limit, ok := limits[name]; ok && request.Cmp(limit) > 0 {
@@ -32,7 +32,7 @@ func sizeDaemon(d *slot) *finding.Finding {
 				Fix("set both, in the annotations %s and %s", v1alpha1.SidecarRequestsAnnotation, v1alpha1.SidecarLimitsAnnotation)
 		}
 	}
-	if d.isOurs() && isGuaranteed(d.pod) {
+	if d.isNew() && isGuaranteed(d.pod) {
 		keepGuaranteed(d, requests, limits)
 	}
 	if refusal := fitLimitRanges(d, requests, limits); refusal != nil {
@@ -47,15 +47,17 @@ func sizeDaemon(d *slot) *finding.Finding {
 	return nil
 }
 
-func holds(whole, part corev1.ResourceList) bool {
+func hasAmounts(r *facts.Resources) bool { return r != nil && len(r.Requests)+len(r.Limits) > 0 }
+
+func includes(whole, part corev1.ResourceList) bool {
 	return list.All(list.SortedKeys(part), func(name corev1.ResourceName) bool { return part[name].Equal(whole[name]) })
 }
 
 // keepGuaranteed fills in whichever of request and limit nobody asked for, to equal the other.
-func keepGuaranteed(d *slot, requests, limits corev1.ResourceList) {
+func keepGuaranteed(d *containerEditor, requests, limits corev1.ResourceList) {
 	for _, name := range qosResources {
 		if _, ok := limits[name]; !ok {
-			limits[name] = usualAmount(d, name)
+			limits[name] = defaultAmount(d, name)
 			if request, ok := requests[name]; ok {
 				limits[name] = request
 			}
@@ -64,7 +66,7 @@ func keepGuaranteed(d *slot, requests, limits corev1.ResourceList) {
 			requests[name] = limits[name]
 		}
 	}
-	if guarantees(&facts.Resources{ResourceRequirements: corev1.ResourceRequirements{Requests: requests, Limits: limits}}) {
+	if hasGuaranteedAmounts(&facts.Resources{ResourceRequirements: corev1.ResourceRequirements{Requests: requests, Limits: limits}}) {
 		d.warn(finding.SidecarSized.Cause("%s gets cpu=%s,memory=%s so that the pod stays Guaranteed, and a queue such as Kueue may not count that", d.Name, limits.Cpu(), limits.Memory()).
 			Fix("the annotation %s changes it", v1alpha1.SidecarLimitsAnnotation))
 	} else {
@@ -75,11 +77,11 @@ func keepGuaranteed(d *slot, requests, limits corev1.ResourceList) {
 
 // isGuaranteed is false for a pod with pod-level resources, whose containers do not decide its class.
 func isGuaranteed(pod *facts.Pod) bool {
-	return len(pod.Spec.Resources.Requests)+len(pod.Spec.Resources.Limits) == 0 && list.All(facts.Containers(pod), func(c facts.Container) bool { return guarantees(c.Resources) })
+	return !hasAmounts(&pod.Spec.Resources) && list.All(facts.Containers(pod), func(c facts.Container) bool { return hasGuaranteedAmounts(c.Resources) })
 }
 
-// guarantees counts a limit with no request, since the API server copies the one to the other.
-func guarantees(r *facts.Resources) bool {
+// hasGuaranteedAmounts counts a limit with no request, since the API server copies the one to the other.
+func hasGuaranteedAmounts(r *facts.Resources) bool {
 	return r != nil && list.All(qosResources, func(name corev1.ResourceName) bool {
 		limit := r.Limits[name]
 		request, requested := r.Requests[name]
@@ -87,17 +89,17 @@ func guarantees(r *facts.Resources) bool {
 	})
 }
 
-// warnOfUncounted speaks up if the sidecar asks for something that Kueue, which sized the pod from its template, has not seen.
-func warnOfUncounted(d *slot) {
-	if !d.plan.Daemon.Uncounted || d.Resources == nil {
+// warnOfUncountedRequests warns if the sidecar asks for something that Kueue, which sized the pod from its template, has not seen.
+func warnOfUncountedRequests(d *containerEditor) {
+	if !d.plan.Daemon.UnknownToQueue || d.Resources == nil {
 		return
 	}
 	// A limit with no request is a request.
-	requests := facts.Overlay(d.Resources.Limits, d.Resources.Requests)
-	d.warn(finding.SidecarUncounted.Cause("%s requests %s in each pod, which Kueue has not counted", d.Name, describe(requests)).
+	requests := facts.MergeResources(d.Resources.Limits, d.Resources.Requests)
+	d.warn(finding.SidecarUncounted.Cause("%s requests %s in each pod, which Kueue has not counted", d.Name, describeAmounts(requests)).
 		Fix("for exact quota, submit the output of `gpudirect inject`"))
 }
 
-func describe(amounts corev1.ResourceList) string {
+func describeAmounts(amounts corev1.ResourceList) string {
 	return strings.Join(list.Map(list.SortedKeys(amounts), func(name corev1.ResourceName) string { return string(name) + "=" + amounts.Name(name, "").String() }), ",")
 }

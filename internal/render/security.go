@@ -12,8 +12,8 @@ import (
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
-// empowerDaemon lets the daemon tune the NICs and the kernel, which takes root.
-func empowerDaemon(d *slot) *finding.Finding {
+// grantDaemonRights lets the daemon tune the NICs and the kernel, which takes root.
+func grantDaemonRights(d *containerEditor) *finding.Finding {
 	if d.plan.Daemon.Privileged {
 		if refusal := makePrivileged(d); refusal != nil {
 			return refusal
@@ -30,7 +30,7 @@ func empowerDaemon(d *slot) *finding.Finding {
 }
 
 // runAsRoot overrides the user that a container would inherit from the pod.
-func runAsRoot(d *slot) {
+func runAsRoot(d *containerEditor) {
 	if inherited := d.pod.Spec.SecurityContext; inherited.RunAsNonRoot || inherited.RunAsUser != 0 {
 		sc := d.securityContext()
 		if sc.RunAsUser == nil {
@@ -43,7 +43,7 @@ func runAsRoot(d *slot) {
 }
 
 // makePrivileged is for hostNetwork pods, which reach the devices in no other way. It needs the pod's consent.
-func makePrivileged(c *slot) *finding.Finding {
+func makePrivileged(c *containerEditor) *finding.Finding {
 	if c.IsPrivileged() {
 		return nil
 	}
@@ -52,7 +52,7 @@ func makePrivileged(c *slot) *finding.Finding {
 		return finding.NeedsPrivilege.Cause("with hostNetwork, %s needs %s to be privileged, and its securityContext forbids that", c.plan.Mode.Value, c).
 			Fix("remove hostNetwork, which is not needed, or allow it")
 	case ptr.Deref(c.plan.Settings.Privileged, false):
-	case c.plan.Settings.Privileged == nil && list.All(c.workloads(), (*slot).IsPrivileged):
+	case c.plan.Settings.Privileged == nil && list.All(c.workloads(), (*containerEditor).IsPrivileged):
 		c.warn(finding.MadePrivileged.Cause("with hostNetwork, %s is privileged, as the pod's GPU containers already are", c).
 			Fix("remove hostNetwork, which is not needed, to do without privilege"))
 	default:
@@ -63,27 +63,27 @@ func makePrivileged(c *slot) *finding.Finding {
 	return nil
 }
 
-func addCapabilities(s *slot, wanted []corev1.Capability) *finding.Finding {
-	if s.IsPrivileged() {
+func addCapabilities(c *containerEditor, wanted []corev1.Capability) *finding.Finding {
+	if c.IsPrivileged() {
 		return nil
 	}
 	for _, capability := range wanted {
-		have := ensure(s.edits, s.path+"/securityContext/capabilities", &s.securityContext().Capabilities)
+		have := ensure(c.edits, c.path+"/securityContext/capabilities", &c.securityContext().Capabilities)
 		// Runtimes drop after they add, except for ALL.
 		if hasCapability(have.Drop, capability) {
-			return finding.NeedsPrivilege.Cause("%s drops the capability %s, which GPUDirect needs", s, capability).Fix("remove it from the drop list")
+			return finding.NeedsPrivilege.Cause("%s drops the capability %s, which GPUDirect needs", c, capability).Fix("remove it from the drop list")
 		}
 		if !hasCapability(have.Add, capability) && (!hasCapability(have.Add, "ALL") || hasCapability(have.Drop, "ALL")) {
-			appendItem(s.edits, s.path+"/securityContext/capabilities/add", &have.Add, capability)
+			appendItem(c.edits, c.path+"/securityContext/capabilities/add", &have.Add, capability)
 		}
 	}
 	return nil
 }
 
-func hasCapability(list []corev1.Capability, want corev1.Capability) bool {
-	return slices.ContainsFunc(list, func(c corev1.Capability) bool { return strings.EqualFold(string(c), string(want)) })
+func hasCapability(have []corev1.Capability, want corev1.Capability) bool {
+	return slices.ContainsFunc(have, func(c corev1.Capability) bool { return strings.EqualFold(string(c), string(want)) })
 }
 
-func (s *slot) securityContext() *corev1.SecurityContext {
-	return ensure(s.edits, s.path+"/securityContext", &s.SecurityContext)
+func (c *containerEditor) securityContext() *corev1.SecurityContext {
+	return ensure(c.edits, c.path+"/securityContext", &c.SecurityContext)
 }

@@ -8,7 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/text"
@@ -18,7 +17,7 @@ var flagValue = regexp.MustCompile(`^[=\s\\"']+(/[^\s"';\\]*)`)
 
 // socketDirectory returns where the daemon listens, which a hand-written one may have changed.
 // It is "" if the command line names a directory in a way that cannot be read.
-func socketDirectory(daemon *slot) string {
+func socketDirectory(daemon *containerEditor) string {
 	socket := daemon.plan.Stack.Daemon.Socket
 	commandLine, _ := daemon.Expand(daemon.CommandLine(), len(daemon.Env))
 	_, rest, named := strings.Cut(commandLine, socket.Flag)
@@ -37,7 +36,7 @@ func socketDirectory(daemon *slot) string {
 }
 
 // mountSocket gives the daemon a volume to listen in: the one that a workload expects it in, or a new one.
-func mountSocket(daemon *slot) *finding.Finding {
+func mountSocket(daemon *containerEditor) *finding.Finding {
 	dir := socketDirectory(daemon)
 	if dir == "" {
 		return finding.DaemonConflict.Cause("%s gives %s a value that cannot be read here, so its socket cannot be shared", daemon, daemon.plan.Stack.Daemon.Socket.Flag).
@@ -60,12 +59,12 @@ func mountSocket(daemon *slot) *finding.Finding {
 }
 
 // shareSocket lets a workload see the daemon's socket, and returns the directory that it sees it in.
-func shareSocket(c, daemon *slot) (string, *finding.Finding) {
+func shareSocket(c, daemon *containerEditor) (string, *finding.Finding) {
 	socket := c.plan.Stack.Daemon.Socket
 	listen := socketDirectory(daemon)
 	source := daemon.MountCovering(listen)
 	inVolume := facts.PathInVolume(source, listen)
-	reaches := func(dir string) bool {
+	seesSocketAt := func(dir string) bool {
 		m := c.MountCovering(dir)
 		return m != nil && ((m.Name == source.Name && facts.PathInVolume(m, dir) == inVolume) ||
 			(facts.HostPathAt(c.pod, m, dir) != "" && facts.HostPathAt(c.pod, m, dir) == facts.HostPathAt(c.pod, source, listen)))
@@ -77,14 +76,14 @@ func shareSocket(c, daemon *slot) (string, *finding.Finding) {
 	} else if c.HasEnv(socket.Variable) {
 		return "", finding.MountConflict.Cause("%s sets %s, but not to an absolute path that can be read here", c, socket.Variable).
 			Fix("write the directory out, or remove the variable")
-	} else if i := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return reaches(facts.MountPath(&m)) }); i >= 0 && !reaches(dir) {
+	} else if i := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return seesSocketAt(facts.MountPath(&m)) }); i >= 0 && !seesSocketAt(dir) {
 		dir = facts.MountPath(&c.VolumeMounts[i])
 	}
 	if c.plan.Settings.Skips(socket.Variable) && !c.HasEnv(socket.Variable) {
 		c.warn(finding.EnvSkipped.Cause("%s: %s is left alone, and the plugin finds the daemon only if it is %s", c, socket.Variable, text.Quote(dir)).
-			Fix("set it, or take it out of the annotation " + v1alpha1.SkipEnvAnnotation))
+			Fix(fixUnskip))
 	}
-	if reaches(dir) {
+	if seesSocketAt(dir) {
 		return dir, nil
 	}
 	if cover := c.MountAt(dir); cover != nil {

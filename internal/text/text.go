@@ -1,8 +1,10 @@
-// Package text puts users' words into messages.
+// Package text reads users' words safely, and puts them into messages and names.
 package text
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"slices"
 	"strconv"
@@ -90,4 +92,19 @@ func Ranges(names []string) (parts []string) {
 		}
 	}
 	return parts
+}
+
+// FreeName returns name, or else the first of name-2, name-3 and so on that is not taken.
+func FreeName(name string, isTaken func(string) bool) string {
+	free := name
+	for n := 2; isTaken(free); n++ {
+		free = name + "-" + strconv.Itoa(n)
+	}
+	return free
+}
+
+// Digest returns the first hex digits of a SHA-256 sum, for use in a name.
+func Digest(text string, digits int) string {
+	sum := sha256.Sum256([]byte(text))
+	return hex.EncodeToString(sum[:digits/2])
 }

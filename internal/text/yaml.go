@@ -9,8 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// ofSyntax matches the YAML library's syntax errors when they lack a line, as they do on the first.
-var ofSyntax = regexp.MustCompile(`^((found|did not find|could not find) |[a-z ]+ not allowed in this context)`)
+// syntaxErrorPattern matches the YAML library's syntax errors when they lack a line, as they do on the first.
+var syntaxErrorPattern = regexp.MustCompile(`^((found|did not find|could not find) |[a-z ]+ not allowed in this context)`)
 
 // YAMLError turns the YAML library's "yaml: line 3: cause" into "file:3: cause".
 func YAMLError(filename string, err error) error {
@@ -21,7 +21,7 @@ func YAMLError(filename string, err error) error {
 	if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	}
-	if ofSyntax.MatchString(message) {
+	if syntaxErrorPattern.MatchString(message) {
 		message = "line 1: " + message
 	}
 	if rest, ok := strings.CutPrefix(message, "line "); ok {

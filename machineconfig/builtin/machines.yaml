@@ -5,7 +5,6 @@
 #   CHS    github.com/GoogleCloudPlatform/cluster-health-scanner at 81c525d8
 #   XPK    github.com/AI-Hypercomputer/xpk at 367c8382
 #   REC    github.com/AI-Hypercomputer/gpu-recipes at 2e1fd5ef
-#   CHS    github.com/GoogleCloudPlatform/cluster-health-scanner at 81c525d
 #   OXO    github.com/google/nccl-plugin-gpudirect-tcpxo at v1.0.17
 #   OX     github.com/google/nccl-plugin-gpudirecttcpx at 4b8ea7f
 #   DOC    docs.cloud.google.com

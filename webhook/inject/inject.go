@@ -106,7 +106,7 @@ func wire(plan *decide.Plan, pod *Pod, table *machineconfig.Table, cluster *Clus
 	var findings finding.List
 	refusal := decide.Decide(plan, pod, table, cluster, &findings)
 	if refusal == nil && plan.Machine.Value != nil {
-		result, refusal = carryOut(plan, pod, &findings)
+		result, refusal = renderResult(plan, pod, &findings)
 	}
 	if findings.Add(refusal); plan.Audit {
 		if refusal == nil {
@@ -132,7 +132,7 @@ func wire(plan *decide.Plan, pod *Pod, table *machineconfig.Table, cluster *Clus
 	return result, err
 }
 
-func carryOut(plan *decide.Plan, pod *Pod, findings *finding.List) (Result, *Finding) {
+func renderResult(plan *decide.Plan, pod *Pod, findings *finding.List) (Result, *Finding) {
 	patch, wired, refusal := render.Render(pod, plan, findings)
 	if refusal != nil {
 		return Result{}, refusal

@@ -19,16 +19,12 @@ type Trial struct {
 // Try wires a pod under each of the flavors that Kueue could give it, in order.
 func Try(pod *inject.Pod, namespaceLabels map[string]string, flavors []Flavor, wire func(*inject.Pod) (inject.Result, error)) iter.Seq[Trial] {
 	return func(yield func(Trial) bool) {
-		for _, flavor := range flavors {
-			placed, eligible := pod.On(flavor.NodeLabels)
-			if !eligible {
-				continue
-			}
-			result, refusal := wire(placed)
-			if conflict := facts.ClassConflict(placed, flavor, namespaceLabels); conflict != nil {
+		for under := range facts.UnderFlavors(pod, flavors, namespaceLabels) {
+			result, refusal := wire(under.Pod)
+			if conflict := under.Conflict; conflict != nil {
 				result, refusal = inject.Result{}, &inject.Refusal{Reason: string(conflict.Code), Message: conflict.Message()}
 			}
-			if !yield(Trial{flavor, placed, result, refusal}) {
+			if !yield(Trial{under.Flavor, under.Pod, result, refusal}) {
 				return
 			}
 		}

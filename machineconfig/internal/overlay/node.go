@@ -15,13 +15,13 @@ func entries(mapping *yaml.Node) []entry {
 	}
 	var merged, own []entry
 	for i := 0; i < len(mapping.Content); i += 2 {
-		key, value := resolve(mapping.Content[i]), resolve(mapping.Content[i+1])
+		key, value := resolveAlias(mapping.Content[i]), resolveAlias(mapping.Content[i+1])
 		switch {
 		case key.ShortTag() != "!!merge":
 			own = append(own, entry{key, value})
 		case value.Kind == yaml.SequenceNode:
 			for _, item := range value.Content {
-				merged = append(entries(resolve(item)), merged...)
+				merged = append(entries(resolveAlias(item)), merged...)
 			}
 		default:
 			merged = entries(value)
@@ -30,8 +30,8 @@ func entries(mapping *yaml.Node) []entry {
 	return append(merged, own...)
 }
 
-// checkWidth bounds mappings and lists, whose entries are compared with one another, and copied by basedOn.
-func checkWidth(node *yaml.Node) error {
+// checkEntryCount bounds mappings and lists, whose entries are compared with one another, and copied by basedOn.
+func checkEntryCount(node *yaml.Node) error {
 	const maxEntries = 1000
 	count := len(node.Content)
 	if node.Kind == yaml.MappingNode {
@@ -41,14 +41,14 @@ func checkWidth(node *yaml.Node) error {
 		return fmt.Errorf("line %d: this has over %d entries; give only what differs from the built-in table", node.Line, maxEntries)
 	}
 	for _, child := range node.Content {
-		if err := checkWidth(child); err != nil {
+		if err := checkEntryCount(child); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func resolve(node *yaml.Node) *yaml.Node {
+func resolveAlias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}

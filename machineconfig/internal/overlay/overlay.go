@@ -13,7 +13,6 @@ import (
 	"io"
 	"maps"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,8 +24,6 @@ import (
 )
 
 const basedOnKey = "basedOn"
-
-var longExponent = regexp.MustCompile(`[eE][-+]?\d{3}`)
 
 // Decoder applies files.
 type Decoder struct {
@@ -45,7 +42,7 @@ func (d Decoder) Apply(target any, filename string, data []byte) (*File, error) 
 			return w.File, nil
 		}
 		if err == nil {
-			err = checkWidth(&document)
+			err = checkEntryCount(&document)
 		}
 		if err == nil {
 			// Only a full decode finds repeated keys, alias cycles and alias bombs.
@@ -66,7 +63,7 @@ type walker struct {
 }
 
 func (w walker) value(v reflect.Value, node *yaml.Node, at Path) error {
-	node = resolve(node)
+	node = resolveAlias(node)
 	switch {
 	case isBlank(node):
 		// A key whose children are all commented out must not wipe what is there.
@@ -105,17 +102,9 @@ func (w walker) value(v reflect.Value, node *yaml.Node, at Path) error {
 func scalarParser(v reflect.Value) func(string) error {
 	switch target := v.Addr().Interface().(type) {
 	case *resource.Quantity:
-		return func(text string) (err error) {
-			// A long exponent would take minutes to parse.
-			if len(text) > 64 || longExponent.MatchString(text) {
-				err = resource.ErrNumeric
-			} else {
-				*target, err = resource.ParseQuantity(text)
-			}
-			if err != nil || target.Sign() < 0 {
-				return fmt.Errorf("%q is not an amount such as 2, 500m or 4Gi", text)
-			}
-			return nil
+		return func(amount string) (err error) {
+			*target, err = text.ParseQuantity(amount)
+			return err
 		}
 	case encoding.TextUnmarshaler:
 		return func(text string) error { return target.UnmarshalText([]byte(text)) }
@@ -150,7 +139,7 @@ func (w walker) list(v reflect.Value, node *yaml.Node, at Path) error {
 	for i, item := range node.Content {
 		path := at.Child(strconv.Itoa(i))
 		w.lines[path.String()] = item.Line
-		if isNull(resolve(item)) {
+		if isNull(resolveAlias(item)) {
 			return w.Errorf(path, "is empty; give a value or remove the item")
 		}
 		if err := w.value(v.Index(i), item, path); err != nil {

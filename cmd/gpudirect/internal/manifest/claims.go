@@ -39,7 +39,7 @@ func (d declaredClaims) declare(namespace string, o Object) (err error) {
 		return err
 	}
 	claims := d[namespace]
-	if err := facts.AddReferent(&claims, object); err != nil {
+	if err := facts.AddUnstructured(&claims, object); err != nil {
 		return errors.New(o.document.at(o.node, "%s cannot be read: %v; compare it with `kubectl explain %s`", o, err, strings.ToLower(o.kind)))
 	}
 	d[namespace] = claims
@@ -84,7 +84,7 @@ func (t Template) silentDemand(cluster inject.Cluster) (decide.Demand, error) {
 // takesOptIn reports whether --opt-in is for the template: it says nothing, and may have GPUs.
 func (t Template) takesOptIn(cluster inject.Cluster) (bool, error) {
 	demand, err := t.silentDemand(cluster)
-	return demand.GPUs > 0 || demand.Uncounted, err
+	return demand.GPUs > 0 || demand.MayClaimMoreGPUs, err
 }
 
 // addNeeded adds to the output what the webhook would have created for an object's pods, each once.

@@ -53,7 +53,7 @@ func (p *Pod) checkClaims(counted *corev1.Pod, read func() deviceMappings) (reso
 	if len(counted.Spec.ResourceClaims) == 0 {
 		return nil
 	}
-	claimed, mappings, findings := decide.ClaimedBy(counted.Spec.ResourceClaims, &p.Facts), read(), &p.Queuing.Findings
+	claimed, mappings, findings := decide.CountClaimedDevices(counted.Spec.ResourceClaims, &p.Facts), read(), &p.Queuing.Findings
 	// Before 0.18, Kueue ignores claims unless it is told otherwise, and a mapping shows that it does not.
 	code, since := finding.ClaimMayNotQueue, "from 0.18 "
 	if len(mappings) > 0 {

@@ -174,7 +174,7 @@ func WithDefaults(pod *corev1.Pod, ranges []inject.LimitRange) *corev1.Pod {
 	for _, r := range ranges {
 		for _, item := range r.Items {
 			if item.Type == corev1.LimitTypeContainer {
-				defaults.Requests, defaults.Limits = facts.Overlay(defaults.Requests, item.DefaultRequest), facts.Overlay(defaults.Limits, item.Default)
+				defaults.Requests, defaults.Limits = facts.MergeResources(defaults.Requests, item.DefaultRequest), facts.MergeResources(defaults.Limits, item.Default)
 			}
 		}
 	}
@@ -182,7 +182,7 @@ func WithDefaults(pod *corev1.Pod, ranges []inject.LimitRange) *corev1.Pod {
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
 		for i := range containers {
 			own := &containers[i].Resources
-			own.Requests, own.Limits = facts.Overlay(defaults.Requests, own.Limits, own.Requests), facts.Overlay(defaults.Limits, own.Limits)
+			own.Requests, own.Limits = facts.MergeResources(defaults.Requests, own.Limits, own.Requests), facts.MergeResources(defaults.Limits, own.Limits)
 		}
 	}
 	return pod

@@ -27,8 +27,28 @@ func Add(c *Cluster, object any) {
 	case *corev1.Namespace:
 		c.Namespace, c.NamespaceLabels, c.NamespaceAnnotations = o.Name, o.Labels, o.Annotations
 	case *unstructured.Unstructured:
-		_ = AddReferent(c, o) // Only the pods that refer to a malformed one are told of it.
+		_ = AddUnstructured(c, o) // Only the pods that refer to a malformed one are told of it.
 	case *corev1.LimitRange:
 		c.LimitRanges = append(c.LimitRanges, LimitRangeOf(o))
 	}
+}
+
+// AddUnstructured adds a ComputeClass, a claim or a claim template, in any version. One that is malformed is left out.
+func AddUnstructured(c *Cluster, object *unstructured.Unstructured) error {
+	if object.GetKind() == ComputeClassKind.Kind {
+		class, err := ComputeClassOf(object)
+		if err == nil {
+			c.ComputeClasses = append(c.ComputeClasses, class)
+		}
+		return err
+	}
+	switch claim, err := claimOfAnyVersion(object); {
+	case err != nil:
+		return err
+	case object.GetKind() == ClaimKind.Kind:
+		c.Claims = append(c.Claims, claim)
+	default:
+		c.ClaimTemplates = append(c.ClaimTemplates, claim)
+	}
+	return nil
 }

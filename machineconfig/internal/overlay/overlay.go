@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -165,12 +166,12 @@ func (w walker) mapping(v reflect.Value, entries []entry, at Path) error {
 }
 
 func (w walker) field(v reflect.Value, e entry, at Path) error {
-	fields := fieldsOf(v)
-	field, ok := fields[e.key.Value]
+	fields := fieldIndexes(v.Type())
+	index, ok := fields[e.key.Value]
 	if !ok {
 		return w.Errorf(at, "unknown field; %s", text.Suggest(e.key.Value, slices.Collect(maps.Keys(fields))))
 	}
-	return w.value(field, e.value, at)
+	return w.value(v.FieldByIndex(index), e.value, at)
 }
 
 func (w walker) mapEntry(m reflect.Value, e entry, at Path) error {
@@ -218,21 +219,29 @@ func (w walker) inherit(elem, m reflect.Value, name string, at Path) error {
 	if err := json.Unmarshal(data, elem.Addr().Interface()); err != nil {
 		return err
 	}
-	for name, field := range fieldsOf(elem.Elem()) {
+	for name, index := range fieldIndexes(elem.Type().Elem()) {
 		if slices.Contains(w.NotInherited, name) {
-			field.SetZero()
+			elem.Elem().FieldByIndex(index).SetZero()
 		}
 	}
 	return nil
 }
 
-func fieldsOf(v reflect.Value) map[string]reflect.Value {
-	fields := map[string]reflect.Value{}
-	for _, f := range reflect.VisibleFields(v.Type()) {
+// fieldIndexCache halves the time to load a table, which every command does first.
+var fieldIndexCache sync.Map
+
+// fieldIndexes returns where each field of a struct is, by its name in a file.
+func fieldIndexes(t reflect.Type) map[string][]int {
+	if cached, ok := fieldIndexCache.Load(t); ok {
+		return cached.(map[string][]int)
+	}
+	fields := map[string][]int{}
+	for _, f := range reflect.VisibleFields(t) {
 		if name, _, _ := strings.Cut(f.Tag.Get("json"), ","); name != "" && name != "-" {
-			fields[name] = v.FieldByIndex(f.Index)
+			fields[name] = f.Index
 		}
 	}
+	fieldIndexCache.Store(t, fields)
 	return fields
 }
 

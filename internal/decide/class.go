@@ -105,35 +105,39 @@ func (c *candidates) machinesOfClass(spec *facts.ClassSpec) (o classMachines) {
 	all := machines(c.table.SortedMachines())
 	o.unspecified = len(spec.Priorities) == 0
 	for _, p := range spec.Priorities {
-		var given machines
+		var matching machines
 		switch {
 		case len(p.NodePools) > 0:
 			for _, name := range p.NodePools {
 				node, exists := list.Find(c.cluster.Nodes, func(n facts.Node) bool { return n.Labels[facts.NodePoolLabel] == name })
 				if o.unspecified = o.unspecified || !exists; exists {
-					given = append(given, list.Filter(all, node.Is)...)
+					matching = append(matching, list.Filter(all, node.Is)...)
 				}
 			}
 		case p.MachineType+p.MachineFamily+p.GPU.Type == "":
 			o.unspecified = true
-		case isTooSmall(p, c.gpus):
-			continue
 		default:
-			if given = list.Filter(all, func(m machine) bool { return priorityMatches(p, m) }); len(given) == 0 && p.GPU.Type != "" {
+			if matching = list.Filter(all, func(m machine) bool { return priorityMatches(p, m) }); isTooSmall(p, matching, c.gpus) {
+				continue
+			}
+			if len(matching) == 0 && (p.GPU.Type != "" || strings.Contains(p.MachineType, "gpu")) {
 				o.unknown = append(o.unknown, text.Escape(cmp.Or(p.MachineType, p.GPU.Type)))
 			}
 		}
 		if p.GPU.Sharing != nil {
 			c.sharingCause = c.class.String() + " shares its GPUs"
 		}
-		o.machines = append(o.machines, list.Filter(given, func(m machine) bool { return c.hasEnoughGPUs(m) && c.placement.AllowsAnyTypeOf(m) })...)
+		o.machines = append(o.machines, list.Filter(matching, func(m machine) bool { return c.hasEnoughGPUs(m) && c.placement.AllowsAnyTypeOf(m) })...)
 	}
 	o.machines = list.Filter(all, func(m machine) bool { return slices.Contains(o.machines, m) })
 	return o
 }
 
-func isTooSmall(p facts.ClassPriority, gpus int64) bool {
+func isTooSmall(p facts.ClassPriority, matching machines, gpus int64) bool {
 	offered := p.GPU.Count
+	if offered == 0 && len(matching) > 0 {
+		offered = int64(matching[len(matching)-1].GPUs)
+	}
 	if sharing := p.GPU.Sharing; sharing != nil {
 		if offered *= sharing.Clients; sharing.PartitionSize != "" {
 			return false

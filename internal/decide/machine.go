@@ -231,17 +231,8 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (destinat
 			return m.Stack != "" && m.Name == c.table.Stacks[m.Stack].DefaultMachine && c.modeOn(m) != facts.Schedule
 		})
 	}
-	if !c.wiredAlike(c.remaining) && c.class != nil {
-		return destination{}, finding.AmbiguousMachine.Cause("nothing tells which of %s the pod gets from %s, and they are wired differently", c.remaining, c.class).
-			Fix("name it in the annotation %s", v1alpha1.MachineTypeAnnotation)
-	}
 	if !c.wiredAlike(c.remaining) {
-		label := machineconfig.AcceleratorLabel
-		if list.All(c.remaining, func(m machine) bool { return m.Accelerator == c.remaining[0].Accelerator }) {
-			label = corev1.LabelInstanceTypeStable
-		}
-		return destination{}, finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.remaining).
-			Fix("name one in the annotation %s, or select the label %s", v1alpha1.MachineTypeAnnotation, label)
+		return destination{}, c.ambiguousMachine()
 	}
 	m := c.remaining[0]
 	c.narrow(Reason{FromTable, "it is the smallest of several that are wired alike", ""}, func(other machine) bool { return other == m })
@@ -254,6 +245,22 @@ func (c *candidates) chooseByCluster(pools []pool, nodes []facts.Node) (destinat
 		noPool = c.class.reason("the pod's ComputeClass makes its nodes")
 	}
 	return destination{machine: Choice[machine]{m, c.reason}, instanceType: c.instanceTypeFor(m, nodes), poolReason: noPool, nodes: nodes}, nil
+}
+
+func (c *candidates) ambiguousMachine() *finding.Finding {
+	const annotation = "the annotation " + v1alpha1.MachineTypeAnnotation
+	if c.class != nil {
+		return finding.AmbiguousMachine.Cause("nothing tells which of %s the pod gets from %s, and they are wired differently", c.remaining, c.class).Fix("name it in " + annotation)
+	}
+	ambiguous := finding.AmbiguousMachine.Cause("the pod could run on %s, which are wired differently", c.remaining)
+	if c.gpus == 0 {
+		return ambiguous.Fix("name the workers' machine in " + annotation)
+	}
+	label := machineconfig.AcceleratorLabel
+	if list.All(c.remaining, func(m machine) bool { return m.Accelerator == c.remaining[0].Accelerator }) {
+		label = corev1.LabelInstanceTypeStable
+	}
+	return ambiguous.Fix("name one in %s, or select the label %s", annotation, label)
 }
 
 // warnOfPartOfNode warns if the pod is bound for a GPUDirect machine and gets only scheduling.

@@ -79,11 +79,7 @@ func ClassesOf(p *Pod, namespaceLabels map[string]string) (names []string, byNam
 		return []string{name}, false
 	}
 	for _, term := range PlacementOf(p) {
-		for _, r := range term {
-			if r.Key == ComputeClassLabel && r.Operator == corev1.NodeSelectorOpIn {
-				names = append(names, r.Values...)
-			}
-		}
+		names = append(names, term.allowedValues(ComputeClassLabel)...)
 	}
 	if len(names) > 0 {
 		slices.Sort(names)

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -60,6 +61,25 @@ func (t Term) AllowsNode(n Node) bool {
 		value, ok := n.Labels[r.Key]
 		return Meets(r, value, ok)
 	})
+}
+
+// allowedValues is empty unless the term lists the values of a label.
+func (t Term) allowedValues(key string) []string {
+	var allowed sets.Set[string]
+	var excluded []string
+	for _, r := range t {
+		switch {
+		case r.Key != key:
+		case r.Operator == corev1.NodeSelectorOpNotIn:
+			excluded = append(excluded, r.Values...)
+		case r.Operator != corev1.NodeSelectorOpIn:
+		case allowed == nil:
+			allowed = sets.New(r.Values...)
+		default:
+			allowed = allowed.Intersection(sets.New(r.Values...))
+		}
+	}
+	return allowed.Delete(excluded...).UnsortedList()
 }
 
 // AllowsLabels reports whether a node with these labels, and any others, could be allowed.

@@ -60,15 +60,15 @@ type Flavored struct {
 func UnderFlavors(p *Pod, flavors []Flavor, namespaceLabels map[string]string) iter.Seq[Flavored] {
 	return func(yield func(Flavored) bool) {
 		for _, flavor := range flavors {
-			if placed, eligible := p.On(flavor.NodeLabels); eligible && !yield(Flavored{placed, flavor, ClassConflict(placed, flavor, namespaceLabels)}) {
+			if placed, eligible := p.On(flavor.NodeLabels); eligible && !yield(Flavored{placed, flavor, classConflict(placed, flavor, namespaceLabels)}) {
 				return
 			}
 		}
 	}
 }
 
-// ClassConflict refuses a pod that, with a flavor's node labels, has both a ComputeClass and a selector that GKE rejects beside one.
-func ClassConflict(placed *Pod, flavor Flavor, namespaceLabels map[string]string) *finding.Finding {
+// classConflict refuses a pod that, with a flavor's node labels, has both a ComputeClass and a selector that GKE rejects beside one.
+func classConflict(placed *Pod, flavor Flavor, namespaceLabels map[string]string) *finding.Finding {
 	classes, _ := ClassesOf(placed, namespaceLabels)
 	keys := RejectedBesideClass(placed)
 	if len(classes) == 0 || len(keys) == 0 {

@@ -137,3 +137,10 @@ func TestRDMAWiringByHandRulesOutTheDefaultMachine(t *testing.T) {
 	g.annotations, g.spec, g.main = "", "resourceClaims: [{name: rdma}]", "resources: {limits: {nvidia.com/gpu: 8}, claims: [{name: rdma}]}"
 	g.refused(t, "a4-highgpu-8g, a3-ultragpu-8g, which are wired differently")
 }
+
+func TestALauncherIsToldToNameItsWorkersMachine(t *testing.T) {
+	launcher := given{mode: "env", main: "resources: {}"}
+	_, err := launcher.try(t, launcher.json(t))
+	require.ErrorContains(t, err, "gpudirect.dev/machine-type")
+	assert.NotContains(t, err.Error(), "select the label", "a launcher's selectors say nothing of its workers")
+}

@@ -62,17 +62,18 @@ func TestWhatAClassCannotGiveIsRefused(t *testing.T) {
 		spec, annotations string
 		says              []string
 	}{
-		"two stacks":         {"priorities: [" + mega + ", " + high + "]", "~/machine-type: a3-mega", []string{"ComputeClass fast", "a3-megagpu-8g", "a3-highgpu-8g", "split it"}},
-		"a whole family":     {"priorities: [{machineFamily: a3}]", "", []string{"a3-ultragpu-8g", "split it"}},
-		"an unknown GPU":     {"priorities: [" + mega + ", {gpu: {type: nvidia-z1}}]", "", []string{"nvidia-z1"}},
-		"another machine":    {"priorities: [" + mega + "]", onA4, []string{"gives a3-megagpu-8g", "a4-highgpu-8g"}},
-		"another stack":      {"priorities: [" + mega + "]", "~/inject: rdma", []string{"ComputeClass fast"}},
-		"too few GPUs":       {"priorities: [{gpu: {type: nvidia-l4, count: 1}}]", "", []string{"gives no machine"}},
-		"a GPUPool":          {"priorities: [" + mega + "]", "~/pool: a", []string{"GPUPool", "ComputeClass fast"}},
-		"shared GPUs":        {"priorities: [{machineType: a3-megagpu-8g, gpu: {gpuSharing: {sharingStrategy: MPS}}}]", "~/inject: tcpxo", []string{"shares its GPUs"}},
-		"DRANET for TCPXO":   {withDRANET + ", priorities: [" + mega + "]", "", []string{"turns DRANET on"}},
-		"Networks on DRANET": {withDRANET + ", priorities: [{machineFamily: a4}]", "~/networks: 'r-[0-7]'", []string{"only to a resource claim"}},
-		"a profile alone":    {"priorities: [{machineFamily: a4, acceleratorNetworkProfile: auto}]", "", []string{"nodePoolConfig.dra.networking.enabled"}},
+		"two stacks":             {"priorities: [" + mega + ", " + high + "]", "~/machine-type: a3-mega", []string{"ComputeClass fast", "a3-megagpu-8g", "a3-highgpu-8g", "split it"}},
+		"a whole family":         {"priorities: [{machineFamily: a3}]", "", []string{"a3-ultragpu-8g", "split it"}},
+		"an unknown GPU":         {"priorities: [" + mega + ", {gpu: {type: nvidia-z1}}]", "", []string{"nvidia-z1"}},
+		"an unknown GPU machine": {"priorities: [" + mega + ", {machineType: a9-highgpu-8g}]", "", []string{"a9-highgpu-8g"}},
+		"another machine":        {"priorities: [" + mega + "]", onA4, []string{"gives a3-megagpu-8g", "a4-highgpu-8g"}},
+		"another stack":          {"priorities: [" + mega + "]", "~/inject: rdma", []string{"ComputeClass fast"}},
+		"too few GPUs":           {"priorities: [{gpu: {type: nvidia-l4, count: 1}}]", "", []string{"gives no machine"}},
+		"a GPUPool":              {"priorities: [" + mega + "]", "~/pool: a", []string{"GPUPool", "ComputeClass fast"}},
+		"shared GPUs":            {"priorities: [{machineType: a3-megagpu-8g, gpu: {gpuSharing: {sharingStrategy: MPS}}}]", "~/inject: tcpxo", []string{"shares its GPUs"}},
+		"DRANET for TCPXO":       {withDRANET + ", priorities: [" + mega + "]", "", []string{"turns DRANET on"}},
+		"Networks on DRANET":     {withDRANET + ", priorities: [{machineFamily: a4}]", "~/networks: 'r-[0-7]'", []string{"only to a resource claim"}},
+		"a profile alone":        {"priorities: [{machineFamily: a4, acceleratorNetworkProfile: auto}]", "", []string{"nodePoolConfig.dra.networking.enabled"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			given{metadata: "labels: {gpudirect: auto}", annotations: c.annotations, spec: inClass, cluster: withClass(t, inject.Cluster{Complete: true}, c.spec)}.refused(t, c.says...)
@@ -97,6 +98,9 @@ func TestMachinesOfAClassThatAreWiredAlike(t *testing.T) {
 
 	fallback := withClass(t, inject.Cluster{}, "priorities: [{machineFamily: a4}, {gpu: {type: nvidia-l4, count: 1, gpuSharing: {maxSharedClientsPerGPU: 2}}}]")
 	assert.Equal(t, "rdma", given{mode: "auto", spec: inClass, cluster: fallback}.wire(t).Stack)
+
+	uncounted := withClass(t, inject.Cluster{}, "priorities: [{machineFamily: a4}, {machineType: g2-standard-4, gpu: {type: nvidia-l4, gpuSharing: {maxSharedClientsPerGPU: 2}}}]")
+	assert.Equal(t, "rdma", given{mode: "auto", spec: inClass, cluster: uncounted}.wire(t).Stack, "the machine type tells that it is too small")
 
 	two := withClass(t, withClass(t, inject.Cluster{}, withDRANET+", priorities: [{machineFamily: a4}]"), withDRANET+", priorities: [{machineFamily: a4, spot: true}]")
 	two.ComputeClasses[1].Name = "cheap"
@@ -123,6 +127,9 @@ func TestClassesThatDifferInDRANET(t *testing.T) {
 		claims, networks int
 	}{
 		"a selector for one": {func(g *given) { g.spec += ", " + inClass }, 1, 0},
+		"an affinity against one": {func(g *given) {
+			g.spec = affinity("{matchExpressions: [{key: " + classLabel + ", operator: In, values: [fast, plain]}, {key: " + classLabel + ", operator: NotIn, values: [fast]}]}")
+		}, 0, 8},
 		"asking for a claim": {func(g *given) { g.annotations = "~/dranet: 'true'" }, 1, 0},
 		"naming Networks":    {func(g *given) { g.annotations = "~/networks: 'r-[0-7]'" }, 0, 8},
 		"the node's NICs":    {func(g *given) { g.spec, g.annotations = g.spec+", hostNetwork: true", "~/privileged: 'true'" }, 0, 0},

@@ -55,10 +55,7 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 		return w
 	}
 	if wired, agrees := pod.On(w.NodeSelector); !w.isRefused() && agrees &&
-		slices.ContainsFunc(flavors, func(f kueue.Flavor) bool {
-			placed, eligible := wired.On(f.NodeLabels)
-			return eligible && facts.ClassConflict(placed, f, cluster.NamespaceLabels) == nil
-		}) {
+		slices.ContainsFunc(slices.Collect(facts.UnderFlavors(wired, flavors, cluster.NamespaceLabels)), func(f facts.Flavored) bool { return f.Conflict == nil }) {
 		return w
 	}
 	for under := range kueue.Try(pod, cluster.NamespaceLabels, flavors, wire) {

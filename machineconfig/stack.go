@@ -223,7 +223,11 @@ func (s *Stack) Variables(r *Release, m *Machine) map[string]string {
 }
 
 func mergeEnv(layers ...Env) map[string]string {
-	variables := make(map[string]string, 32)
+	size := 0
+	for _, layer := range layers {
+		size += len(layer)
+	}
+	variables := make(map[string]string, size)
 	for _, layer := range layers {
 		for name, value := range layer {
 			if value == nil {

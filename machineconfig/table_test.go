@@ -191,6 +191,7 @@ func TestABadFileIsRefusedWithItsLineAndCause(t *testing.T) {
 		"version: 2\nnovelty: true":                                            `m.yaml:1: version: this build reads version 1, not 2`,
 		"defaultMachine: a4\ndefaultMachine: a4x":                              `m.yaml:2: mapping key "defaultMachine" already defined at line 1`,
 		"machines:\n  m:\n\tgpus: 1":                                           `m.yaml:3: found character that cannot start any token`,
+		"version:\u00a01\nmachines: {}":                                        `an ordinary space follows the colon`,
 		"defaultMachine: a: b":                                                 `m.yaml:1: mapping values are not allowed`,
 		"machines: &loop\n  m: {nodeSelector: *loop}":                          `m.yaml: anchor 'loop' value contains itself`,
 	} {

@@ -21,6 +21,9 @@ func YAMLError(filename string, err error) error {
 	if strings.Contains(message, "cannot start any token") {
 		message += "; indent with spaces, not tabs, and quote a value that starts with @, % or `"
 	}
+	if strings.Contains(message, "mapping values are not allowed") {
+		message += `; check the indentation, quote a value that holds ": ", and see that an ordinary space follows the colon of the key above`
+	}
 	if syntaxErrorPattern.MatchString(message) {
 		message = "line 1: " + message
 	}

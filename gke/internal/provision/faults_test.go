@@ -30,40 +30,43 @@ func (w *world) crashAt(n int, fault *emulator.Fault) {
 	})
 }
 
+// restartAfterCall has a new provisioner reach the goal after the nth call, and reports whether there was an nth.
+func (w *world) restartAfterCall(n int, fault *emulator.Fault, pool *v1alpha1.GPUPool, goal string) (crashed bool) {
+	w.crashAt(n, fault)
+	w.until(func() string {
+		if crashed = w.ctx.Err() != nil; crashed || strings.HasPrefix(w.state(pool), goal) {
+			return ""
+		}
+		return w.state(pool)
+	})
+	w.cloud.Intercept(nil)
+	w.restart()
+	w.awaitState(pool, goal)
+	return crashed
+}
+
 func TestStoppingAfterEveryCloudCallLeavesNothingDoubledOrOrphaned(t *testing.T) {
 	for name, fault := range map[string]*emulator.Fault{"answered": nil, "answer lost": emulator.LostAnswer()} {
-		runInWorld(t, name, func(w *world) {
-			// interrupt has a new provisioner finish after the nth call, and reports whether there was an nth.
-			interrupt := func(n int, pool *v1alpha1.GPUPool, goal string) (crashed bool) {
-				w.crashAt(n, fault)
-				w.until(func() string {
-					if crashed = w.ctx.Err() != nil; crashed || strings.HasPrefix(w.state(pool), goal) {
-						return ""
-					}
-					return w.state(pool)
-				})
-				w.cloud.Intercept(nil)
-				w.restart()
-				w.awaitState(pool, goal)
-				return crashed
-			}
+		t.Run(name, func(t *testing.T) {
 			n := 1
 			for more := true; more; n++ {
-				first, pool := len(w.cloud.Calls()), w.create("a4x", a4xPool)
-				building := interrupt(n, pool, "True Ready")
-				require.Equal(w, w.planned(pool), w.inventory(), "after call %d", n)
+				inWorld(t, func(w *world) {
+					pool := w.create("a4x", a4xPool)
+					building := w.restartAfterCall(n, fault, pool, "True Ready")
+					require.Equal(w, w.planned(pool), w.inventory(), "after call %d", n)
 
-				require.NoError(w, w.kube.Delete(w.Context(), pool))
-				deleting := interrupt(n, pool, "gone")
-				require.Empty(w, w.inventory(), "after call %d", n)
-				for operation, count := range started(w.cloud.Calls()[first:]) {
-					require.Equal(w, 1, count, "%s, after call %d", operation, n)
-				}
-				more = building || deleting
-				require.Less(w, n, 100, "a pool should not take so many calls")
+					require.NoError(w, w.kube.Delete(w.Context(), pool))
+					deleting := w.restartAfterCall(n, fault, pool, "gone")
+					require.Empty(w, w.inventory(), "after call %d", n)
+					for operation, count := range started(w.cloud.Calls()) {
+						require.Equal(w, 1, count, "%s, after call %d", operation, n)
+					}
+					more = building || deleting
+				})
+				require.Less(t, n, 100, "a pool should not take so many calls")
 			}
-			w.Logf("stopped at each of %d calls", n-2)
-			assert.Greater(w, n, 25)
+			t.Logf("stopped at each of %d calls", n-2)
+			assert.Greater(t, n, 25)
 		})
 	}
 }

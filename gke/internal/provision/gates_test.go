@@ -155,14 +155,14 @@ func TestAGatePatchThatIsRefusedIsReportedAndRetried(t *testing.T) {
 	inWorld(t, func(w *world) {
 		pool := w.stuck("")
 		pod := w.gated("pod", "train", pool)
-		w.refusePatch = apierrors.NewForbidden(corev1.Resource("pods"), "pod", errors.New("policy frozen denied the request"))
+		w.kube.podPatchErr = apierrors.NewForbidden(corev1.Resource("pods"), "pod", errors.New("policy frozen denied the request"))
 		w.unstick(pool)
 		_, err := w.gates.Reconcile(w.ctx, requestOf(pod))
 		require.Error(w, err, "which has it tried again")
 		told := w.events.with("Job/train Warning GateNotLifted")
 		require.Len(w, told, 1)
 		assert.Contains(w, told[0], "policy frozen denied the request; ask an admin")
-		w.refusePatch = nil
+		w.kube.podPatchErr = nil
 		w.step()
 		w.refresh(pod)
 		assert.False(w, isGated(pod))

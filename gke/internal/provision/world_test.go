@@ -4,10 +4,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,16 +18,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/runtime/serializer"
-	"k8s.io/apimachinery/pkg/types"
-	clienttesting "k8s.io/client-go/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/client/fake"
-	"sigs.k8s.io/controller-runtime/pkg/client/interceptor"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/yaml"
@@ -47,21 +39,22 @@ const (
 
 var (
 	clusterID = cloud.ClusterID{Project: emulator.Project, Location: "us-central1", Name: emulator.ClusterName}
-	builtIn   = sync.OnceValues(func() (*machineconfig.Table, error) {
-		ctrllog.SetLogger(logr.Discard())
-		return machineconfig.Load("")
-	})
+	builtIn   = sync.OnceValues(func() (*machineconfig.Table, error) { return machineconfig.Load("") })
 )
+
+func TestMain(m *testing.M) {
+	ctrllog.SetLogger(logr.Discard())
+	debug.SetGCPercent(800) // The heap is a few MB, and nearly all garbage.
+	m.Run()
+}
 
 // world is the provisioner's controllers, between Google's real clients on the emulator and a Kubernetes in memory.
 // Nothing runs unless the test takes a step, and the clock is the test's.
 type world struct {
 	*testing.T
 	cloud  *emulator.Emulator
-	kube   client.WithWatch
+	kube   *fakeKube
 	events *recorder
-	// refusePatch, if it is set, is the API server's answer to a patch of a pod.
-	refusePatch error
 	// subnetsMayVanish is set if a subnet can be listed while its creation is under way, and that can then fail.
 	subnetsMayVanish bool
 
@@ -86,50 +79,10 @@ func runInWorld(t *testing.T, name string, test func(*world)) {
 }
 
 func newWorld(t *testing.T, google *emulator.Emulator) *world {
-	// The fake client goes through every kind of its scheme for each patch, so this has few.
-	scheme := runtime.NewScheme()
-	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{}, &corev1.Node{}, &corev1.NodeList{},
-		&corev1.Namespace{}, &corev1.Event{}, &corev1.EventList{}, &corev1.ConfigMap{})
-	require.NoError(t, cmp.Or(networkv1.Install(scheme), v1alpha1.AddToScheme(scheme)))
-	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{networkAPI})
-	mapper.Add(networkAPI.WithKind("Network"), meta.RESTScopeRoot)
-	w := &world{T: t, cloud: google, events: &recorder{}}
-	var uids atomic.Int64
-	w.kube = fake.NewClientBuilder().WithScheme(scheme).WithRESTMapper(mapper).
-		WithObjectTracker(clienttesting.NewObjectTracker(scheme, serializer.NewCodecFactory(scheme).UniversalDecoder())).
-		WithStatusSubresource(&v1alpha1.GPUPool{}).
-		WithIndex(&corev1.Pod{}, "spec.nodeName", func(o client.Object) []string { return []string{o.(*corev1.Pod).Spec.NodeName} }).
-		WithInterceptorFuncs(interceptor.Funcs{
-			Create: func(ctx context.Context, c client.WithWatch, o client.Object, opts ...client.CreateOption) error {
-				o.SetUID(types.UID(fmt.Sprint("uid-", uids.Add(1))))
-				o.SetCreationTimestamp(metav1.Now())
-				o.SetGeneration(1)
-				return unlessStopped(ctx, func() error { return c.Create(ctx, o, opts...) })
-			},
-			Delete: func(ctx context.Context, c client.WithWatch, o client.Object, opts ...client.DeleteOption) error {
-				return unlessStopped(ctx, func() error { return c.Delete(ctx, o, opts...) })
-			},
-			Patch: func(ctx context.Context, c client.WithWatch, o client.Object, patch client.Patch, opts ...client.PatchOption) error {
-				if _, isPod := o.(*corev1.Pod); isPod && w.refusePatch != nil {
-					return w.refusePatch
-				}
-				return unlessStopped(ctx, func() error { return c.Patch(ctx, o, patch, opts...) })
-			},
-			SubResourcePatch: func(ctx context.Context, c client.Client, _ string, o client.Object, patch client.Patch, opts ...client.SubResourcePatchOption) error {
-				return unlessStopped(ctx, func() error { return c.Status().Patch(ctx, o, patch, opts...) })
-			},
-		}).Build()
+	w := &world{T: t, cloud: google, kube: newFakeKube(t), events: &recorder{}}
 	w.add(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "default"}})
 	w.restart()
 	return w
-}
-
-// unlessStopped keeps a provisioner that has crashed from writing, which the fake client would let it do.
-func unlessStopped(ctx context.Context, write func() error) error {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	return write()
 }
 
 // restart replaces the provisioner by one that remembers nothing.

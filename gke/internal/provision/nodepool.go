@@ -161,15 +161,16 @@ func (n nodePool) hasWaited(op *containerpb.Operation, failure *problem) bool {
 }
 
 // describe returns the status of a node pool that can be used, given the last one or nil.
-func (n nodePool) describe(last *v1alpha1.NodePoolStatus) *v1alpha1.NodePoolStatus {
+func (n nodePool) describe(last *v1alpha1.NodePoolStatus, wasReady bool) *v1alpha1.NodePoolStatus {
 	status := &v1alpha1.NodePoolStatus{
 		Labels:         map[string]string{facts.NodePoolLabel: n.have.GetName()},
 		InstanceGroups: list.Map(n.have.GetInstanceGroupUrls(), plan.BareName),
 	}
 	maps.Copy(status.Labels, n.have.GetConfig().GetLabels())
-	if last != nil {
+	if least, _ := boundsOf(n.have); last != nil {
 		status.AppliedMinimum = last.AppliedMinimum
-	} else if n.isFixed() {
+	} else if n.isFixed() || (!wasReady && least == n.have.GetInitialNodeCount()) {
+		// The spec may have changed in the minutes since the node pool was asked for.
 		status.AppliedMinimum = n.have.GetInitialNodeCount()
 	}
 	return status

@@ -167,3 +167,13 @@ func TestAPoolThatRunsIsSparedByTheRulesOnWhatIsSold(t *testing.T) {
 		assert.Equal(w, v1alpha1.CapacityOnDemand, pool.Spec.Capacity)
 	})
 }
+
+func TestAMinimumThatIsRemovedWhileTheNodePoolIsCreatedDoesNotStay(t *testing.T) {
+	inWorld(t, func(w *world) {
+		pool := w.create("l4", l4Pool+", minNodes: 2")
+		w.awaitState(pool, "False CreatingNodePool")
+		w.edit(pool, "minNodes: 0")
+		w.awaitReady(pool)
+		assert.Zero(w, w.nodePool(pool).Autoscaling.TotalMinNodeCount)
+	})
+}

@@ -248,7 +248,7 @@ func (p *pass) buildNodePool(ctx context.Context) error {
 		p.unready(nodePoolReady)
 		return err
 	}
-	p.status.NodePool = step.describe(p.status.NodePool)
+	p.status.NodePool = step.describe(p.status.NodePool, p.isTrue(nodePoolReady))
 	p.ready(nodePoolReady, v1alpha1.StateReady, "%s", step.readiness())
 	p.caveat = cmp.Or(step.trouble(), p.caveat)
 	return step.resize(ctx, &p.status.NodePool.AppliedMinimum)

@@ -44,6 +44,8 @@ type scaleUpController struct {
 	resync time.Duration
 	// poolOfPod holds pools' names by pod UID, since an event names no pool.
 	poolOfPod *cache.LRUExpireCache
+	// lastResolved holds, by pool, the time of the last failure that a node ended. Its event can outlast that node.
+	lastResolved map[string]time.Time
 }
 
 // scaleUpFailure is the autoscaler's words, and when it said them.
@@ -53,7 +55,7 @@ type scaleUpFailure struct {
 }
 
 func newScaleUpController(reader client.Reader, live client.Client, resync time.Duration) *scaleUpController {
-	return &scaleUpController{cache: reader, live: live, resync: resync, poolOfPod: cache.NewLRUExpireCache(20_000)}
+	return &scaleUpController{cache: reader, live: live, resync: resync, poolOfPod: cache.NewLRUExpireCache(20_000), lastResolved: map[string]time.Time{}}
 }
 
 // trimEvent keeps what was said, of which pod, and when it was last said.
@@ -123,7 +125,7 @@ func (c *scaleUpController) update(ctx context.Context, pool *v1alpha1.GPUPool, 
 	switch {
 	case pool.Status.NodePool == nil:
 		condition = nil
-	case failure.cause != "":
+	case failure.cause != "" && failure.at.Truncate(time.Second).After(c.lastResolved[pool.Name]):
 		condition = failure.condition(pool)
 	// An event is traced through its pod, which may be gone, so the last word stands for a while.
 	case condition != nil && time.Since(condition.LastTransitionTime.Time) > failureLifetime:
@@ -137,7 +139,7 @@ func (c *scaleUpController) update(ctx context.Context, pool *v1alpha1.GPUPool, 
 		if slices.ContainsFunc(nodes, func(n metav1.PartialObjectMetadata) bool {
 			return !n.CreationTimestamp.Before(&condition.LastTransitionTime)
 		}) {
-			condition = nil
+			c.lastResolved[pool.Name], condition = condition.LastTransitionTime.Time, nil
 		}
 	}
 	if old := failureOf(pool); (old == nil) == (condition == nil) && (old == nil || old.Message == condition.Message) {

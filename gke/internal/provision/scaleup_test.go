@@ -73,6 +73,23 @@ func TestAFailureOutlastsItsPodAndARestartButNotAnHour(t *testing.T) {
 	})
 }
 
+func TestAFailureDoesNotReturnWhenTheNodeThatEndedItIsRemoved(t *testing.T) {
+	inWorld(t, func(w *world) {
+		pool := w.built("l4", l4Pool)
+		w.failScaleUp("pod", pool, "GCE out of resources")
+		require.Contains(w, w.scaleUpState(pool), "True Stockout")
+		time.Sleep(time.Minute)
+		w.addNode(pool, "node", "")
+		require.Contains(w, w.scaleUpState(pool), "True Ready")
+
+		require.NoError(w, w.kube.Delete(w.ctx, &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: "node"}}))
+		assert.Contains(w, w.scaleUpState(pool), "True Ready")
+		time.Sleep(time.Minute)
+		w.failScaleUp("next", pool, "GCE quota exceeded")
+		assert.Contains(w, w.scaleUpState(pool), "True QuotaExceeded")
+	})
+}
+
 func TestTheAutoscalersStatusIsReadToo(t *testing.T) {
 	inWorld(t, func(w *world) {
 		pool, other := w.built("l4", l4Pool), w.built("other", l4Pool)

@@ -2,10 +2,14 @@ package gke
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/base64"
 	"fmt"
+	"net/url"
+	"strings"
 
+	"cloud.google.com/go/container/apiv1/containerpb"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -49,20 +53,24 @@ func ConnectToOrphans(ctx context.Context, config *rest.Config, opts Options) (*
 
 // requireSameCluster guards against judging one cluster's resources by another's GPUPools, which would make orphans of them all.
 func requireSameCluster(ctx context.Context, config *rest.Config, google *cloud.Client) error {
-	cluster, err := google.GetCluster(ctx)
-	if err != nil {
-		return err
-	}
 	config = rest.CopyConfig(config)
-	if err := rest.LoadTLSFiles(config); err != nil {
+	cluster, err := google.GetCluster(ctx)
+	if err := cmp.Or(err, rest.LoadTLSFiles(config)); err != nil {
 		return err
 	}
-	// A kubeconfig for the cluster's DNS endpoint, or for a gateway, has no CA to compare.
-	theirs, _ := base64.StdEncoding.DecodeString(cluster.GetMasterAuth().GetClusterCaCertificate())
-	if len(theirs) > 0 && len(config.CAData) > 0 && !bytes.Contains(config.CAData, bytes.TrimSpace(theirs)) {
-		return fmt.Errorf("the kubeconfig is not for the cluster %s in %s, since their CAs differ", google.Name, google.Location)
+	if !mayBeFor(config, cluster) {
+		return fmt.Errorf("the kubeconfig is not for the cluster %s in %s, since their CAs or DNS endpoints differ", google.Name, google.Location)
 	}
 	return nil
+}
+
+// mayBeFor is true of a kubeconfig for a gateway, which has nothing to compare.
+func mayBeFor(config *rest.Config, cluster *containerpb.Cluster) bool {
+	if server, err := url.Parse(config.Host); err == nil && strings.HasSuffix(server.Hostname(), ".gke.goog") {
+		return server.Hostname() == cluster.GetControlPlaneEndpointsConfig().GetDnsEndpointConfig().GetEndpoint()
+	}
+	ca, _ := base64.StdEncoding.DecodeString(cluster.GetMasterAuth().GetClusterCaCertificate())
+	return len(config.CAData) == 0 || bytes.Contains(config.CAData, bytes.TrimSpace(ca))
 }
 
 // List returns them by pool. Each of unseen is about a kind that the caller may not list.

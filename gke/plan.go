@@ -46,6 +46,9 @@ func NewPlan(pool *v1alpha1.GPUPool, table *machineconfig.Table, cluster Cluster
 		return Plan{}, err
 	}
 	site := plan.Site{Pool: resolved, Cluster: cloud.ClusterID(cluster)}
+	if err := site.CheckZone(); err != nil && cluster.Location != "" {
+		return Plan{}, err
+	}
 	p := Plan{Pool: pool.Name, Machine: site.Machine.Name, Resources: []Resource{}, Permissions: site.Permissions(), Wiring: *site.Wiring(), Notes: notes(resolved)}
 	if err := resolved.CheckCapacity(); err != nil {
 		p.Unsold = err.Error()

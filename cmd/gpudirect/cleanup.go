@@ -73,13 +73,22 @@ func (f *orphanFlags) addFlags(cmd *cobra.Command) {
 	f.format.addFlag(cmd)
 }
 
-func (f *orphanFlags) run(cmd *cobra.Command, config *rest.Config, context string, dryRun bool) error {
-	// gcloud names a context gke_PROJECT_LOCATION_NAME.
-	if parts, c := strings.Split(context, "_"), &f.google.Cluster; len(parts) == 4 && parts[0] == "gke" {
-		if cmp.Or(c.Location, parts[2]) != parts[2] || cmp.Or(c.Name, parts[3]) != parts[3] {
-			return errors.New("the flags name another cluster than the context " + context + "; remove them, or pass that cluster's --context")
-		}
-		*c = gke.Cluster{Project: cmp.Or(c.Project, parts[1]), Location: parts[2], Name: parts[3]}
+// clusterOfContext completes the flags from a context that gcloud named, as gke_PROJECT_LOCATION_NAME.
+func clusterOfContext(context string, flags gke.Cluster) (gke.Cluster, error) {
+	parts := strings.Split(context, "_")
+	if len(parts) != 4 || parts[0] != "gke" {
+		return flags, nil
+	}
+	named := gke.Cluster{Project: parts[1], Location: parts[2], Name: parts[3]}
+	if (gke.Cluster{Project: cmp.Or(flags.Project, named.Project), Location: cmp.Or(flags.Location, named.Location), Name: cmp.Or(flags.Name, named.Name)}) != named {
+		return flags, errors.New("the flags name another cluster than the context " + context + "; remove them, or pass that cluster's --context")
+	}
+	return named, nil
+}
+
+func (f *orphanFlags) run(cmd *cobra.Command, config *rest.Config, context string, dryRun bool) (err error) {
+	if f.google.Cluster, err = clusterOfContext(context, f.google.Cluster); err != nil {
+		return err
 	}
 	orphans, err := cleanup.FindOrphans(cmd.Context(), config, f.google, f.pools)
 	if err == nil {

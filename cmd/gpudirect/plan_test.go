@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/gpudirect/gpudirect/gke"
 )
 
 const examplePool = "../../manifests/examples/gpupool.yaml"
@@ -72,6 +74,11 @@ func TestPlanRefusesWhatCannotBeBuilt(t *testing.T) {
 	}
 }
 
+func TestPlanRefusesAZoneOutsideTheClustersRegion(t *testing.T) {
+	_, _, err := run("", "plan", "-f", examplePool, "--cluster-location", "europe-west4-b")
+	assert.ErrorContains(t, err, "zone us-central1-a is outside the cluster's region; create a GPUPool in europe-west4")
+}
+
 func TestPlanJudgesPoolsTogether(t *testing.T) {
 	const a4 = "machineType: a4, capacity: Spot"
 	out, _, err := run(poolFile("devices", a4)+poolFile("claims", a4+", dranet: true"), "plan", "-f", "-")
@@ -85,6 +92,15 @@ func TestPlanJudgesPoolsTogether(t *testing.T) {
 	}
 	_, _, err = run(six.String(), "plan", "-f", "-")
 	assert.ErrorContains(t, err, "GPUPool f: the cluster has 45 Networks, this pool needs 9 more, and GKE allows 50")
+}
+
+func TestCleanupRefusesANamesakeClusterInAnotherProject(t *testing.T) {
+	const context = "gke_staging_us-central1_training"
+	_, err := clusterOfContext(context, gke.Cluster{Project: "production"})
+	require.ErrorContains(t, err, "the flags name another cluster")
+	cluster, err := clusterOfContext(context, gke.Cluster{Name: "training"})
+	require.NoError(t, err)
+	assert.Equal(t, gke.Cluster{Project: "staging", Location: "us-central1", Name: "training"}, cluster)
 }
 
 func TestCleanupTakesTheFlagsForOrphansOnlyWithThat(t *testing.T) {

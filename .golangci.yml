@@ -24,7 +24,7 @@ linters:
       # Each rule lists the packages of ours that a package may import.
       rules:
         leaves:
-          files: ["**/api/**", "**/certs/**", "**/internal/{finding,list,text}/*.go", "!**/internal/finding/*_test.go"]
+          files: ["**/api/**", "**/certs/**", "**/manifests/*.go", "**/internal/{finding,list,text}/*.go", "!**/internal/finding/*_test.go"]
           list-mode: lax
           deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
         hack:
@@ -48,6 +48,14 @@ linters:
           allow:
             - github.com/gpudirect/gpudirect/machineconfig
             - github.com/gpudirect/gpudirect/internal/list
+            - github.com/gpudirect/gpudirect/internal/text
+          deny: *ours
+        poolspec:
+          files: ["**/internal/poolspec/**"]
+          list-mode: lax
+          allow:
+            - github.com/gpudirect/gpudirect/api
+            - github.com/gpudirect/gpudirect/manifests
             - github.com/gpudirect/gpudirect/internal/text
           deny: *ours
         facts:

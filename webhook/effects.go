@@ -24,9 +24,9 @@ func (e *effects) apply(ctx context.Context, req *request, result inject.Result)
 			return fmt.Errorf("creating ResourceClaimTemplate %s for the pod's NICs, which takes Kubernetes 1.34: %w", template.Name, err)
 		}
 	}
-	// The API server applies quotas after us. A mark that is skipped or fails does no harm: once stored, the pod is demand itself.
-	if pool := result.Pool; pool != nil && e.demand.isDue(pool) && !exceedsQuota(ctx, e.client, req.Namespace, &req.Object) {
-		if err := e.demand.mark(ctx, result.Pool); err != nil {
+	// A mark that is skipped or fails does no harm: once stored, the pod is demand itself.
+	if result.Pool != nil {
+		if err := e.demand.mark(ctx, result.Pool, req.Namespace, &req.Object); err != nil {
 			e.log.Error(err, "Could not mark a GPUPool as demanded", "pool", result.Pool.Name)
 		}
 	}

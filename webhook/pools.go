@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/webhook/internal/mirror"
 )
 
@@ -41,18 +42,14 @@ func awaitPools(ctx context.Context, pools *mirror.View[*v1alpha1.GPUPool], name
 // demand marks a pool when the first pod is wired to it. GKE may yet refuse that pod for its Networks, and
 // a refused pod is never stored, so the provisioner could not learn of it otherwise.
 type demand struct {
-	client client.Writer
+	client client.Client
 	// marked holds, by pool name, the version that was marked, so that a burst of pods writes once.
 	marked sync.Map
 }
 
-func (d *demand) isDue(pool *v1alpha1.GPUPool) bool {
-	marked, _ := d.marked.Load(pool.Name)
-	return !pool.IsDemanded() && marked != pool.ResourceVersion
-}
-
-func (d *demand) mark(ctx context.Context, pool *v1alpha1.GPUPool) error {
-	if pool.IsDemanded() {
+// mark passes over a pod that a quota will refuse, since the API server applies quotas after us.
+func (d *demand) mark(ctx context.Context, pool *v1alpha1.GPUPool, namespace string, pod *facts.Pod) error {
+	if marked, _ := d.marked.Load(pool.Name); pool.IsDemanded() || marked == pool.ResourceVersion || exceedsQuota(ctx, d.client, namespace, pod) {
 		return nil
 	}
 	if previous, _ := d.marked.Swap(pool.Name, pool.ResourceVersion); previous == pool.ResourceVersion {

@@ -157,7 +157,7 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 			return err
 		}
 		if pool := q.onlyPool(&podSet.Template, choices, facts); pool != nil {
-			if err := q.demand.mark(ctx, pool); err != nil {
+			if err := q.demand.mark(ctx, pool, object.GetNamespace(), &podSet.Template); err != nil {
 				return err
 			}
 		}

@@ -48,6 +48,9 @@ type podSpec struct {
 		} `json:"nodeAffinity"`
 	} `json:"affinity"`
 
+	PriorityClassName     string `json:"priorityClassName"`
+	ActiveDeadlineSeconds int64  `json:"activeDeadlineSeconds"`
+
 	AutomountServiceAccountToken *bool                         `json:"automountServiceAccountToken"`
 	ImagePullSecrets             []corev1.LocalObjectReference `json:"imagePullSecrets"`
 

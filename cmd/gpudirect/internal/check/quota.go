@@ -7,13 +7,12 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
-	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
 func (c *checker) quota(ctx context.Context, f *findings) string {
@@ -40,7 +39,7 @@ func (c *checker) quota(ctx context.Context, f *findings) string {
 			for _, p := range w.Pods {
 				pod := preview.WithDefaults(p.Wired, p.Facts.LimitRanges)
 				requireStated(f, p, pod, quota)
-				for name, amount := range usage(pod) {
+				for name, amount := range facts.QuotaUsage(pod) {
 					sum := total[name]
 					amount.Mul(p.Count())
 					sum.Add(amount)
@@ -51,23 +50,6 @@ func (c *checker) quota(ctx context.Context, f *findings) string {
 		}
 	}
 	return passed
-}
-
-// usage returns what a pod takes, under each name that a quota can give it.
-func usage(pod *corev1.Pod) corev1.ResourceList {
-	used := corev1.ResourceList{corev1.ResourcePods: resource.MustParse("1"), "count/pods": resource.MustParse("1")}
-	for name, amount := range resourcehelper.PodRequests(pod, resourcehelper.PodResourcesOptions{}) {
-		used["requests."+name] = amount
-		if !strings.Contains(string(name), "/") {
-			used[name] = amount.DeepCopy()
-		}
-	}
-	for name, amount := range resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{}) {
-		if !strings.Contains(string(name), "/") {
-			used["limits."+name] = amount
-		}
-	}
-	return used
 }
 
 // requireStated holds each container to a quota's rule that it state the CPU and memory that the quota counts.

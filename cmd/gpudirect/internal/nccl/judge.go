@@ -90,7 +90,7 @@ func (l *Log) Judge(s Standard) Verdict {
 	}
 	if len(l.Tests) == 0 {
 		if v.Status != Failed {
-			v.Add(finding.NoTestInLog.Cause("the log shows no known failure, and no run of nccl-tests from its first line on").
+			v.Add(finding.NoTestInLog.Cause("the log shows no known failure, and no run of nccl-tests").
 				Fix("to measure the fabric, run `gpudirect bandwidth`, or give the whole output of all_gather_perf"))
 		}
 		return v

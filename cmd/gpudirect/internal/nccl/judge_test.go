@@ -49,6 +49,8 @@ func TestVerdicts(t *testing.T) {
 	type run = fakenccl.Run
 	with := func(change func(*run)) string { return mega(change).String() }
 	good, slow := mega().String(), with(func(r *run) { r.Bandwidth = 140 })
+	unnamed := strings.Replace(good, "# Collective test", "#", 1)
+	headless := func(log string) string { return log[strings.Index(log, "# size"):] }
 	crash := mega().Start() + mega().Entry("NCCL WARN NET/gIB : Got completion from peer 10.0.0.2<1> with status=12 opcode=0") + "0-left: Test NCCL failure common.cu:1 'x'\n"
 	for _, c := range []struct{ name, machine, log, want string }{
 		{"healthy, though small sizes pull the footer under the floor", "a3-mega", with(func(r *run) { r.MinBytes = 1024 }), "passed"},
@@ -67,6 +69,9 @@ func TestVerdicts(t *testing.T) {
 		{"the slowest of several runs counts", "a3-mega", good + slow + good, "failed BelowFloor"},
 		{"sockets at a high figure", "a3-mega", with(func(r *run) { r.Transport = "Socket" }), "failed WrongTransport"},
 		{"sockets on one rank", "a3-mega", strings.Replace(good, "[7] NCCL INFO Using network FasTrak", "[7] NCCL INFO Using network Socket", 1), "failed WrongTransport"},
+		{"sockets on a line that another rank's runs into", "a3-mega", strings.Replace(good, "FasTrak\n", "Socket", 1), "failed WrongTransport"},
+		{"sockets on one link", "a3-mega", good + mega().Entry("NCCL INFO Channel 00/0 : 8[0] -> 0[0] [send] via NET/Socket/0"), "failed WrongTransport"},
+		{"wrong values in a run that has lost its header", "a3-mega", headless(with(func(r *run) { r.Wrong = 1 })) + good, "failed WrongResults"},
 		{"sockets on an unknown machine", "", with(func(r *run) { r.Transport = "Socket" }), "failed WrongTransport"},
 		{"NCCL's own RDMA", "a4", with(func(r *run) { r.Transport, r.Model, r.Bandwidth = "IB", "NVIDIA B200", 380 }), "failed WrongTransport"},
 		{"wrong values", "a3-mega", with(func(r *run) { r.Wrong = 2e6 }), "failed WrongResults"},
@@ -76,11 +81,16 @@ func TestVerdicts(t *testing.T) {
 
 		{"no transport", "a3-mega", with(func(r *run) { r.Transport = "" }), "unknown TransportUnknown"},
 		{"a second run that is cut off", "a3-mega", good + mega().Start(), "unknown LogIncomplete"},
+		{"a second run that is cut off after one line", "a3-mega", good + "# Collective test starting: all_gather_perf\n", "unknown LogIncomplete"},
+		{"a slow run that has lost its header", "a3-mega", good + headless(slow), "unknown LogIncomplete"},
 		{"one host, where sockets do no harm", "a3-mega", with(func(r *run) { r.Hosts, r.Transport = r.Hosts[:1], "Socket" }), "unknown NotComparable"},
 		{"NVLink between nodes", "a3-mega", with(func(r *run) { r.Notes = []string{"NCCL INFO Channel 00/0 : 3[3] -> 4[0] via P2P/MNNVL"} }), "unknown NotComparable"},
+		{"NVLink that makes two hosts one node", "a3-mega", good + mega().Entry("NCCL INFO comm 0x1 rank 0 nRanks 16 nNodes 1 localRanks 16 localRank 0 MNNVL 1"), "unknown NotComparable"},
 		{"small messages", "a3-mega", with(func(r *run) { r.MaxBytes = 512 << 20 }), "unknown NotComparable"},
 		{"another collective", "a3-mega", strings.Replace(good, "all_gather", "alltoall", 1), "unknown NotComparable"},
-		{"a reduction with no name", "a3-mega", strings.NewReplacer("# Collective test", "#", "none", "sum").Replace(good), "unknown NotComparable"},
+		{"a reduction with no name", "a3-mega", strings.ReplaceAll(unnamed, "none", "sum"), "unknown NotComparable"},
+		{"a gather with no name", "a3-mega", strings.ReplaceAll(unnamed, " -1", " 0"), "unknown NotComparable"},
+		{"an all-to-all with no name", "a3-mega", strings.ReplaceAll(unnamed, " 0\n", " N/A\n"), "unknown NotComparable"},
 		{"half of each node", "a3-mega", with(func(r *run) { r.GPUs, r.Bandwidth = 4, 90 }), "unknown NotComparable"},
 		{"slow on more nodes than the floor is for", "a3-mega", with(func(r *run) { r.Hosts, r.Bandwidth = []string{"a", "b", "c"}, 140 }), "unknown NotComparable"},
 		{"another machine's GPUs", "a4", with(func(r *run) { r.Transport, r.Model, r.Bandwidth = "gIB", "NVIDIA GB200", 380 }), "unknown NotComparable"},
@@ -127,8 +137,12 @@ func TestALogAsItIsReallySaved(t *testing.T) {
 		"PowerShell":                    utf16,
 		"kubectl --prefix --timestamps": prefixed("[pod/a/test] 2026-01-02T03:04:05.678Z "),
 		"mpirun --tag-output":           prefixed("[1,0]<stdout>:"),
+		"a tag on each piece of a row":  regexp.MustCompile(`(\.\d\d {7}0) `).ReplaceAllString(prefixed("[1,0]<stdout>:"), "$1[1,0]<stdout>: "),
+		"mpirun --timestamp-output":     prefixed("Fri Jan  2 03:04:05 2026<stdout>:"),
+		"mpirun with both":              prefixed("Fri Jan  2 03:04:05 2026[1,0]<stdout>:"),
+		"a node's /var/log/pods":        prefixed("2026-01-02T03:04:05.678Z stdout F "),
 		"srun --label":                  prefixed(" 0: "),
-		"colour":                        prefixed("\x1b[0;32m"),
+		"colour":                        prefixed("\x1b[0;32m\x1b[K"),
 		"rows split by NCCL's log":      strings.ReplaceAll(strings.ReplaceAll(log, "      -1", "      -1"+entry), "       0\n", "       0"+entry+"\n"),
 		"rows split by a warning":       strings.ReplaceAll(log, "      -1", "      -1\n[2026-01-02 03:04:05] "+mega().Entry("init.cc:1 NCCL WARN nothing much")),
 	} {
@@ -152,10 +166,10 @@ func TestACutOffOrGarbledLogIsNeverAPass(t *testing.T) {
 		}
 		if strings.Contains(line, "float") {
 			never(strings.Replace(log, line, line+line, 1), "repeating "+line)
-			// Each cell but the count, the type and the root is held to another.
+			// Each cell but the count and the type is held to another.
 			for i, cell := range strings.Fields(line) {
 				for _, other := range []string{"9" + cell, "NaN", "\x00", ""} {
-					if cells := strings.Fields(line); other == "" || (i != 1 && i != 2 && i != 4) {
+					if cells := strings.Fields(line); other == "" || (i != 1 && i != 2) {
 						cells[i] = other
 						never(strings.Replace(log, line, strings.Join(cells, " ")+"\n", 1), fmt.Sprintf("%q for %q in %s", other, cell, line))
 					}
@@ -219,7 +233,7 @@ func FuzzJudge(f *testing.F) {
 		require.GreaterOrEqual(t, *v.BusBandwidth, 150.0)
 		require.GreaterOrEqual(t, v.Ranks, 16)
 		for _, evidence := range []string{"FasTrak", "Out of bounds values", "Avg bus bandwidth"} {
-			require.Contains(t, colour.ReplaceAllString(text, ""), evidence)
+			require.Contains(t, terminalCode.ReplaceAllString(text, ""), evidence)
 		}
 	})
 }

@@ -32,17 +32,17 @@ type Log struct {
 	noPlugin bool
 	// failures has the first line of each kind.
 	failures []failure
-	// collective is named on a line before the test's header.
-	collective string
 }
 
 // Transport is a network of NCCL's, with the first host that used it.
 type Transport struct{ Name, Host string }
 
 var (
-	// What kubectl logs, mpirun --tag-output and srun --label put before each line.
-	linePrefix = regexp.MustCompile(`^(?:\[pod/\S+\] |\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d) |\[\d+,\d+\]<std(?:out|err)>:| *\d+: )+`)
-	colour     = regexp.MustCompile("\x1b\\[[0-9;]*m")
+	// What kubectl logs, a container runtime and srun --label put before each line.
+	linePrefix = regexp.MustCompile(`^(?:\[pod/\S+\] |\d{4}-\d\d-\d\dT[\d:.]+(?:Z|[+-]\d\d:\d\d) (?:std(?:out|err) F )?| *\d+: )+`)
+	// mpirun's --timestamp-output and --tag-output mark each piece that a rank writes, also within a line.
+	mpirunTag    = regexp.MustCompile(`(?:[A-Z][a-z]{2} [A-Z][a-z]{2} +\d+ [\d:]{8} \d{4})?(?:\[\d+,\d+\])?<std(?:out|err)>:`)
+	terminalCode = regexp.MustCompile("\x1b\\[[0-9;]*[A-Za-z]")
 	// An entry of NCCL's log is HOST:PID:TID [GPU] ..., and may have the time before it.
 	entryIDs     = regexp.MustCompile(`:\d+:\d+ \[-?\d+\] `)
 	entryTime    = regexp.MustCompile(`\[[-\d :.]+\] $`)
@@ -58,7 +58,7 @@ func Read(from io.Reader) (*Log, error) {
 		return nil, err
 	}
 	if text.Len() > MaxBytes {
-		return nil, fmt.Errorf("the log is over %d MiB; cut it down, as with `grep -v 'NCCL INFO Channel'` or `head -c 100M`", MaxBytes>>20)
+		return nil, fmt.Errorf("the log is over %d MiB; cut it down, as with `head -c 100M`", MaxBytes>>20)
 	}
 	return Parse(text.String()), nil
 }
@@ -84,9 +84,12 @@ func (l *Log) readLine(number int, line string) {
 	const maxLine = 4096
 	line = line[:min(len(line), maxLine)]
 	if strings.Contains(line, "\x1b") {
-		line = colour.ReplaceAllString(line, "")
+		line = terminalCode.ReplaceAllString(line, "")
 	}
 	line = line[len(linePrefix.FindString(line)):]
+	if strings.Contains(line, "<std") {
+		line = strings.TrimSpace(mpirunTag.ReplaceAllString(line, " "))
+	}
 	host, before := "", line
 	if strings.Contains(line, "NCCL ") {
 		if ids := entryIDs.FindStringIndex(line); ids != nil {
@@ -120,19 +123,29 @@ func (l *Log) cutHost(text string) (before, host string) {
 }
 
 func (l *Log) readEntry(host, entry string) {
-	const maxTransports = 8
 	switch {
+	// Another rank's text may follow the name at once, which must not hide a fallback.
+	case strings.Contains(entry, "Using network "+socketTransport), strings.Contains(entry, "via NET/"+socketTransport+"/"):
+		l.addTransport(socketTransport, host)
 	case strings.Contains(entry, "Using network "):
-		m := usingNetwork.FindStringSubmatch(entry)
-		if m != nil && len(l.Transports) < maxTransports && !slices.ContainsFunc(l.Transports, func(t Transport) bool { return t.Name == m[1] }) {
-			l.Transports = append(l.Transports, Transport{m[1], host})
+		if m := usingNetwork.FindStringSubmatch(entry); m != nil {
+			l.addTransport(m[1], host)
 		}
 	case strings.Contains(entry, "via P2P/MNNVL"):
 		l.OverNVLink = true
 	case strings.Contains(entry, " nNodes "):
 		if m := nodeCount.FindStringSubmatch(entry); m != nil {
 			l.oneNode, l.manyNodes = l.oneNode || m[1] == "1", l.manyNodes || m[1] != "1"
+			// NCCL counts the hosts that NVLink joins as one node.
+			l.OverNVLink = l.OverNVLink || m[1] == "1" && strings.Contains(entry, " MNNVL 1")
 		}
+	}
+}
+
+func (l *Log) addTransport(name, host string) {
+	const maxTransports = 8
+	if len(l.Transports) < maxTransports && !slices.ContainsFunc(l.Transports, func(t Transport) bool { return t.Name == name }) {
+		l.Transports = append(l.Transports, Transport{name, host})
 	}
 }
 

@@ -31,9 +31,10 @@ type Test struct {
 	sizes   int
 	columns []string
 	// pending holds the cells of a row that a line of NCCL's has split.
-	pending []string
-	// reduces is set for a collective that adds its values, and hasBounds by the footer's count of wrong ones.
-	reduces, hasBounds bool
+	pending                  []string
+	hasHeader, hasWrongCount bool
+	// Each of these rules out an all-gather. Only an all-to-all checks one half of a row and not the other.
+	reduces, hasRoot, checksOneHalf bool
 }
 
 // Row is one message size. Each bandwidth is in GB/s, out of place and then in place.
@@ -46,28 +47,31 @@ var (
 	startLine   = regexp.MustCompile(`^# Collective test starting: (\w{1,40})`)
 	headerLine  = regexp.MustCompile(`^# nThread \d+ nGpus \d+ minBytes (\d+) maxBytes (\d+) step: (\d+)\((factor|bytes)\)`)
 	rankLine    = regexp.MustCompile(`^# +Rank +(\d+) .*?on +([\w.-]{1,253}) device +\d+ \[[^\]]*\] *([\w -]{0,60})`)
+	columnsLine = regexp.MustCompile(`^#\s*size\s.*\sbusbw(\s|$)`)
 	boundsLine  = regexp.MustCompile(`^# Out of bounds values *: (\d+) (OK|FAILED)$`)
 	averageLine = regexp.MustCompile(`^# Avg bus bandwidth *: (\S+)`)
 	rowStart    = regexp.MustCompile(`^\d+\s+\d+\s+[a-z]\w*(\s|$)`)
 )
 
 func (l *Log) readTestLine(number int, line string) {
-	if strings.HasPrefix(line, "#") {
-		if m := startLine.FindStringSubmatch(line); m != nil {
-			l.collective = m[1]
-		} else if m := headerLine.FindStringSubmatch(line); m != nil {
-			l.Tests, l.collective = append(l.Tests, &Test{Collective: l.collective, sizes: countSizes(m[1], m[2], m[3], m[4]), gpusOf: map[string]int{}}), ""
-		}
+	var t *Test
+	if n := len(l.Tests); n > 0 && !l.Tests[n-1].Ended {
+		t = l.Tests[n-1]
 	}
-	if len(l.Tests) == 0 || line == "" {
+	if !strings.HasPrefix(line, "#") {
+		if t != nil && t.columns != nil && line != "" {
+			t.readCells(number, line)
+		}
 		return
 	}
-	switch t := l.Tests[len(l.Tests)-1]; {
-	case t.Ended:
-	case line[0] == '#':
+	isFirstLine := startLine.MatchString(line) || headerLine.MatchString(line)
+	// A run that has lost its first lines still counts, or another run in the log could pass in its place.
+	if t == nil && (isFirstLine || columnsLine.MatchString(line) || boundsLine.MatchString(line)) || t != nil && t.hasHeader && isFirstLine {
+		t = &Test{gpusOf: map[string]int{}}
+		l.Tests = append(l.Tests, t)
+	}
+	if t != nil {
 		t.readComment(number, line)
-	case t.columns != nil:
-		t.readCells(number, line)
 	}
 }
 
@@ -92,7 +96,11 @@ func (t *Test) flaw(format string, args ...any) {
 }
 
 func (t *Test) readComment(number int, line string) {
-	if m := rankLine.FindStringSubmatch(line); m != nil {
+	if m := startLine.FindStringSubmatch(line); m != nil {
+		t.Collective = m[1]
+	} else if m := headerLine.FindStringSubmatch(line); m != nil {
+		t.hasHeader, t.sizes = true, countSizes(m[1], m[2], m[3], m[4])
+	} else if m := rankLine.FindStringSubmatch(line); m != nil {
 		if m[1] != strconv.Itoa(t.Ranks) {
 			t.flaw("line %d should list rank %d", number, t.Ranks)
 		}
@@ -103,12 +111,12 @@ func (t *Test) readComment(number int, line string) {
 			t.Hosts = append(t.Hosts, m[2])
 		}
 	} else if m := boundsLine.FindStringSubmatch(line); m != nil {
-		t.hasBounds, t.Wrong = true, t.Wrong || m[1] != "0" || m[2] != "OK"
+		t.hasWrongCount, t.Wrong = true, t.Wrong || m[1] != "0" || m[2] != "OK"
 	} else if m := averageLine.FindStringSubmatch(line); m != nil {
 		t.Ended, t.Average = true, t.number(number, m[1])
-	} else if names := strings.Fields(line[1:]); len(names) > 0 && names[0] == "size" && slices.Contains(names, "busbw") {
+	} else if columnsLine.MatchString(line) {
 		// The timestamp comes last, and is two cells.
-		t.columns = slices.DeleteFunc(names, func(name string) bool { return name == "timestamp" })
+		t.columns = slices.DeleteFunc(strings.Fields(line[1:]), func(name string) bool { return name == "timestamp" })
 	}
 }
 
@@ -148,13 +156,15 @@ func (t *Test) number(line int, cell string) float64 {
 func (t *Test) addRow(number int, cells []string) {
 	var row Row
 	var micros float64
-	half := 0
+	half, uncheckedHalves := 0, 0
 	for i, column := range t.columns {
 		switch cell := cells[i]; column {
 		case "size":
 			row.Bytes = int64(t.number(number, cell))
 		case "redop":
 			t.reduces = t.reduces || cell != "none"
+		case "root":
+			t.hasRoot = t.hasRoot || cell != "-1"
 		case "time":
 			micros = t.number(number, cell)
 		case "algbw":
@@ -168,7 +178,7 @@ func (t *Test) addRow(number int, cells []string) {
 		case "#wrong", "error":
 			// Old versions print the largest error, which rounding keeps above zero where values are added.
 			if cell == "N/A" {
-				t.Unchecked = true
+				uncheckedHalves++
 			} else if t.number(number, cell) > 0 && (column == "#wrong" || !t.reduces) {
 				t.Wrong = true
 			}
@@ -177,6 +187,7 @@ func (t *Test) addRow(number int, cells []string) {
 	if half != 2 {
 		t.flaw("the table's header should have two columns of busbw")
 	}
+	t.Unchecked, t.checksOneHalf = t.Unchecked || uncheckedHalves > 0, t.checksOneHalf || uncheckedHalves == 1
 	t.Rows = append(t.Rows, row)
 }
 
@@ -188,9 +199,11 @@ func (t *Test) check() {
 	switch {
 	case !t.Ended:
 		t.flaw("it ends before the test's footer")
+	case !t.hasHeader:
+		t.flaw("it lacks the test's first lines")
 	case t.pending != nil:
 		t.flaw("its last row is not whole")
-	case !t.hasBounds:
+	case !t.hasWrongCount:
 		t.flaw("the footer lacks its count of wrong values")
 	case t.Ranks == 0:
 		t.flaw("it lists no ranks")
@@ -208,10 +221,13 @@ func meanBus(rows []Row) (mean float64) {
 	return mean
 }
 
-// isAllGather goes by the program's name, where the log has it, and by how bus bandwidth was worked out.
+// isAllGather goes by the program's name, where the log has it, and otherwise by the table.
 func (t *Test) isAllGather() bool {
+	if t.reduces || t.hasRoot || t.checksOneHalf || t.Collective != "" && !strings.HasPrefix(t.Collective, "all_gather") {
+		return false
+	}
 	share := float64(t.Ranks-1) / float64(t.Ranks)
-	return (t.Collective == "" || strings.HasPrefix(t.Collective, "all_gather")) && !t.reduces && !slices.ContainsFunc(t.Rows, func(row Row) bool {
+	return !slices.ContainsFunc(t.Rows, func(row Row) bool {
 		return !near(row.Bus[0], row.Algorithm[0]*share, 0.001) || !near(row.Bus[1], row.Algorithm[1]*share, 0.001)
 	})
 }

@@ -43,7 +43,12 @@ func figure(v nccl.Verdict) string {
 		return ""
 	}
 	counted := list.Filter(v.Curve, func(p nccl.Point) bool { return nccl.CountsForFloor(p.Bytes) })
-	figure := fmt.Sprintf(": %.2f GB/s from %s to %s", *v.BusBandwidth, size(counted[0].Bytes), size(counted[len(counted)-1].Bytes))
+	first, last := size(counted[0].Bytes), size(counted[len(counted)-1].Bytes)
+	sizes := "from " + first + " to " + last
+	if first == last {
+		sizes = "at " + first
+	}
+	figure := fmt.Sprintf(": %.2f GB/s %s", *v.BusBandwidth, sizes)
 	if v.Floor > 0 {
 		figure += fmt.Sprint(", where the floor is ", v.Floor)
 	}

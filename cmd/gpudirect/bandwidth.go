@@ -2,7 +2,6 @@ package main
 
 import (
 	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -239,13 +238,11 @@ func (c *bandwidthCommand) record(ctx context.Context, t *bandwidth.Tester, resu
 		errs = append(errs, result.SaveLogs(c.logDir))
 	}
 	if c.reportPath != "" {
-		var page bytes.Buffer
-		show.Page{
-			Time: time.Now(), Version: version.Describe(), Kubernetes: t.Cluster.Version,
+		page := show.Page{
+			Time: time.Now(), Version: version.Describe(), Kubernetes: t.Cluster.Version, APIServer: t.Cluster.Host,
 			Assumptions: t.Weigh(ctx, result, stopped), Result: result, Stopped: stopped,
-		}.Write(&page)
-		// An error can quote the API server's address, which need not be shared.
-		errs = append(errs, os.WriteFile(c.reportPath, bytes.ReplaceAll(page.Bytes(), []byte(t.Cluster.Host), []byte("API-SERVER")), 0o644))
+		}
+		errs = append(errs, os.WriteFile(c.reportPath, []byte(page.Markdown()), 0o644))
 	}
 	return errors.Join(errs...)
 }

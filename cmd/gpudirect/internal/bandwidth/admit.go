@@ -24,12 +24,8 @@ var errUnwired = errors.New("the test's pod is admitted unwired; install the cha
 func (p *planner) admit(ctx context.Context, spec launch.Spec, m *machineconfig.Machine, nodes []string) (*Group, error) {
 	release := p.Table.StackOf(m).DefaultReleaseOn(m).Name
 	spec.Test = p.testFor(m, release)
-	wired, warnings, err := p.Launcher.Try(ctx, spec.Pod(nodes))
-	if err == nil && !isWired(wired) {
-		// With the chart's webhook.requireLabel, an annotation does not opt in.
-		spec.Labels = map[string]string{v1alpha1.InjectKey: spec.Annotations[v1alpha1.InjectKey]}
-		wired, warnings, err = p.Launcher.Try(ctx, spec.Pod(nodes))
-	}
+	admitted := p.dryRunWithResources(ctx, spec, m, nodes)
+	spec, wired, warnings, err := admitted.spec, admitted.pod, admitted.warnings, admitted.err
 	g := &Group{wired: wired}
 	switch unbuilt := p.unbuiltPool(m); {
 	case err != nil && unbuilt != nil && isDeniedByAnotherWebhook(err):
@@ -60,6 +56,24 @@ func (p *planner) admit(ctx context.Context, spec launch.Spec, m *machineconfig.
 	g.Image, g.GPUs, g.Floor = spec.Test.Image, spec.GPUs, cmp.Or(p.Floor, spec.Test.Floor)
 	p.plan.Warnings = list.Unique(slices.Concat(p.plan.Warnings, warnings))
 	return g, nil
+}
+
+// admission is what a dry run made of a spec's pod.
+type admission struct {
+	spec     launch.Spec
+	pod      *corev1.Pod
+	warnings []string
+	err      error
+}
+
+func (p *planner) dryRun(ctx context.Context, spec launch.Spec, nodes []string) admission {
+	pod, warnings, err := p.Launcher.Try(ctx, spec.Pod(nodes))
+	if err == nil && !isWired(pod) && spec.Labels == nil {
+		// With the chart's webhook.requireLabel, an annotation does not opt in.
+		spec.Labels = map[string]string{v1alpha1.InjectKey: spec.Annotations[v1alpha1.InjectKey]}
+		return p.dryRun(ctx, spec, nodes)
+	}
+	return admission{spec, pod, warnings, err}
 }
 
 func isWired(pod *corev1.Pod) bool { return pod.Annotations[v1alpha1.InjectedAnnotation] != "" }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	resourcev1 "k8s.io/api/resource/v1"
 	resourcehelper "k8s.io/component-helpers/resource"
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,8 +16,11 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
+
+const claimsOnly = "offers its GPUs only to resource claims"
 
 // node is one of a GPUDirect machine.
 type node struct {
@@ -52,6 +56,7 @@ func (p *planner) candidates(ctx context.Context) (nodes []*node, _ error) {
 	for _, pod := range pods.Items {
 		users[pod.Spec.NodeName] = client.ObjectKeyFromObject(&pod).String()
 	}
+	hasGPUSlice := p.nodesWithGPUSlices(ctx)
 	machines := list.Filter(p.Table.SortedMachines(), func(m *machineconfig.Machine) bool { return m.Stack != "" && (p.Machine == nil || p.Machine == m) })
 	for i := range p.Cluster.Nodes.Items {
 		n := &node{Node: &p.Cluster.Nodes.Items[i]}
@@ -59,15 +64,38 @@ func (p *planner) candidates(ctx context.Context) (nodes []*node, _ error) {
 			continue
 		}
 		if n.machine, _ = list.Find(machines, facts.NodeOf(n).Is); n.machine != nil {
-			n.obstacle, nodes = p.obstacleOf(n, users[n.Name]), append(nodes, n)
+			n.obstacle, nodes = p.obstacleOf(n, users[n.Name], hasGPUSlice[n.Name]), append(nodes, n)
 		}
 	}
 	return nodes, errors.Join(p.Cluster.Nodes.Err, pods.Err)
 }
 
-func (p *planner) obstacleOf(n *node, user string) string {
+// nodesWithGPUSlices passes over an error, since its result only makes a message more exact.
+func (p *planner) nodesWithGPUSlices(ctx context.Context) map[string]bool {
+	nodes := map[string]bool{}
+	for _, slice := range live.List(ctx, p.Cluster, &resourcev1.ResourceSliceList{}, func(s *resourcev1.ResourceSlice) bool {
+		return s.Spec.Driver == facts.GPUDeviceClass && s.Spec.NodeName != nil
+	}).Items {
+		nodes[*slice.Spec.NodeName] = true
+	}
+	return nodes
+}
+
+// refuseClaimsOnly keeps a run from waiting, or paying for new nodes, where no node would take its pods.
+func (p *planner) refuseClaimsOnly(nodes []*node) error {
+	nodes = list.Filter(nodes, func(n *node) bool { return len(p.Nodes) == 0 || slices.Contains(p.Nodes, n.Name) })
+	if len(nodes) == 0 || !list.All(nodes, func(n *node) bool { return n.obstacle == claimsOnly }) {
+		return nil
+	}
+	return fmt.Errorf("the GPUs of %s come only by resource claim, and this test can only request %s; run all_gather_perf in a job of your own and "+
+		"give its log to --from-log, or choose other nodes with --pool", text.List(list.Map(nodes, (*node).GetName), 3), facts.GPUResource)
+}
+
+func (p *planner) obstacleOf(n *node, user string, hasGPUSlice bool) string {
 	gpus := n.Status.Allocatable[facts.GPUResource]
 	switch {
+	case gpus.IsZero() && hasGPUSlice:
+		return claimsOnly
 	case !slices.ContainsFunc(n.Status.Conditions, func(c corev1.NodeCondition) bool {
 		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 	}):

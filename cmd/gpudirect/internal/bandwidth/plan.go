@@ -102,8 +102,9 @@ func (t *Tester) Plan(ctx context.Context) (*Plan, error) {
 		return nil, err
 	}
 	nodes, unseen := p.candidates(ctx)
-	var err error
+	err := p.refuseClaimsOnly(nodes)
 	switch {
+	case err != nil:
 	case len(t.Nodes) == 0 && !t.All:
 		err = p.planOnePair(ctx, nodes, unseen)
 	case unseen != nil:

@@ -39,6 +39,8 @@ const (
 	maxRestarts = 3
 	// pullPatience allows for a registry's hiccup, and does not hold the GPUs for an image that is not there.
 	pullPatience = 3 * time.Minute
+	// runTimeout is twice the limit that pod.sh gives the ranks. Pods that run longer have not found each other.
+	runTimeout = 10 * time.Minute
 	// awaitingPods is not worth a line of progress unless a reason follows it.
 	awaitingPods = "waiting for its pods to be created"
 )
@@ -55,7 +57,7 @@ type Outcome struct {
 	Pods []corev1.Pod
 	Logs []Log
 
-	unpulledSince time.Time
+	reasonSince time.Time
 }
 
 // Title names the pair for a reader.
@@ -141,10 +143,13 @@ func (r *running) readWarnings(ctx context.Context) {
 }
 
 func (r *running) say(o *Outcome, state string) {
-	if state != o.Reason && state != awaitingPods && o.Ending == "" {
+	if state == o.Reason {
+		return
+	}
+	o.Reason, o.reasonSince = state, time.Now()
+	if state != awaitingPods && o.Ending == "" {
 		r.Progress(o.Title(), state)
 	}
-	o.Reason = state
 }
 
 // judge returns the pair's ending, if it has one, and its state in words.
@@ -170,22 +175,27 @@ func (o *Outcome) judge(job *batchv1.Job, warnings map[string]string) (Ending, s
 	case job.Status.Failed > 0:
 		return Abandoned, "one of its pods was deleted or evicted"
 	case isSuspended(job):
-		return "", "waiting in queue " + cmp.Or(job.Labels[facts.QueueLabel], "(none is named; pass --queue)")
+		return "", "waiting in queue " + job.Labels[facts.QueueLabel]
 	case len(o.Pods) < 2:
 		return "", awaitingPods + warnings[o.Name]
 	}
 	if reason := unpulled(o.Pods); reason != "" {
-		if o.unpulledSince = cmp.Or(o.unpulledSince, time.Now()); time.Since(o.unpulledSince) > pullPatience {
-			return Abandoned, reason
-		}
-		return "", "waiting, since " + reason
+		return o.abandonAfter(pullPatience, "waiting, since "+reason, reason)
 	}
 	for i := range o.Pods {
 		if pod := &o.Pods[i]; pod.Status.Phase == corev1.PodPending {
 			return "", describeWait(pod) + warnings[pod.Name]
 		}
 	}
-	return "", "running"
+	return o.abandonAfter(runTimeout, "running", "its pods ran for "+runTimeout.String()+" with no result, as when a NetworkPolicy blocks TCP between them")
+}
+
+// abandonAfter returns the state until the pair has been in it for too long, and then the reason.
+func (o *Outcome) abandonAfter(timeout time.Duration, state, reason string) (Ending, string) {
+	if state == o.Reason && time.Since(o.reasonSince) > timeout {
+		return Abandoned, reason
+	}
+	return "", state
 }
 
 func describeExit(pod *corev1.Pod) string {

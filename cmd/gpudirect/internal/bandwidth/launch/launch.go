@@ -71,8 +71,11 @@ func (r *running) start(ctx context.Context, pairs [][]string) error {
 	if err := r.create(ctx, timer); err != nil {
 		return err
 	}
-	// Kueue can be set to hold every Job. In the queue, one with no pods needs no quota.
-	if isSuspended(timer) && timer.Labels[facts.QueueLabel] == "" && r.Queue != "" {
+	// Kueue can be set to suspend every Job, and a suspended one never expires. In a queue, one with no pods needs no quota.
+	if isSuspended(timer) && timer.Labels[facts.QueueLabel] == "" {
+		if r.Queue == "" {
+			return fmt.Errorf("namespace %s suspends every Job until a queue admits it; pass --queue, or -n with another namespace", r.Namespace)
+		}
 		before := client.MergeFrom(timer.DeepCopy())
 		timer.Labels[facts.QueueLabel] = r.Queue
 		if err := r.Patch(ctx, timer, before); err != nil {

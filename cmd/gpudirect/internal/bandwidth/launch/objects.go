@@ -47,7 +47,9 @@ type Spec struct {
 	Labels, Annotations, NodeSelector map[string]string
 	Tolerations                       []corev1.Toleration
 	GPUs                              int
-	Test                              machineconfig.BandwidthTest
+	// Requests and Limits are of CPU and memory, and may be empty.
+	Requests, Limits corev1.ResourceList
+	Test             machineconfig.BandwidthTest
 }
 
 // Pod returns one as its Job would make it, for a dry run. With no nodes, the scheduler chooses.
@@ -114,6 +116,7 @@ func (r round) job(name string, nodes []string) *batchv1.Job {
 func (r round) template(job string, nodes []string) corev1.PodTemplateSpec {
 	labels := r.labels()
 	maps.Copy(labels, r.Labels)
+	gpus := corev1.ResourceList{facts.GPUResource: *resource.NewQuantity(int64(r.GPUs), resource.DecimalSI)}
 	return corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{Labels: labels, Annotations: maps.Clone(r.Annotations)},
 		Spec: corev1.PodSpec{
@@ -123,7 +126,7 @@ func (r round) template(job string, nodes []string) corev1.PodTemplateSpec {
 			Containers: []corev1.Container{{
 				Name: Container, Image: r.Test.Image, Command: []string{"bash", "-c", script}, Env: r.variables(job),
 				VolumeMounts: []corev1.VolumeMount{{Name: keyFile, MountPath: keyDir, ReadOnly: true}},
-				Resources:    corev1.ResourceRequirements{Limits: corev1.ResourceList{facts.GPUResource: *resource.NewQuantity(int64(r.GPUs), resource.DecimalSI)}},
+				Resources:    corev1.ResourceRequirements{Requests: maps.Clone(r.Requests), Limits: facts.MergeResources(r.Limits, gpus)},
 			}},
 		},
 	}

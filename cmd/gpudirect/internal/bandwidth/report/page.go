@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"net/url"
 	"strings"
 	"text/tabwriter"
 	"time"
@@ -16,8 +17,10 @@ import (
 type Page struct {
 	Time                time.Time
 	Version, Kubernetes string
-	Assumptions         []bandwidth.Assumption
-	Result              *bandwidth.Result
+	// APIServer is the address to leave out of the errors that the page quotes.
+	APIServer   string
+	Assumptions []bandwidth.Assumption
+	Result      *bandwidth.Result
 	// Stopped says why the run ended early, if it did.
 	Stopped error
 }
@@ -25,8 +28,20 @@ type Page struct {
 // escape keeps a cluster's text from being read as a table's border, a link or HTML.
 var escape = strings.NewReplacer("|", `\|`, "<", "&lt;", "[", `\[`, `\`, `\\`)
 
-// Write writes the page.
-func (p Page) Write(w io.Writer) {
+// Markdown returns the page.
+func (p Page) Markdown() string {
+	var page strings.Builder
+	p.write(&page)
+	const placeholder = "API-SERVER"
+	hidden := strings.ReplaceAll(page.String(), p.APIServer, placeholder)
+	// An error from dialling has the host alone.
+	if address, err := url.Parse(p.APIServer); err == nil && address.Hostname() != "" {
+		hidden = strings.ReplaceAll(hidden, address.Hostname(), placeholder)
+	}
+	return hidden
+}
+
+func (p Page) write(w io.Writer) {
 	row := func(cells ...string) {
 		fmt.Fprintf(w, "| %s |\n", strings.Join(list.Map(cells, func(cell string) string { return escape.Replace(oneLine(cell)) }), " | "))
 	}

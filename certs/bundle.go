@@ -74,7 +74,7 @@ func encodeCertificates(certificates ...*x509.Certificate) (out []byte) {
 func (b bundle) renewed(p policy, now time.Time) (bundle, error) {
 	var err error
 	b.trusted = slices.DeleteFunc(slices.Clone(b.trusted), func(c *x509.Certificate) bool { return now.After(c.NotAfter) })
-	if b.ca == nil || isDue(b.ca.Leaf, p.ca, now) {
+	if b.ca == nil || needsRenewal(b.ca.Leaf, p.ca, now) {
 		b.ca, err = issue(&x509.Certificate{
 			Subject:               pkix.Name{CommonName: "gpudirect CA " + now.UTC().Format(time.RFC3339)},
 			IsCA:                  true,
@@ -87,7 +87,7 @@ func (b bundle) renewed(p policy, now time.Time) (bundle, error) {
 		}
 		b.trusted = slices.Insert(b.trusted, 0, b.ca.Leaf)
 	}
-	if !b.serves(p.dnsName, now) || (hasSettled(b.ca.Leaf, now) && (isDue(b.leaf.Leaf, p.leaf, now) || b.leaf.Leaf.CheckSignatureFrom(b.ca.Leaf) != nil)) {
+	if !b.hasValidLeaf(p.dnsName, now) || (hasPropagated(b.ca.Leaf, now) && (needsRenewal(b.leaf.Leaf, p.leaf, now) || b.leaf.Leaf.CheckSignatureFrom(b.ca.Leaf) != nil)) {
 		b.leaf, err = issue(&x509.Certificate{
 			DNSNames:    []string{p.dnsName},
 			KeyUsage:    x509.KeyUsageDigitalSignature,
@@ -100,8 +100,8 @@ func (b bundle) renewed(p policy, now time.Time) (bundle, error) {
 	return b, nil
 }
 
-// serves reports whether a client that trusts the bundle accepts its leaf.
-func (b bundle) serves(dnsName string, now time.Time) bool {
+// hasValidLeaf reports whether a client that trusts the bundle accepts its leaf.
+func (b bundle) hasValidLeaf(dnsName string, now time.Time) bool {
 	if b.leaf == nil {
 		return false
 	}

@@ -19,7 +19,7 @@ func pass(t *testing.T, data map[string][]byte, name string, now time.Time) map[
 	require.NoError(t, err)
 	data, err = b.encode()
 	require.NoError(t, err)
-	require.True(t, parseBundle(data).serves(name, now))
+	require.True(t, parseBundle(data).hasValidLeaf(name, now))
 	return data
 }
 
@@ -36,8 +36,8 @@ func TestRenewalOverlaps(t *testing.T) {
 		before := parseBundle(data)
 		data = pass(t, data, dnsName, now)
 		after := parseBundle(data)
-		require.True(t, bundle{trusted: before.trusted, leaf: after.leaf}.serves(dnsName, now), "new leaf, old CAs, at %s", now)
-		require.True(t, bundle{trusted: after.trusted, leaf: before.leaf}.serves(dnsName, now), "old leaf, new CAs, at %s", now)
+		require.True(t, bundle{trusted: before.trusted, leaf: after.leaf}.hasValidLeaf(dnsName, now), "new leaf, old CAs, at %s", now)
+		require.True(t, bundle{trusted: after.trusted, leaf: before.leaf}.hasValidLeaf(dnsName, now), "old leaf, new CAs, at %s", now)
 		require.LessOrEqual(t, len(after.trusted), 2)
 		cas[string(data[caKeyKey])], leaves[string(data["tls.key"])] = true, true
 	}

@@ -28,6 +28,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
@@ -54,9 +55,9 @@ type Keeper struct {
 	client client.Client
 	expiry *prometheus.GaugeVec
 
-	// known is the Secret's data as last seen. Only reconcile uses it.
-	known   map[string][]byte
-	serving atomic.Pointer[tls.Certificate]
+	// lastData is the Secret's data as last seen. Only reconcile uses it.
+	lastData map[string][]byte
+	serving  atomic.Pointer[tls.Certificate]
 }
 
 // New returns a Keeper that has no certificate until Setup is called and the manager runs.
@@ -77,11 +78,11 @@ func (k *Keeper) GetCertificate(*tls.ClientHelloInfo) (*tls.Certificate, error) 
 // Setup runs the Keeper under the manager, and makes readiness wait for the certificate.
 func (k *Keeper) Setup(mgr manager.Manager) (err error) {
 	hasCertificate := func(*http.Request) error { _, err := k.GetCertificate(nil); return err }
-	if err := errors.Join(k.registerMetrics(), mgr.AddReadyzCheck("certificate", hasCertificate)); err != nil {
+	if err := errors.Join(metrics.Registry.Register(k.expiry), mgr.AddReadyzCheck("certificate", hasCertificate)); err != nil {
 		return err
 	}
 	if k.opts.Directory != "" {
-		return k.followFiles(mgr)
+		return k.watchFiles(mgr)
 	}
 	// Reads are rare and must not be stale, so they bypass the caches.
 	if k.client, err = client.New(mgr.GetConfig(), client.Options{HTTPClient: mgr.GetHTTPClient(), Mapper: mgr.GetRESTMapper()}); err != nil {
@@ -135,18 +136,18 @@ func (k *Keeper) reconcile(ctx context.Context, _ reconcile.Request) (reconcile.
 			return err
 		}
 		// A certificate is served only once its CA is published.
-		if err := k.publish(ctx, k.known[caCertsKey]); err != nil {
+		if err := k.publish(ctx, k.lastData[caCertsKey]); err != nil {
 			return err
 		}
 		k.serving.Store(b.leaf)
-		k.observe("serving", b.leaf.Leaf)
-		k.observe("ca", b.ca.Leaf)
+		k.setExpiry("serving", b.leaf.Leaf)
+		k.setExpiry("ca", b.ca.Leaf)
 		return nil
 	})
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: k.policy.period()}, nil
+	return reconcile.Result{RequeueAfter: k.policy.checkInterval()}, nil
 }
 
 func (k *Keeper) syncSecret(ctx context.Context) (bundle, error) {
@@ -158,9 +159,9 @@ func (k *Keeper) syncSecret(ctx context.Context) (bundle, error) {
 		return bundle{}, fmt.Errorf("reading Secret %s: %w", key, err)
 	}
 	b := parseBundle(secret.Data)
-	if !b.serves(k.policy.dnsName, time.Now()) && k.known != nil {
+	if !b.hasValidLeaf(k.policy.dnsName, time.Now()) && k.lastData != nil {
 		// Restoring what the replicas already serve keeps a deleted or damaged Secret from costing a pod.
-		b = parseBundle(k.known)
+		b = parseBundle(k.lastData)
 	}
 	if b, err = b.renewed(k.policy, time.Now()); err != nil {
 		return b, err
@@ -187,7 +188,7 @@ func (k *Keeper) syncSecret(ctx context.Context) (bundle, error) {
 		}
 		log.FromContext(ctx).Info("Stored the serving certificate", "secret", key, "expires", b.leaf.Leaf.NotAfter)
 	}
-	k.known = data
+	k.lastData = data
 	return b, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"sigs.k8s.io/controller-runtime/pkg/metrics"
 )
 
 func newExpiry() *prometheus.GaugeVec {
@@ -14,8 +13,6 @@ func newExpiry() *prometheus.GaugeVec {
 	}, []string{"certificate"})
 }
 
-func (k *Keeper) registerMetrics() error { return metrics.Registry.Register(k.expiry) }
-
-func (k *Keeper) observe(name string, c *x509.Certificate) {
+func (k *Keeper) setExpiry(name string, c *x509.Certificate) {
 	k.expiry.WithLabelValues(name).Set(float64(c.NotAfter.Unix()))
 }

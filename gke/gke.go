@@ -10,7 +10,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection"
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -19,14 +18,6 @@ import (
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/provision"
 	"github.com/gpudirect/gpudirect/machineconfig"
-)
-
-// The usual times of Kubernetes' own controllers.
-const (
-	leaseName     = "gpudirect-provisioner"
-	leaseDuration = 15 * time.Second
-	renewDeadline = 10 * time.Second
-	retryPeriod   = 2 * time.Second
 )
 
 // Cluster identifies a GKE cluster.
@@ -95,7 +86,7 @@ func Setup(mgr manager.Manager, namespace string, opts Options) error {
 	}))
 }
 
-// runWithEachTable relies on a pass being safe to cut off anywhere. A fresh start also looks at every pool again.
+// runWithEachTable relies on a reconciliation being safe to cut off anywhere. A fresh start also looks at every pool again.
 func runWithEachTable(ctx context.Context, config *rest.Config, opts Options) error {
 	if opts.CurrentTable == nil {
 		return Run(ctx, config, opts)
@@ -117,36 +108,4 @@ func runWithEachTable(ctx context.Context, config *rest.Config, opts Options) er
 		}
 	}
 	return nil
-}
-
-// whileLeading waits for the lease and runs work until the lease is lost or ctx is done. It gives the lease
-// up only after work has returned.
-func whileLeading(ctx context.Context, lock resourcelock.Interface, work func(context.Context) error) error {
-	leading := make(chan context.Context, 1)
-	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: lock, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod, ReleaseOnCancel: true,
-		Callbacks: leaderelection.LeaderCallbacks{OnStartedLeading: func(term context.Context) { leading <- term }, OnStoppedLeading: func() {}},
-	})
-	if err != nil {
-		return err
-	}
-	election, resign := context.WithCancel(context.WithoutCancel(ctx))
-	resigned := make(chan struct{})
-	go func() {
-		defer close(resigned)
-		elector.Run(election)
-	}()
-	defer func() {
-		resign()
-		<-resigned
-	}()
-	select {
-	case <-ctx.Done():
-		return nil
-	case term := <-leading:
-		term, stop := context.WithCancel(term)
-		defer stop()
-		defer context.AfterFunc(ctx, stop)()
-		return work(term)
-	}
 }

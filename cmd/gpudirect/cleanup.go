@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/cleanup"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/gke"
 )
 
@@ -43,10 +45,14 @@ your own Google credentials, and deletes it only with --delete.`,
 			if err != nil {
 				return err
 			}
-			if orphans.wanted {
-				return orphans.run(cmd, config, cluster.contextName(), opts.DryRun)
+			connection, err := live.Connect(config)
+			if err != nil {
+				return err
 			}
-			return cleanup.Run(cmd.Context(), config, opts, cmd.OutOrStdout())
+			if orphans.wanted {
+				return orphans.run(cmd, connection.Client, config, cluster.contextName(), opts.DryRun)
+			}
+			return cleanup.Run(cmd.Context(), connection.Client, opts, cmd.OutOrStdout())
 		},
 	}
 	cluster.addFlags(cmd)
@@ -86,11 +92,11 @@ func clusterOfContext(context string, flags gke.Cluster) (gke.Cluster, error) {
 	return named, nil
 }
 
-func (f *orphanFlags) run(cmd *cobra.Command, config *rest.Config, context string, dryRun bool) (err error) {
+func (f *orphanFlags) run(cmd *cobra.Command, kube client.Client, config *rest.Config, context string, dryRun bool) (err error) {
 	if f.google.Cluster, err = clusterOfContext(context, f.google.Cluster); err != nil {
 		return err
 	}
-	orphans, err := cleanup.FindOrphans(cmd.Context(), config, f.google, f.pools)
+	orphans, err := cleanup.FindOrphans(cmd.Context(), kube, config, f.google, f.pools)
 	if err == nil {
 		err = f.format.print(cmd.OutOrStdout(), orphans)
 	}

@@ -40,45 +40,45 @@ type collection[R resource] struct {
 	user func(name string) string
 }
 
-func (e *Emulator) routeCompute(mux *http.ServeMux) {
+func (e *Emulator) routeCompute() {
 	const project, regional = "/compute/v1/projects/{project}/", "regions/" + region
 	s := &e.state
-	route(e, mux, collection[*computepb.Network]{
+	route(e, collection[*computepb.Network]{
 		path: "global/networks", items: func() map[string]*computepb.Network { return s.VPCs }, admit: e.admitVPC, user: s.userOfVPC,
 		new: func() *computepb.Network { return &computepb.Network{} },
 		list: func(items []*computepb.Network, next *string) proto.Message {
 			return &computepb.NetworkList{Items: items, NextPageToken: next}
 		},
 	})
-	route(e, mux, collection[*computepb.Subnetwork]{
+	route(e, collection[*computepb.Subnetwork]{
 		path: regional + "/subnetworks", items: func() map[string]*computepb.Subnetwork { return s.Subnets }, admit: e.admitSubnet, user: s.userOfSubnet,
 		new: func() *computepb.Subnetwork { return &computepb.Subnetwork{} },
 		list: func(items []*computepb.Subnetwork, next *string) proto.Message {
 			return &computepb.SubnetworkList{Items: items, NextPageToken: next}
 		},
 	})
-	route(e, mux, collection[*computepb.Firewall]{
+	route(e, collection[*computepb.Firewall]{
 		path: "global/firewalls", items: func() map[string]*computepb.Firewall { return s.Firewalls }, admit: e.admitFirewall, user: func(string) string { return "" },
 		new: func() *computepb.Firewall { return &computepb.Firewall{} },
 		list: func(items []*computepb.Firewall, next *string) proto.Message {
 			return &computepb.FirewallList{Items: items, NextPageToken: next}
 		},
 	})
-	route(e, mux, collection[*computepb.ResourcePolicy]{
+	route(e, collection[*computepb.ResourcePolicy]{
 		path: regional + "/resourcePolicies", items: func() map[string]*computepb.ResourcePolicy { return s.Policies }, admit: admitPolicy, user: s.userOfPolicy,
 		new: func() *computepb.ResourcePolicy { return &computepb.ResourcePolicy{} },
 		list: func(items []*computepb.ResourcePolicy, next *string) proto.Message {
 			return &computepb.ResourcePolicyList{Items: items, NextPageToken: next}
 		},
 	})
-	e.handle(mux, "GET "+project+"global/networkProfiles/{name}", "compute.networkProfiles.get", func(r request) (proto.Message, *Fault) {
+	e.handle("GET "+project+"global/networkProfiles/{name}", "compute.networkProfiles.get", func(r request) (proto.Message, *Fault) {
 		if name := r.PathValue("name"); isRoCEProfile(name) {
 			return &computepb.NetworkProfile{Name: &name}, nil
 		}
 		return nil, notFound(r.URL.Path)
 	})
 	for scope, method := range map[string]string{"global": "compute.globalOperations.get", regional: "compute.regionOperations.get"} {
-		e.handle(mux, "GET "+project+scope+"/operations/{name}", method, func(r request) (proto.Message, *Fault) {
+		e.handle("GET "+project+scope+"/operations/{name}", method, func(r request) (proto.Message, *Fault) {
 			// An operation is found only in its own scope.
 			if op := e.computeOps[r.PathValue("name")]; op.GetSelfLink() == computeLink(scope+"/operations/"+r.PathValue("name")) {
 				return op, nil
@@ -88,9 +88,9 @@ func (e *Emulator) routeCompute(mux *http.ServeMux) {
 	}
 }
 
-func route[R resource](e *Emulator, mux *http.ServeMux, c collection[R]) {
+func route[R resource](e *Emulator, c collection[R]) {
 	path, method := "/compute/v1/projects/{project}/"+c.path, "compute."+lastElement(c.path)
-	e.handle(mux, "GET "+path, method+".list", func(r request) (proto.Message, *Fault) {
+	e.handle("GET "+path, method+".list", func(r request) (proto.Message, *Fault) {
 		names := slices.Sorted(maps.Keys(c.items()))
 		start, _ := slices.BinarySearch(names, r.FormValue("pageToken"))
 		var page []R
@@ -102,13 +102,13 @@ func route[R resource](e *Emulator, mux *http.ServeMux, c collection[R]) {
 		}
 		return c.list(page, nil), nil
 	})
-	e.handle(mux, "GET "+path+"/{name}", method+".get", func(r request) (proto.Message, *Fault) {
+	e.handle("GET "+path+"/{name}", method+".get", func(r request) (proto.Message, *Fault) {
 		if item, ok := c.items()[r.PathValue("name")]; ok {
 			return item, nil
 		}
 		return nil, notFound(r.URL.Path)
 	})
-	e.handle(mux, "POST "+path, method+".insert", func(r request) (proto.Message, *Fault) {
+	e.handle("POST "+path, method+".insert", func(r request) (proto.Message, *Fault) {
 		item := c.new()
 		if fault := r.decode(item); fault != nil {
 			return nil, fault
@@ -131,7 +131,7 @@ func route[R resource](e *Emulator, mux *http.ServeMux, c collection[R]) {
 			}
 		}), nil
 	})
-	e.handle(mux, "DELETE "+path+"/{name}", method+".delete", func(r request) (proto.Message, *Fault) {
+	e.handle("DELETE "+path+"/{name}", method+".delete", func(r request) (proto.Message, *Fault) {
 		name := r.PathValue("name")
 		if _, exists := c.items()[name]; !exists {
 			return nil, notFound(r.URL.Path)

@@ -41,14 +41,14 @@ func (e *Emulator) newCluster() *containerpb.Cluster {
 	}
 }
 
-func (e *Emulator) routeContainer(mux *http.ServeMux) {
+func (e *Emulator) routeContainer() {
 	// A zonal cluster is not found under its region, nor a regional one under a zone.
 	location := "/v1/projects/{project}/locations/" + e.location()
 	cluster := location + "/clusters/" + ClusterName
-	e.handle(mux, "/v1/projects/{project}/", "container.unknown", func(r request) (proto.Message, *Fault) { return nil, notFound(r.URL.Path) })
-	e.handle(mux, "GET "+cluster, "container.clusters.get", func(request) (proto.Message, *Fault) { return e.state.Cluster, nil })
-	e.handle(mux, "POST "+cluster+"/nodePools", "container.nodePools.create", e.createNodePool)
-	e.handle(mux, "GET "+cluster+"/nodePools/{name}", "container.nodePools.get", e.onNodePool(func(_ request, pool *containerpb.NodePool) (proto.Message, *Fault) {
+	e.handle("/v1/projects/{project}/", "container.unknown", func(r request) (proto.Message, *Fault) { return nil, notFound(r.URL.Path) })
+	e.handle("GET "+cluster, "container.clusters.get", func(request) (proto.Message, *Fault) { return e.state.Cluster, nil })
+	e.handle("POST "+cluster+"/nodePools", "container.nodePools.create", e.createNodePool)
+	e.handle("GET "+cluster+"/nodePools/{name}", "container.nodePools.get", e.onNodePool(func(_ request, pool *containerpb.NodePool) (proto.Message, *Fault) {
 		return pool, nil
 	}))
 	// A pattern cannot tell NAME:setSize from NAME:setAutoscaling.
@@ -56,18 +56,18 @@ func (e *Emulator) routeContainer(mux *http.ServeMux) {
 		"setAutoscaling": e.serve("container.nodePools.setAutoscaling", e.onNodePool(e.setAutoscaling)),
 		"setSize":        e.serve("container.nodePools.setSize", e.onNodePool(e.setSize)),
 	}
-	mux.HandleFunc("POST "+cluster+"/nodePools/{name}", func(w http.ResponseWriter, r *http.Request) {
+	e.mux.HandleFunc("POST "+cluster+"/nodePools/{name}", func(w http.ResponseWriter, r *http.Request) {
 		if _, verb, _ := strings.Cut(r.PathValue("name"), ":"); verbs[verb] != nil {
 			verbs[verb](w, r)
 		} else {
 			http.NotFound(w, r)
 		}
 	})
-	e.handle(mux, "DELETE "+cluster+"/nodePools/{name}", "container.nodePools.delete", e.onNodePool(e.deleteNodePool))
-	e.handle(mux, "GET "+location+"/operations", "container.operations.list", func(request) (proto.Message, *Fault) {
+	e.handle("DELETE "+cluster+"/nodePools/{name}", "container.nodePools.delete", e.onNodePool(e.deleteNodePool))
+	e.handle("GET "+location+"/operations", "container.operations.list", func(request) (proto.Message, *Fault) {
 		return &containerpb.ListOperationsResponse{Operations: e.clusterOps}, nil
 	})
-	e.handle(mux, "GET "+location+"/operations/{name}", "container.operations.get", func(r request) (proto.Message, *Fault) {
+	e.handle("GET "+location+"/operations/{name}", "container.operations.get", func(r request) (proto.Message, *Fault) {
 		if i := slices.IndexFunc(e.clusterOps, func(op *containerpb.Operation) bool { return op.Name == r.PathValue("name") }); i >= 0 {
 			return e.clusterOps[i], nil
 		}

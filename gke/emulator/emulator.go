@@ -115,9 +115,9 @@ func New(opts Options) *Emulator {
 		ScaleUpFailures: map[string]string{},
 	}
 	e.state.AddVPC("default", 1460, "10.128.0.0/20")
-	e.routeMetadata(e.mux)
-	e.routeCompute(e.mux)
-	e.routeContainer(e.mux)
+	e.routeMetadata()
+	e.routeCompute()
+	e.routeContainer()
 	return e
 }
 
@@ -134,7 +134,7 @@ func (e *Emulator) MetadataHost() string { return e.server.Listener.Addr().Strin
 func (e *Emulator) With(use func(*State)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	e.settle()
+	e.finishDueOperations()
 	use(&e.state)
 }
 
@@ -167,8 +167,8 @@ func (s *State) NodePool(name string) *containerpb.NodePool {
 	return nil
 }
 
-// settle finishes the operations whose time has come.
-func (e *Emulator) settle() {
+// finishDueOperations finishes the operations whose time has come.
+func (e *Emulator) finishDueOperations() {
 	for len(e.pending) > 0 && !time.Now().Before(e.pending[0].doneAt) {
 		op := e.pending[0]
 		e.pending = e.pending[1:]
@@ -201,8 +201,8 @@ func (r request) decode(into proto.Message) *Fault {
 }
 
 // handle registers an API method.
-func (e *Emulator) handle(mux *http.ServeMux, pattern, method string, handler func(request) (proto.Message, *Fault)) {
-	mux.HandleFunc(pattern, e.serve(method, handler))
+func (e *Emulator) handle(pattern, method string, handler func(request) (proto.Message, *Fault)) {
+	e.mux.HandleFunc(pattern, e.serve(method, handler))
 }
 
 // serve runs a method's handler with the lock held.
@@ -214,7 +214,7 @@ func (e *Emulator) serve(method string, handler func(request) (proto.Message, *F
 		}
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		e.settle()
+		e.finishDueOperations()
 		e.calls = append(e.calls, Call{Method: method})
 		var answer proto.Message
 		injected := e.faultFor(method)

@@ -6,7 +6,7 @@ import (
 )
 
 // routeMetadata serves what a pod sees under Workload Identity, where any other attribute is not found.
-func (e *Emulator) routeMetadata(mux *http.ServeMux) {
+func (e *Emulator) routeMetadata() {
 	const tokenPath = "instance/service-accounts/default/token"
 	values := map[string]string{
 		"project/project-id":                   Project,
@@ -17,7 +17,7 @@ func (e *Emulator) routeMetadata(mux *http.ServeMux) {
 		"instance/zone":                        "projects/" + projectNumber + "/zones/" + gpuZones[1],
 		tokenPath:                              fmt.Sprintf(`{"access_token":%q,"expires_in":3599,"token_type":"Bearer"}`, e.token),
 	}
-	mux.HandleFunc("GET /computeMetadata/v1/{path...}", func(w http.ResponseWriter, r *http.Request) {
+	e.mux.HandleFunc("GET /computeMetadata/v1/{path...}", func(w http.ResponseWriter, r *http.Request) {
 		path, method := r.PathValue("path"), "metadata.get"
 		if path == tokenPath {
 			method = "metadata.token"

@@ -38,6 +38,9 @@ func RegionOf(location string) string {
 	return strings.Join(parts[:min(len(parts), 2)], "-")
 }
 
+// ResourceName returns the last element of a resource's link, or "" for none.
+func ResourceName(link string) string { return link[strings.LastIndex(link, "/")+1:] }
+
 // Config says which cluster to manage. What it leaves empty comes from the metadata server or Google's defaults.
 type Config struct {
 	ClusterID
@@ -129,7 +132,7 @@ func (c ClusterID) Resolve(ctx context.Context) (_ ClusterID, err error) {
 // OwnZone returns the zone of the node that this process runs on.
 func OwnZone(ctx context.Context) (string, error) {
 	zone, err := readMetadata(ctx, "instance/zone")
-	return zone[strings.LastIndex(zone, "/")+1:], err
+	return ResourceName(zone), err
 }
 
 func readMetadata(ctx context.Context, path string) (string, error) {

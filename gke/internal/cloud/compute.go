@@ -136,7 +136,7 @@ func collection(r Resource) string {
 }
 
 // change starts an operation and waits for it. A VPC that is busy with a sibling is tried again here, so
-// that eight subnets do not take eight passes.
+// that eight subnets do not take eight reconciliations.
 func (c *Client) change(ctx context.Context, method, action string, start func(context.Context) (*compute.Operation, error)) error {
 	ctx, cancel := context.WithTimeout(ctx, operationTimeout)
 	defer cancel()

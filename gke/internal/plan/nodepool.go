@@ -30,33 +30,33 @@ func NodePoolOwner(pool *containerpb.NodePool) string {
 func (p *Pool) OwnsNodePool(pool *containerpb.NodePool) bool { return NodePoolOwner(pool) == p.Name }
 
 // NodePool returns the node pool to create in a cluster, which may be nil. Fast Socket stays off: it conflicts with every stack.
-func (s Site) NodePool(attachments []Attachment, cluster *containerpb.Cluster) *containerpb.NodePool {
+func (p ClusterPool) NodePool(attachments []Attachment, cluster *containerpb.Cluster) *containerpb.NodePool {
 	pool := &containerpb.NodePool{
-		Name:          s.NodePoolName(),
-		Locations:     []string{s.Spec.Zone},
-		Version:       s.Spec.Nodes.Version,
-		Config:        s.nodeConfig(),
+		Name:          p.NodePoolName(),
+		Locations:     []string{p.Spec.Zone},
+		Version:       p.Spec.Nodes.Version,
+		Config:        p.nodeConfig(),
 		NetworkConfig: &containerpb.NodeNetworkConfig{},
 	}
 	for _, at := range attachments {
 		pool.NetworkConfig.AdditionalNodeNetworkConfigs = append(pool.NetworkConfig.AdditionalNodeNetworkConfigs,
 			&containerpb.AdditionalNodeNetworkConfig{Network: at.VPC, Subnetwork: at.Subnet})
 	}
-	if s.Spec.DRANET {
+	if p.Spec.DRANET {
 		pool.NetworkConfig.AcceleratorNetworkProfile = "auto"
 	}
-	if pool.InitialNodeCount = s.Spec.MaxNodes; !s.Machine.NodePool.FixedSize {
-		pool.InitialNodeCount, pool.Autoscaling = s.Spec.MinNodes, &containerpb.NodePoolAutoscaling{
-			Enabled: true, TotalMinNodeCount: s.Spec.MinNodes, TotalMaxNodeCount: s.Spec.MaxNodes, LocationPolicy: containerpb.NodePoolAutoscaling_ANY,
+	if pool.InitialNodeCount = p.Spec.MaxNodes; !p.Machine.NodePool.FixedSize {
+		pool.InitialNodeCount, pool.Autoscaling = p.Spec.MinNodes, &containerpb.NodePoolAutoscaling{
+			Enabled: true, TotalMinNodeCount: p.Spec.MinNodes, TotalMaxNodeCount: p.Spec.MaxNodes, LocationPolicy: containerpb.NodePoolAutoscaling_ANY,
 		}
 	}
-	if name := cmp.Or(s.Policy().GetName(), s.Spec.Nodes.PlacementPolicy); name != "" {
+	if name := cmp.Or(p.Policy().GetName(), p.Spec.Nodes.PlacementPolicy); name != "" {
 		pool.PlacementPolicy = &containerpb.NodePool_PlacementPolicy{PolicyName: name}
-	} else if s.Spec.Nodes.CompactPlacement {
+	} else if p.Spec.Nodes.CompactPlacement {
 		pool.PlacementPolicy = &containerpb.NodePool_PlacementPolicy{Type: containerpb.NodePool_PlacementPolicy_COMPACT}
 	}
-	s.setCapacity(pool)
-	s.setSecurity(pool.Config, cluster)
+	p.setCapacity(pool)
+	p.setSecurity(pool.Config, cluster)
 	return pool
 }
 
@@ -93,13 +93,14 @@ func (p *Pool) nodeConfig() *containerpb.NodeConfig {
 
 // LocalSSDs returns how many each node is given.
 func (p *Pool) LocalSSDs() int32 {
-	if p.isDiskless() {
+	if p.IsNoLocalSSDType() {
 		return 0
 	}
 	return cmp.Or(p.Machine.NodePool.LocalSSDs, p.Spec.Nodes.LocalSSDs.Count)
 }
 
-func (p *Pool) isDiskless() bool { return strings.HasSuffix(p.InstanceType, "-nolssd") }
+// IsNoLocalSSDType reports whether the nodes are a machine's -nolssd variant.
+func (p *Pool) IsNoLocalSSDType() bool { return strings.HasSuffix(p.InstanceType, "-nolssd") }
 
 func (p *Pool) setCapacity(pool *containerpb.NodePool) {
 	config := pool.Config

@@ -7,20 +7,20 @@ import (
 )
 
 // Permissions returns the IAM permissions that the provisioner uses for this pool.
-func (s Site) Permissions() []string {
+func (p ClusterPool) Permissions() []string {
 	permissions := []string{"container.clusters.get"}
 	add := func(when bool, names ...string) {
 		if when {
 			permissions = append(permissions, names...)
 		}
 	}
-	deletes, hasPolicy := s.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete, s.Policy() != nil
-	add(!s.Spec.NetworksOnly, "container.clusters.update", "container.operations.list", "iam.serviceAccounts.actAs")
-	add(len(s.NICs) > 0, "compute.networks.list", "compute.subnetworks.list")
-	add(s.MakesNetworks(), "compute.networks.create", "compute.networks.updatePolicy", "compute.subnetworks.create",
+	deletes, hasPolicy := p.Spec.DeletionPolicy == v1alpha1.DeletionPolicyDelete, p.Policy() != nil
+	add(!p.Spec.NetworksOnly, "container.clusters.update", "container.operations.list", "iam.serviceAccounts.actAs")
+	add(len(p.NICs) > 0, "compute.networks.list", "compute.subnetworks.list")
+	add(p.MakesNetworks(), "compute.networks.create", "compute.networks.updatePolicy", "compute.subnetworks.create",
 		"compute.firewalls.create", "compute.firewalls.list", "compute.globalOperations.get", "compute.regionOperations.get")
-	add(s.MakesNetworks() && s.Stack.RoCE, "compute.networkProfiles.get")
-	add(s.MakesNetworks() && deletes, "compute.networks.delete", "compute.subnetworks.delete", "compute.firewalls.delete")
+	add(p.MakesNetworks() && p.Stack.RoCE, "compute.networkProfiles.get")
+	add(p.MakesNetworks() && deletes, "compute.networks.delete", "compute.subnetworks.delete", "compute.firewalls.delete")
 	add(hasPolicy, "compute.resourcePolicies.create", "compute.resourcePolicies.get", "compute.regionOperations.get")
 	add(hasPolicy && deletes, "compute.resourcePolicies.delete")
 	slices.Sort(permissions)

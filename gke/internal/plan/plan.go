@@ -88,12 +88,12 @@ func (p *Pool) resolveMachine(table *machineconfig.Table) (err error) {
 }
 
 func (p *Pool) resolveNICs() error {
-	switch speaksOfNetworks := len(p.Spec.Networks) > 0 || p.Spec.NetworksOnly || p.Spec.AddressRange != ""; {
+	switch hasNetworkFields := len(p.Spec.Networks) > 0 || p.Spec.NetworksOnly || p.Spec.AddressRange != ""; {
 	case p.Spec.DRANET && (p.Stack == nil || !p.Stack.RoCE):
 		return fmt.Errorf("DRANET is known to work only for RDMA, which %s lacks; remove spec.dranet", p.Machine.Name)
-	case p.Spec.DRANET && speaksOfNetworks:
+	case p.Spec.DRANET && hasNetworkFields:
 		return fmt.Errorf("under DRANET, GKE makes the networks of %s; remove spec.networks, spec.networksOnly and spec.addressRange", p.Machine.Name)
-	case p.Stack == nil && speaksOfNetworks:
+	case p.Stack == nil && hasNetworkFields:
 		return fmt.Errorf("%s has no GPU NICs; remove spec.networks, spec.networksOnly and spec.addressRange", p.Machine.Name)
 	case p.Stack == nil || p.Spec.DRANET:
 		return nil

@@ -27,7 +27,7 @@ func newPlan(t *testing.T, name, spec string) (*Pool, error) {
 func TestNamesAndMarksAreStable(t *testing.T) {
 	p, err := newPlan(t, "a4x", "machineType: a4x, capacity: Reservation, reservation: r")
 	require.NoError(t, err)
-	site := Site{p, cloud.ClusterID{Project: "p", Location: "us-central1", Name: "training"}}
+	site := ClusterPool{p, cloud.ClusterID{Project: "p", Location: "us-central1", Name: "training"}}
 	rdma := site.VPCs(netip.MustParsePrefix("192.168.0.0/19"))[1]
 	assert.Equal(t, "gpudirect-73b760-a4x-rdma", rdma.Network.GetName())
 	assert.Equal(t, "gpudirect-73b760-a4x-rdma-3", rdma.Subnets[3].GetName())
@@ -44,7 +44,7 @@ func TestNamesAndMarksAreStable(t *testing.T) {
 func TestTheLongestNameFitsEveryLimit(t *testing.T) {
 	p, err := newPlan(t, "abcdefghijklmnopqrstuvwxyzabc", "machineType: a4")
 	require.NoError(t, err)
-	site := Site{p, cloud.ClusterID{Location: "l", Name: "n"}}
+	site := ClusterPool{p, cloud.ClusterID{Location: "l", Name: "n"}}
 	assert.Len(t, p.NodePoolName(), 39)
 	assert.LessOrEqual(t, len(p.NICs[8].Network), 41)
 	assert.LessOrEqual(t, len(site.Attachments()[8].Subnet), 63)

@@ -55,7 +55,7 @@ func TestWhatWasBuiltForAStoredPoolIsNamedAndRecognised(t *testing.T) {
 		p, err := New(&pool, table)
 		require.NoError(t, err)
 		assert.Equal(t, pool.Status.Wiring, p.Wiring())
-		site := Site{p, cloud.ClusterID{Project: "example-project", Location: "us-central1", Name: "sandbox"}}
+		site := ClusterPool{p, cloud.ClusterID{Project: "example-project", Location: "us-central1", Name: "sandbox"}}
 		planned = append(planned, toBuild(site, netip.MustParsePrefix(pool.Status.AddressRange))...)
 		for _, b := range stored {
 			assert.Equal(t, strings.Contains(b.Name, name), recognises(site, b), "whether %s owns %s %s", name, b.Kind, b.Name)
@@ -67,7 +67,7 @@ func TestWhatWasBuiltForAStoredPoolIsNamedAndRecognised(t *testing.T) {
 	assert.ElementsMatch(t, stored, planned)
 }
 
-func recognises(site Site, b built) bool {
+func recognises(site ClusterPool, b built) bool {
 	switch b.Kind {
 	case "Network", "GKENetworkParamSet":
 		return site.OwnsObject(&metav1.ObjectMeta{Labels: b.Labels})
@@ -77,7 +77,7 @@ func recognises(site Site, b built) bool {
 	return site.Owns(&computepb.Network{Description: &b.Description})
 }
 
-func toBuild(site Site, block netip.Prefix) (all []built) {
+func toBuild(site ClusterPool, block netip.Prefix) (all []built) {
 	var resources []cloud.Resource
 	for _, vpc := range site.VPCs(block) {
 		resources = append(append(resources, vpc.Network), vpc.Contents()...)

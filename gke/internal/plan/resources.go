@@ -18,7 +18,7 @@ import (
 // Names and marks are how a later release finds what this one built. They must not change.
 
 // Site is a pool in one cluster.
-type Site struct {
+type ClusterPool struct {
 	*Pool
 	Cluster cloud.ClusterID
 }
@@ -46,27 +46,27 @@ func (v VPC) Contents() (contents []cloud.Resource) {
 type Attachment struct{ VPC, Subnet string }
 
 // cloudName includes a hash of the cluster, since a project's clusters share one space of names.
-func (s Site) cloudName(suffix string) string {
-	if s.Cluster.Location == "" || s.Cluster.Name == "" {
-		return "gpudirect-HASH-" + s.Name + "-" + suffix // Only a preview has no cluster.
+func (p ClusterPool) cloudName(suffix string) string {
+	if p.Cluster.Location == "" || p.Cluster.Name == "" {
+		return "gpudirect-HASH-" + p.Name + "-" + suffix // Only a preview has no cluster.
 	}
-	hash := sha256.Sum256([]byte(s.Cluster.Location + "/" + s.Cluster.Name))
-	return fmt.Sprintf("gpudirect-%x-%s-%s", hash[:3], s.Name, suffix)
+	hash := sha256.Sum256([]byte(p.Cluster.Location + "/" + p.Cluster.Name))
+	return fmt.Sprintf("gpudirect-%x-%s-%s", hash[:3], p.Name, suffix)
 }
 
 // mark goes in a description, since these resources have no labels.
-func (s Site) mark() string {
-	return v1alpha1.OwnerLabel + "=" + s.Cluster.Location + "/" + s.Cluster.Name + "/" + s.Name
+func (p ClusterPool) mark() string {
+	return v1alpha1.OwnerLabel + "=" + p.Cluster.Location + "/" + p.Cluster.Name + "/" + p.Name
 }
 
 // Owns reports whether a resource carries this pool's mark.
-func (s Site) Owns(r cloud.Resource) bool {
-	return slices.Contains(strings.Fields(r.GetDescription()), s.mark())
+func (p ClusterPool) Owns(r cloud.Resource) bool {
+	return slices.Contains(strings.Fields(r.GetDescription()), p.mark())
 }
 
 // Owner returns the name of the GPUPool of a cluster whose mark a resource carries, or "".
 func Owner(cluster cloud.ClusterID, r cloud.Resource) string {
-	prefix := Site{&Pool{}, cluster}.mark()
+	prefix := ClusterPool{&Pool{}, cluster}.mark()
 	for word := range strings.FieldsSeq(r.GetDescription()) {
 		if name, marked := strings.CutPrefix(word, prefix); marked {
 			return name
@@ -76,9 +76,9 @@ func Owner(cluster cloud.ClusterID, r cloud.Resource) string {
 }
 
 // Attachments returns where the NICs of a pool that makes its networks are attached.
-func (s Site) Attachments() (attachments []Attachment) {
-	for _, nic := range s.NICs {
-		attachments = append(attachments, Attachment{VPC: s.cloudName(nic.vpc), Subnet: s.cloudName(nic.subnet)})
+func (p ClusterPool) Attachments() (attachments []Attachment) {
+	for _, nic := range p.NICs {
+		attachments = append(attachments, Attachment{VPC: p.cloudName(nic.vpc), Subnet: p.cloudName(nic.subnet)})
 	}
 	return attachments
 }
@@ -87,26 +87,26 @@ func (s Site) Attachments() (attachments []Attachment) {
 func (p *Pool) RoCEProfile() string { return p.Spec.Zone + "-vpc-roce" }
 
 // VPCs returns what a pool that makes its networks builds in a block of addresses.
-func (s Site) VPCs(block netip.Prefix) (vpcs []VPC) {
-	global := "projects/" + s.Cluster.Project + "/global/"
-	for i, at := range s.Attachments() {
+func (p ClusterPool) VPCs(block netip.Prefix) (vpcs []VPC) {
+	global := "projects/" + p.Cluster.Project + "/global/"
+	for i, at := range p.Attachments() {
 		subnet := &computepb.Subnetwork{
-			Name: &at.Subnet, Description: new(s.mark()), Network: new(global + "networks/" + at.VPC), IpCidrRange: new(s.Subnet(block, i).String()),
+			Name: &at.Subnet, Description: new(p.mark()), Network: new(global + "networks/" + at.VPC), IpCidrRange: new(p.Subnet(block, i).String()),
 		}
-		if i > 0 && s.NICs[i].vpc == s.NICs[i-1].vpc {
+		if i > 0 && p.NICs[i].vpc == p.NICs[i-1].vpc {
 			vpcs[len(vpcs)-1].Subnets = append(vpcs[len(vpcs)-1].Subnets, subnet)
 			continue
 		}
 		vpc := VPC{Subnets: []*computepb.Subnetwork{subnet}, Network: &computepb.Network{
-			Name: &at.VPC, Description: new(s.mark()), Mtu: new(s.Stack.MTU),
+			Name: &at.VPC, Description: new(p.mark()), Mtu: new(p.Stack.MTU),
 			AutoCreateSubnetworks: new(false), // Left out, it asks for a legacy network.
 			RoutingConfig:         &computepb.NetworkRoutingConfig{RoutingMode: new("REGIONAL")},
 		}}
-		if s.NICs[i].Mode == networkv1.RDMA {
-			vpc.Network.NetworkProfile = new(global + "networkProfiles/" + s.RoCEProfile())
+		if p.NICs[i].Mode == networkv1.RDMA {
+			vpc.Network.NetworkProfile = new(global + "networkProfiles/" + p.RoCEProfile())
 		} else {
 			vpc.Firewall = &computepb.Firewall{
-				Name: &at.VPC, Description: new(s.mark()), Network: subnet.Network, Direction: new("INGRESS"), SourceRanges: []string{block.String()},
+				Name: &at.VPC, Description: new(p.mark()), Network: subnet.Network, Direction: new("INGRESS"), SourceRanges: []string{block.String()},
 				Allowed: []*computepb.Allowed{{IPProtocol: new("tcp")}, {IPProtocol: new("udp")}, {IPProtocol: new("icmp")}},
 			}
 		}
@@ -116,15 +116,15 @@ func (s Site) VPCs(block netip.Prefix) (vpcs []VPC) {
 }
 
 // PolicyName is the name of the pool's workload policy, if it has one.
-func (s Site) PolicyName() string { return s.cloudName("policy") }
+func (p ClusterPool) PolicyName() string { return p.cloudName("policy") }
 
 // Policy returns the workload policy that the node pool needs, or nil.
-func (s Site) Policy() *computepb.ResourcePolicy {
-	if s.Machine.NodePool.Topology == "" || s.Spec.NetworksOnly {
+func (p ClusterPool) Policy() *computepb.ResourcePolicy {
+	if p.Machine.NodePool.Topology == "" || p.Spec.NetworksOnly {
 		return nil
 	}
-	return &computepb.ResourcePolicy{Name: new(s.PolicyName()), Description: new(s.mark()), WorkloadPolicy: &computepb.ResourcePolicyWorkloadPolicy{
-		Type: new("HIGH_THROUGHPUT"), AcceleratorTopology: new(s.Machine.NodePool.Topology),
+	return &computepb.ResourcePolicy{Name: new(p.PolicyName()), Description: new(p.mark()), WorkloadPolicy: &computepb.ResourcePolicyWorkloadPolicy{
+		Type: new("HIGH_THROUGHPUT"), AcceleratorTopology: new(p.Machine.NodePool.Topology),
 	}}
 }
 

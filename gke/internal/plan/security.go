@@ -15,10 +15,10 @@ func (p *Pool) setSecurity(config *containerpb.NodeConfig, cluster *containerpb.
 	defaults := cluster.GetAutoscaling().GetAutoprovisioningNodePoolDefaults()
 	others := list.Map(list.Filter(cluster.GetNodePools(), func(pool *containerpb.NodePool) bool { return NodePoolOwner(pool) == "" }), (*containerpb.NodePool).GetConfig)
 
-	config.BootDiskKmsKey = cmp.Or(p.Spec.Nodes.BootDisk.KMSKey, defaults.GetBootDiskKmsKey(), unanimous(others, (*containerpb.NodeConfig).GetBootDiskKmsKey))
+	config.BootDiskKmsKey = cmp.Or(p.Spec.Nodes.BootDisk.KMSKey, defaults.GetBootDiskKmsKey(), commonValue(others, (*containerpb.NodeConfig).GetBootDiskKmsKey))
 
 	secureBoot := !p.Machine.NodePool.Unshielded && (defaults.GetShieldedInstanceConfig().GetEnableSecureBoot() ||
-		unanimous(others, func(c *containerpb.NodeConfig) bool { return c.GetShieldedInstanceConfig().GetEnableSecureBoot() }))
+		commonValue(others, func(c *containerpb.NodeConfig) bool { return c.GetShieldedInstanceConfig().GetEnableSecureBoot() }))
 	if *cmp.Or(p.Spec.Nodes.SecureBoot, &secureBoot) {
 		config.ShieldedInstanceConfig = &containerpb.ShieldedInstanceConfig{EnableSecureBoot: true, EnableIntegrityMonitoring: true}
 	}
@@ -40,8 +40,8 @@ func (p *Pool) setSecurity(config *containerpb.NodeConfig, cluster *containerpb.
 	}
 }
 
-// unanimous returns the value that every node pool has, or else the zero value.
-func unanimous[T comparable](configs []*containerpb.NodeConfig, value func(*containerpb.NodeConfig) T) (agreed T) {
+// commonValue returns the value that every node pool has, or else the zero value.
+func commonValue[T comparable](configs []*containerpb.NodeConfig, value func(*containerpb.NodeConfig) T) (agreed T) {
 	if values := list.Unique(list.Map(configs, value)); len(values) == 1 {
 		return values[0]
 	}

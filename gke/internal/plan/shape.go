@@ -2,7 +2,6 @@ package plan
 
 import (
 	"fmt"
-	"path"
 	"slices"
 	"strings"
 
@@ -36,19 +35,19 @@ func (s shape) differenceFrom(want shape) string {
 
 // NodePoolDifference is Difference for the node pool. What its admin can change without harm to the pool's pods,
 // such as a further zone, a minimum or a label, makes none.
-func (s Site) NodePoolDifference(have *containerpb.NodePool, attachments []Attachment) string {
-	return s.nodePoolShape(have).differenceFrom(s.nodePoolShape(s.NodePool(attachments, nil)))
+func (p ClusterPool) NodePoolDifference(have *containerpb.NodePool, attachments []Attachment) string {
+	return p.nodePoolShape(have).differenceFrom(p.nodePoolShape(p.NodePool(attachments, nil)))
 }
 
-// RepellingTaint returns a taint of the node pool that the pool's pods do not tolerate, or "".
-func (p *Pool) RepellingTaint(have *containerpb.NodePool) string {
+// UntoleratedTaint returns a taint of the node pool that the pool's pods do not tolerate, or "".
+func (p *Pool) UntoleratedTaint(have *containerpb.NodePool) string {
 	for _, t := range have.GetConfig().GetTaints() {
 		for effect, code := range taintEffects {
 			taint := v1alpha1.Taint{Key: t.GetKey(), Value: t.GetValue(), Effect: effect}
 			// GKE may list the taints that it adds itself.
-			isGKEs := slices.Contains([]string{string(facts.GPUResource), corev1.LabelArchStable, facts.QueuedLabel, facts.SpotLabel, facts.FlexStartLabel}, taint.Key)
+			addedByGKE := slices.Contains([]string{string(facts.GPUResource), corev1.LabelArchStable, facts.QueuedLabel, facts.SpotLabel, facts.FlexStartLabel}, taint.Key)
 			tolerated := slices.Contains(p.Spec.Taints, taint) || slices.Contains(p.Machine.Taints, machineconfig.Taint(taint))
-			if code == t.GetEffect() && effect != corev1.TaintEffectPreferNoSchedule && !isGKEs && !tolerated {
+			if code == t.GetEffect() && effect != corev1.TaintEffectPreferNoSchedule && !addedByGKE && !tolerated {
 				return machineconfig.Taint(taint).String()
 			}
 		}
@@ -56,18 +55,12 @@ func (p *Pool) RepellingTaint(have *containerpb.NodePool) string {
 	return ""
 }
 
-// BareName returns the last element of a resource's link, or "" for none.
-func BareName(link string) string {
-	_, name := path.Split(link)
-	return name
-}
-
 func shapeOf(resource cloud.Resource) shape {
 	switch r := resource.(type) {
 	case *computepb.Network:
-		return shape{{"MTU", fmt.Sprint(r.GetMtu())}, {"network profile", BareName(r.GetNetworkProfile())}}
+		return shape{{"MTU", fmt.Sprint(r.GetMtu())}, {"network profile", cloud.ResourceName(r.GetNetworkProfile())}}
 	case *computepb.Subnetwork:
-		return shape{{"VPC", BareName(r.GetNetwork())}, {"range", r.GetIpCidrRange()}}
+		return shape{{"VPC", cloud.ResourceName(r.GetNetwork())}, {"range", r.GetIpCidrRange()}}
 	case *computepb.Firewall:
 		var allowed []string
 		for _, a := range r.GetAllowed() {
@@ -75,7 +68,7 @@ func shapeOf(resource cloud.Resource) shape {
 		}
 		slices.Sort(allowed)
 		return shape{
-			{"VPC", BareName(r.GetNetwork())}, {"source", strings.Join(r.GetSourceRanges(), ",")},
+			{"VPC", cloud.ResourceName(r.GetNetwork())}, {"source", strings.Join(r.GetSourceRanges(), ",")},
 			{"allowed traffic", strings.Join(allowed, ",")}, {"disabled flag", fmt.Sprint(r.GetDisabled())},
 		}
 	case *computepb.ResourcePolicy:
@@ -98,10 +91,10 @@ func (p *Pool) nodePoolShape(pool *containerpb.NodePool) shape {
 	profile := pool.GetNetworkConfig().GetAcceleratorNetworkProfile()
 	for _, n := range pool.GetNetworkConfig().GetAdditionalNodeNetworkConfigs() {
 		if profile == "" {
-			subnets = append(subnets, BareName(n.GetSubnetwork()))
+			subnets = append(subnets, cloud.ResourceName(n.GetSubnetwork()))
 		}
 	}
-	always := shape{
+	properties := shape{
 		{"machine type", config.GetMachineType()},
 		{"GPU count", strings.Join(gpus, ",")},
 		{"zone", strings.Join(zones, ",")},
@@ -118,17 +111,17 @@ func (p *Pool) nodePoolShape(pool *containerpb.NodePool) shape {
 		{"reservation", strings.Join(config.GetReservationAffinity().GetValues(), ",")},
 	}
 	// Where the spec is silent these came from the cluster, whose settings may since have changed.
-	asked := func(given bool, name string, value any) {
+	addIfSet := func(given bool, name string, value any) {
 		if given {
-			always = append(always, property{name, fmt.Sprint(value)})
+			properties = append(properties, property{name, fmt.Sprint(value)})
 		}
 	}
 	nodes := p.Spec.Nodes
-	asked(p.Spec.ServiceAccount != "", "service account", config.GetServiceAccount())
-	asked(nodes.BootDisk.KMSKey != "", "boot disk key", config.GetBootDiskKmsKey())
-	asked(nodes.SecureBoot != nil, "Secure Boot flag", config.GetShieldedInstanceConfig().GetEnableSecureBoot())
-	asked(nodes.CompactPlacement, "placement", pool.GetPlacementPolicy().GetType())
-	asked(nodes.PlacementPolicy != "", "placement policy", BareName(pool.GetPlacementPolicy().GetPolicyName()))
-	asked(nodes.LocalSSDs.Raw, "raw local SSD flag", config.GetLocalNvmeSsdBlockConfig() != nil)
-	return always
+	addIfSet(p.Spec.ServiceAccount != "", "service account", config.GetServiceAccount())
+	addIfSet(nodes.BootDisk.KMSKey != "", "boot disk key", config.GetBootDiskKmsKey())
+	addIfSet(nodes.SecureBoot != nil, "Secure Boot flag", config.GetShieldedInstanceConfig().GetEnableSecureBoot())
+	addIfSet(nodes.CompactPlacement, "placement", pool.GetPlacementPolicy().GetType())
+	addIfSet(nodes.PlacementPolicy != "", "placement policy", cloud.ResourceName(pool.GetPlacementPolicy().GetPolicyName()))
+	addIfSet(nodes.LocalSSDs.Raw, "raw local SSD flag", config.GetLocalNvmeSsdBlockConfig() != nil)
+	return properties
 }

@@ -38,7 +38,7 @@ func TestGKETakesEveryNodePoolThatWeAskFor(t *testing.T) {
 					if err != nil {
 						continue
 					}
-					site := plan.Site{Pool: pool, Cluster: clusterID}
+					site := plan.ClusterPool{Pool: pool, Cluster: clusterID}
 					if policy := site.Policy(); policy != nil {
 						require.NoError(w, w.pools.cloud.Create(w.ctx, policy))
 					}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,12 +23,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
-
-// liftGate names the one gate to remove, so it cannot disturb another and needs no conflict check.
-var liftGate = client.RawPatch(types.StrategicMergePatchType, fmt.Appendf(nil,
-	`{"metadata":{"labels":{%q:null}},"spec":{"schedulingGates":[{"name":%q,"$patch":"delete"}]}}`, v1alpha1.WaitingForLabel, v1alpha1.ProvisioningGate))
 
 // gateController tells gated pods what they wait for, and releases them.
 type gateController struct {
@@ -37,24 +33,8 @@ type gateController struct {
 	// cache has the pools, and the metadata of the pods that have WaitingForLabel.
 	cache     client.Reader
 	live      client.Client
-	announcer *announcer
+	jobEvents *jobEventRecorder
 	lifted    prometheus.Counter
-}
-
-var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
-
-func podMetadata() *metav1.PartialObjectMetadata {
-	pod := &metav1.PartialObjectMetadata{}
-	pod.SetGroupVersionKind(podKind)
-	return pod
-}
-
-// listWaiting returns objects of the cache, which must not be changed.
-func listWaiting(ctx context.Context, cache client.Reader, selector client.ListOption) ([]metav1.PartialObjectMetadata, error) {
-	pods := &metav1.PartialObjectMetadataList{}
-	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
-	err := cache.List(ctx, pods, selector, client.UnsafeDisableDeepCopy)
-	return pods.Items, err
 }
 
 // trimPod keeps of a gated pod only what names it, its job and its pool.
@@ -66,10 +46,10 @@ func trimPod(object any) (any, error) {
 }
 
 func (c *gateController) setup(ctx context.Context, mgr manager.Manager) error {
-	isNews := func(e event.UpdateEvent) bool { return stateOf(e.ObjectOld) != stateOf(e.ObjectNew) }
+	changed := func(e event.UpdateEvent) bool { return fingerprint(e.ObjectOld) != fingerprint(e.ObjectNew) }
 	// A pod also leaves the watch by losing its label. One whose pool lets it go is in the queue already.
 	mayHaveLostLabel := func(e event.DeleteEvent) bool {
-		pool, err := c.poolNamed(ctx, e.Object.GetLabels()[v1alpha1.WaitingForLabel])
+		pool, err := c.getPool(ctx, e.Object.GetLabels()[v1alpha1.WaitingForLabel])
 		return err != nil || (pool != nil && !pool.IsReady())
 	}
 	return builder.ControllerManagedBy(mgr).Named("gate").
@@ -77,13 +57,13 @@ func (c *gateController) setup(ctx context.Context, mgr manager.Manager) error {
 			MaxConcurrentReconciles: 16,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](200*time.Millisecond, time.Minute),
 		}).
-		For(&corev1.Pod{}, builder.OnlyMetadata, builder.WithPredicates(predicate.Funcs{UpdateFunc: isNews, DeleteFunc: mayHaveLostLabel})).
-		Watches(&v1alpha1.GPUPool{}, handler.EnqueueRequestsFromMapFunc(c.waitingFor), builder.WithPredicates(predicate.Funcs{UpdateFunc: isNews})).
+		For(&corev1.Pod{}, builder.OnlyMetadata, builder.WithPredicates(predicate.Funcs{UpdateFunc: changed, DeleteFunc: mayHaveLostLabel})).
+		Watches(&v1alpha1.GPUPool{}, handler.EnqueueRequestsFromMapFunc(c.requestsForGatedPods), builder.WithPredicates(predicate.Funcs{UpdateFunc: changed})).
 		Complete(c)
 }
 
-// stateOf sums up what matters to a gated pod, of itself or of its pool.
-func stateOf(o client.Object) string {
+// fingerprint changes when something that matters to a gated pod does, in the pod or in its pool.
+func fingerprint(o client.Object) string {
 	pool, ok := o.(*v1alpha1.GPUPool)
 	if !ok {
 		return fmt.Sprint(o.GetUID(), o.GetLabels()[v1alpha1.WaitingForLabel])
@@ -91,8 +71,8 @@ func stateOf(o client.Object) string {
 	return fmt.Sprint(pool.UID, pool.Generation, pool.IsReady(), pool.IsDemanded(), pool.State().Reason)
 }
 
-func (c *gateController) waitingFor(ctx context.Context, pool client.Object) (requests []reconcile.Request) {
-	pods, err := listWaiting(ctx, c.cache, client.MatchingLabels{v1alpha1.WaitingForLabel: pool.GetName()})
+func (c *gateController) requestsForGatedPods(ctx context.Context, pool client.Object) (requests []reconcile.Request) {
+	pods, err := listGatedPods(ctx, c.cache, client.MatchingLabels{v1alpha1.WaitingForLabel: pool.GetName()})
 	if err != nil && ctx.Err() == nil {
 		log.FromContext(ctx).Error(err, "Could not list the gated pods")
 	}
@@ -102,8 +82,8 @@ func (c *gateController) waitingFor(ctx context.Context, pool client.Object) (re
 	return requests
 }
 
-// poolNamed returns nil for a pool that is gone, or going.
-func (c *gateController) poolNamed(ctx context.Context, name string) (*v1alpha1.GPUPool, error) {
+// getPool returns nil for a pool that is gone, or going.
+func (c *gateController) getPool(ctx context.Context, name string) (*v1alpha1.GPUPool, error) {
 	pool := &v1alpha1.GPUPool{}
 	if err := c.cache.Get(ctx, client.ObjectKey{Name: name}, pool); err != nil || !pool.DeletionTimestamp.IsZero() {
 		return nil, client.IgnoreNotFound(err)
@@ -112,19 +92,20 @@ func (c *gateController) poolNamed(ctx context.Context, name string) (*v1alpha1.
 }
 
 func (c *gateController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	pod := podMetadata()
+	pod := &metav1.PartialObjectMetadata{}
+	pod.SetGroupVersionKind(podKind)
 	if err := c.cache.Get(ctx, request.NamespacedName, pod); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}
 	name, labelled := pod.Labels[v1alpha1.WaitingForLabel]
 	if !labelled {
 		whole := &corev1.Pod{}
-		if err := c.live.Get(ctx, request.NamespacedName, whole); err != nil || !isGated(whole) {
+		if err := c.live.Get(ctx, request.NamespacedName, whole); err != nil || !facts.IsGated(whole) {
 			return reconcile.Result{}, client.IgnoreNotFound(err)
 		}
-		return reconcile.Result{}, c.recover(ctx, whole)
+		return reconcile.Result{}, c.handleUnlabelled(ctx, whole)
 	}
-	switch pool, err := c.poolNamed(ctx, name); {
+	switch pool, err := c.getPool(ctx, name); {
 	case err != nil:
 		return reconcile.Result{}, err
 	case pool == nil || pool.IsReady():
@@ -132,35 +113,31 @@ func (c *gateController) Reconcile(ctx context.Context, request reconcile.Reques
 	case !pool.IsDemanded() && !pool.IsBlocked():
 		return c.demand(ctx, pod, pool)
 	case pool.State().Reason != v1alpha1.StateWaitingForPods:
-		return reconcile.Result{RequeueAfter: c.announcer.tell(pod, name, waiting(pool))}, nil
+		return reconcile.Result{RequeueAfter: c.jobEvents.record(pod, name, waitingEvent(pool))}, nil
 	}
 	return reconcile.Result{}, nil
 }
 
-func isGated(pod *corev1.Pod) bool {
-	return slices.Contains(pod.Spec.SchedulingGates, corev1.PodSchedulingGate{Name: v1alpha1.ProvisioningGate})
-}
-
-func waiting(pool *v1alpha1.GPUPool) news {
+func waitingEvent(pool *v1alpha1.GPUPool) podEvent {
 	state := pool.State()
 	if pool.IsBlocked() {
-		return news{corev1.EventTypeWarning, "PoolBlocked", state.Reason, fmt.Sprintf(
+		return podEvent{corev1.EventTypeWarning, "PoolBlocked", state.Reason, fmt.Sprintf(
 			"waiting for GPUPool %s, which cannot be built: %.700s. To run elsewhere, delete the workload and create it again, without naming that pool", pool.Name, state.Message)}
 	}
-	return news{corev1.EventTypeNormal, "WaitingForPool", cmp.Or(state.Reason, "Wait"), fmt.Sprintf("waiting for GPUPool %s: %s", pool.Name, state.Message)}
+	return podEvent{corev1.EventTypeNormal, "WaitingForPool", cmp.Or(state.Reason, "Wait"), fmt.Sprintf("waiting for GPUPool %s: %s", pool.Name, state.Message)}
 }
 
-// recover deals with a gated pod that has lost its label, and so is not watched.
-func (c *gateController) recover(ctx context.Context, pod *corev1.Pod) error {
+// handleUnlabelled is needed because only labelled pods are watched.
+func (c *gateController) handleUnlabelled(ctx context.Context, pod *corev1.Pod) error {
 	name := cmp.Or(pod.Labels[v1alpha1.WaitingForLabel], poolOf(pod))
-	pool, err := c.poolNamed(ctx, name)
+	pool, err := c.getPool(ctx, name)
 	if err != nil {
 		return err
 	}
 	if pool == nil || pool.IsReady() {
 		return c.release(ctx, pod, name, pool)
 	}
-	// Whatever took the label may do so again, so the pool is started from here. It is swept for once it is ready.
+	// Whatever took the label may do so again, so the pool is started from here. Once it is ready, pendingPodController finds the pod.
 	_, err = c.demand(ctx, pod, pool)
 	label := fmt.Appendf(nil, `{"metadata":{"labels":{%q:%q}}}`, v1alpha1.WaitingForLabel, name)
 	return cmp.Or(err, client.IgnoreNotFound(c.live.Patch(ctx, pod.DeepCopy(), client.RawPatch(types.MergePatchType, label))))
@@ -169,21 +146,21 @@ func (c *gateController) recover(ctx context.Context, pod *corev1.Pod) error {
 // release lifts the gate of a pod whose pool is ready, or nil.
 func (c *gateController) release(ctx context.Context, pod metav1.Object, name string, pool *v1alpha1.GPUPool) error {
 	released := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.GetNamespace(), Name: pod.GetName()}}
-	switch err := c.live.Patch(ctx, released, liftGate); {
+	switch err := c.live.Patch(ctx, released, client.RawPatch(types.StrategicMergePatchType, []byte(facts.LiftGatePatch))); {
 	case apierrors.IsNotFound(err):
 		return nil
 	case apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || apierrors.IsInternalError(err):
-		c.announcer.tell(pod, name, news{corev1.EventTypeWarning, "GateNotLifted", "LiftGate", fmt.Sprintf(
+		c.jobEvents.record(pod, name, podEvent{corev1.EventTypeWarning, "GateNotLifted", "LiftGate", fmt.Sprintf(
 			"the API server refuses to lift the gate %s: %.700v; ask an admin to let gpudirect update this pod. It keeps trying", v1alpha1.ProvisioningGate, err)})
 		return err
 	case err != nil:
 		return err
 	}
 	c.lifted.Inc()
-	if bad, stranded := c.stranding(released, name, pool); stranded {
-		c.announcer.tell(pod, name, bad)
+	if warning, mismatched := c.mismatchEvent(released, name, pool); mismatched {
+		c.jobEvents.record(pod, name, warning)
 	} else {
-		c.announcer.tell(pod, name, news{corev1.EventTypeNormal, "PoolReady", "LiftGate", fmt.Sprintf("GPUPool %s is ready, so its pods can be scheduled", name)})
+		c.jobEvents.record(pod, name, podEvent{corev1.EventTypeNormal, "PoolReady", "LiftGate", fmt.Sprintf("GPUPool %s is ready, so its pods can be scheduled", name)})
 	}
 	return nil
 }
@@ -198,7 +175,7 @@ func (c *gateController) demand(ctx context.Context, pod metav1.Object, pool *v1
 		return reconcile.Result{}, err
 	}
 	if !pool.Serves(namespace.Labels) {
-		c.announcer.tell(pod, pool.Name, news{corev1.EventTypeWarning, "PoolNotAllowed", "Wait",
+		c.jobEvents.record(pod, pool.Name, podEvent{corev1.EventTypeWarning, "PoolNotAllowed", "Wait",
 			fmt.Sprintf("GPUPool %s does not select this namespace, so the pod cannot start it; ask an admin", pool.Name)})
 		return reconcile.Result{RequeueAfter: 5 * time.Minute}, nil
 	}

@@ -65,7 +65,7 @@ func (w *world) gated(name, job string, pool *v1alpha1.GPUPool) *corev1.Pod {
 	pod.Annotations[v1alpha1.PoolAnnotation] = pool.Name
 	_, err := w.admit(pod)
 	require.NoError(w, err)
-	require.True(w, isGated(pod))
+	require.True(w, facts.IsGated(pod))
 	return pod
 }
 
@@ -106,15 +106,15 @@ func TestAJobIsSpokenToOnce(t *testing.T) {
 
 func TestThousandsOfBarePodsGetEventsAtABoundedRate(t *testing.T) {
 	inWorld(t, func(w *world) {
-		tell := func(i int) time.Duration {
-			return w.gates.announcer.tell(&metav1.ObjectMeta{UID: types.UID(fmt.Sprint(i))}, "l4", news{reason: "WaitingForPool"})
+		record := func(i int) time.Duration {
+			return w.gates.jobEvents.record(&metav1.ObjectMeta{UID: types.UID(fmt.Sprint(i))}, "l4", podEvent{reason: "WaitingForPool"})
 		}
 		for i := range 5000 {
-			tell(i)
+			record(i)
 		}
 		assert.Len(w, w.events.with("WaitingForPool"), 100)
-		time.Sleep(tell(4999))
-		tell(4999)
+		time.Sleep(record(4999))
+		record(4999)
 		assert.Len(w, w.events.with("WaitingForPool"), 101, "each gets its turn")
 	})
 }
@@ -134,10 +134,10 @@ func TestAGatedPodThatLosesItsLabelIsStillReleased(t *testing.T) {
 			require.NoError(w, w.kube.Update(w.ctx, pod))
 			notice(w, pod)
 			w.refresh(pod)
-			assert.True(w, isGated(pod), "its pool is not ready")
+			assert.True(w, facts.IsGated(pod), "its pool is not ready")
 			w.unstick(pool)
 			w.refresh(pod)
-			assert.False(w, isGated(pod))
+			assert.False(w, facts.IsGated(pod))
 		})
 	}
 	runInWorld(t, "and says nothing of its pool", func(w *world) {
@@ -146,7 +146,7 @@ func TestAGatedPodThatLosesItsLabelIsStillReleased(t *testing.T) {
 		w.add(pod)
 		w.sweep()
 		w.refresh(pod)
-		assert.False(w, isGated(pod))
+		assert.False(w, facts.IsGated(pod))
 		assert.Len(w, w.events.with("Pod/pod Warning PoolUnknown"), 1)
 	})
 }
@@ -165,7 +165,7 @@ func TestAGatePatchThatIsRefusedIsReportedAndRetried(t *testing.T) {
 		w.kube.podPatchErr = nil
 		w.step()
 		w.refresh(pod)
-		assert.False(w, isGated(pod))
+		assert.False(w, facts.IsGated(pod))
 	})
 }
 

@@ -48,8 +48,8 @@ func (c *installerController) setup(mgr manager.Manager) error {
 	return builder.ControllerManagedBy(mgr).Named("installers").
 		For(&v1alpha1.GPUPool{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
 		Watches(&appsv1.DaemonSet{}, handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, ds client.Object) []reconcile.Request {
-			return requestsFor(ctx, c.cache, func(pool *v1alpha1.GPUPool) bool {
-				m, names := c.needs(pool)
+			return requestsForPools(ctx, c.cache, func(pool *v1alpha1.GPUPool) bool {
+				m, names := c.requiredDaemonSets(pool)
 				return slices.ContainsFunc(names, func(name string) bool {
 					return facts.Provides(facts.DaemonSetOf(ds.(*appsv1.DaemonSet)), name, c.table, m)
 				})
@@ -58,8 +58,8 @@ func (c *installerController) setup(mgr manager.Manager) error {
 		Complete(c)
 }
 
-// needs returns a pool's machine and the DaemonSets that must run on its nodes.
-func (c *installerController) needs(pool *v1alpha1.GPUPool) (_ *machineconfig.Machine, daemonSets []string) {
+// requiredDaemonSets returns a pool's machine and the DaemonSets that must run on its nodes.
+func (c *installerController) requiredDaemonSets(pool *v1alpha1.GPUPool) (_ *machineconfig.Machine, daemonSets []string) {
 	m, err := c.table.Machine(pool.Spec.MachineType)
 	if err != nil || m.Stack == "" {
 		return nil, nil
@@ -75,15 +75,15 @@ func (c *installerController) Reconcile(ctx context.Context, request reconcile.R
 	if err := c.cache.List(ctx, all); err != nil {
 		return reconcile.Result{}, err
 	}
-	condition := c.judge(pool, all.Items)
+	condition := c.condition(pool, all.Items)
 	condition.Type, condition.ObservedGeneration = v1alpha1.InstallersHealthyCondition, pool.Generation
 	return reconcile.Result{}, updateStatus(ctx, c.live, pool, func(status *v1alpha1.GPUPoolStatus) {
 		meta.SetStatusCondition(&status.Conditions, condition)
 	})
 }
 
-func (c *installerController) judge(pool *v1alpha1.GPUPool, all []appsv1.DaemonSet) metav1.Condition {
-	m, names := c.needs(pool)
+func (c *installerController) condition(pool *v1alpha1.GPUPool, all []appsv1.DaemonSet) metav1.Condition {
+	m, names := c.requiredDaemonSets(pool)
 	if len(names) == 0 {
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: reasonNotNeeded, Message: "this machine needs no installer"}
 	}
@@ -93,7 +93,7 @@ func (c *installerController) judge(pool *v1alpha1.GPUPool, all []appsv1.DaemonS
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Missing", Message: fmt.Sprintf(
 				"no DaemonSet %s runs on %s nodes, so GPUDirect will fail there; `gpudirect check` says how to install it", name, m.Accelerator)}
 		}
-		if ds, ails := list.Find(found, func(ds appsv1.DaemonSet) bool { return ds.Status.NumberReady < ds.Status.DesiredNumberScheduled }); ails {
+		if ds, unhealthy := list.Find(found, func(ds appsv1.DaemonSet) bool { return ds.Status.NumberReady < ds.Status.DesiredNumberScheduled }); unhealthy {
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Unhealthy", Message: fmt.Sprintf(
 				"DaemonSet %s has %d of %d pods ready; unless nodes have just come, see kubectl -n %s describe daemonset %[1]s",
 				ds.Name, ds.Status.NumberReady, ds.Status.DesiredNumberScheduled, ds.Namespace)}

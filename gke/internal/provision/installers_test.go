@@ -36,7 +36,7 @@ func TestAnInstallerIsKnownAsAdmissionKnowsIt(t *testing.T) {
 		ds.Spec.Template.Spec = corev1.PodSpec{Affinity: c.affinity, InitContainers: []corev1.Container{{Name: "install", Image: c.image}}}
 		_, err := trimDaemonSet(&ds)
 		require.NoError(t, err)
-		condition := (&installerController{table: table}).judge(&v1alpha1.GPUPool{Spec: v1alpha1.GPUPoolSpec{MachineType: "a4"}}, []appsv1.DaemonSet{ds})
+		condition := (&installerController{table: table}).condition(&v1alpha1.GPUPool{Spec: v1alpha1.GPUPoolSpec{MachineType: "a4"}}, []appsv1.DaemonSet{ds})
 		assert.Equal(t, c.want, condition.Reason, name)
 	}
 }

@@ -52,7 +52,7 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 	defer cancel()
 	var pools v1alpha1.GPUPoolList
 	// Until the caches have started, the series are left out.
-	waiting, err := listWaiting(ctx, m.cache, client.HasLabels{v1alpha1.WaitingForLabel})
+	waiting, err := listGatedPods(ctx, m.cache, client.HasLabels{v1alpha1.WaitingForLabel})
 	if err != nil || m.cache.List(ctx, &pools) != nil {
 		return
 	}

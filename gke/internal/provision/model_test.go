@@ -154,7 +154,7 @@ func (m *model) submit() {
 		m.jobs[job] = append(m.jobs[job], *result.JobChoice)
 		require.False(m, result.Pool != nil && (result.Pool.Spec.Cordoned || result.Pool.IsBlocked()), "a new job went to a pool that is closed")
 	}
-	if isGated(pod) && m.random.IntN(3) == 0 {
+	if facts.IsGated(pod) && m.random.IntN(3) == 0 {
 		delete(pod.Labels, v1alpha1.WaitingForLabel)
 		require.NoError(m, m.kube.Update(m.Context(), pod))
 	}
@@ -265,7 +265,7 @@ func (m *model) checkPods() {
 	wiringOfJob := map[string]string{}
 	for _, pod := range listOf(m.world, &corev1.PodList{}).Items {
 		job, name := pod.OwnerReferences[0].Name, facts.Recorded(pod.Annotations, "pool")
-		if isGated(&pod) {
+		if facts.IsGated(&pod) {
 			pool := m.newPool(name, "")
 			require.True(m, m.refresh(pool) && pool.IsBlocked(), "pod %s is gated, and its pool is %s", pod.Name, m.state(pool))
 			require.NotEmpty(m, m.events.with("Job/"+job+" Warning PoolBlocked"))

@@ -27,12 +27,12 @@ type networks struct {
 
 // reserve makes the pool's Networks before any demand. They cost nothing with no parameter set
 // behind them, and GKE refuses a pod that names a missing one, which would leave no demand to see.
-func (n networks) reserve(ctx context.Context, counting sync.Locker, claim func() error) error {
+func (n networks) reserve(ctx context.Context, reserving sync.Locker, recordIntent func() error) error {
 	if missing, _, err := n.missing(ctx); err != nil || len(missing) == 0 {
 		return err
 	}
-	counting.Lock()
-	defer counting.Unlock()
+	reserving.Lock()
+	defer reserving.Unlock()
 	missing, all, err := n.missing(ctx)
 	if err != nil {
 		return err
@@ -40,10 +40,10 @@ func (n networks) reserve(ctx context.Context, counting sync.Locker, claim func(
 	if err := n.CheckNetworkCount(all); err != nil {
 		return newProblem(needsAdmin, v1alpha1.StateTooManyNetworks, "%v", err)
 	}
-	if err := claim(); err != nil {
+	if err := recordIntent(); err != nil {
 		return err
 	}
-	return forEach(missing, func(want client.Object) error { return n.create(ctx, want) })
+	return forEachInParallel(missing, func(want client.Object) error { return n.create(ctx, want) })
 }
 
 // missing returns the pool's Networks that the cluster lacks, and all that it has.
@@ -76,7 +76,7 @@ func (n networks) create(ctx context.Context, want client.Object) error {
 	return nil
 }
 
-// verify checks that a namesake is ours and will do.
+// verify checks that an object that has our name is ours, and is as wanted.
 func (n networks) verify(have client.Object, fits bool) error {
 	switch what := describeObject(have); {
 	case !n.OwnsObject(have):
@@ -90,8 +90,8 @@ func (n networks) verify(have client.Object, fits bool) error {
 	return nil
 }
 
-// survey finds what keeps the Networks from ever being Ready: a parameter set in the way, or a fault of named ones.
-func (n networks) survey(ctx context.Context, site plan.Site) error {
+// observe finds what keeps the Networks from ever being Ready: a parameter set in the way, or a fault of named ones.
+func (n networks) observe(ctx context.Context, pool plan.ClusterPool) error {
 	if len(n.NICs) == 0 {
 		return nil
 	}
@@ -105,7 +105,7 @@ func (n networks) survey(ctx context.Context, site plan.Site) error {
 	if err := n.kube.List(ctx, &all); err != nil {
 		return fmt.Errorf("listing the GKENetworkParamSets: %w", err)
 	}
-	for i, at := range site.Attachments() {
+	for i, at := range pool.Attachments() {
 		want := n.ParamSet(n.NICs[i], at)
 		if have, exists := list.Find(all.Items, func(o networkv1.GKENetworkParamSet) bool { return o.Name == want.Name }); exists {
 			if err := n.verify(&have, have.Spec.VPC == at.VPC && have.Spec.VPCSubnet == at.Subnet && have.Spec.DeviceMode == want.Spec.DeviceMode); err != nil {
@@ -116,7 +116,7 @@ func (n networks) survey(ctx context.Context, site plan.Site) error {
 	return nil
 }
 
-// ensureParamSet relies on the survey for one that exists.
+// ensureParamSet relies on the observation for one that exists.
 func (n networks) ensureParamSet(ctx context.Context, nic plan.NIC, at plan.Attachment) error {
 	err := n.kube.Get(ctx, client.ObjectKey{Name: nic.Network}, &networkv1.GKENetworkParamSet{})
 	if apierrors.IsNotFound(err) {
@@ -131,7 +131,7 @@ func (n networks) attachments(ctx context.Context) ([]plan.Attachment, error) {
 	for i, nic := range n.NICs {
 		attachments[i], errs[i] = n.attachment(ctx, nic)
 	}
-	return attachments, gravest(errs...)
+	return attachments, mostSevere(errs...)
 }
 
 func (n networks) attachment(ctx context.Context, nic plan.NIC) (at plan.Attachment, _ error) {
@@ -150,13 +150,13 @@ func (n networks) attachment(ctx context.Context, nic plan.NIC) (at plan.Attachm
 	} else if err != nil {
 		return at, err
 	}
-	switch verdict := meta.FindStatusCondition(params.Status.Conditions, "Ready"); {
+	switch ready := meta.FindStatusCondition(params.Status.Conditions, "Ready"); {
 	case params.Spec.DeviceMode != nic.Mode:
 		return at, newProblem(needsAdmin, v1alpha1.StateWrongShape,
 			"Network %s has deviceMode %q, and its place in spec.networks needs %s; check their order", nic.Network, params.Spec.DeviceMode, nic.Mode)
-	case verdict != nil && verdict.Status == metav1.ConditionFalse:
+	case ready != nil && ready.Status == metav1.ConditionFalse:
 		return at, newProblem(needsAdmin, v1alpha1.StateNetworkRejected,
-			"GKE rejects GKENetworkParamSet %s with %s: %s; mend that, and if GKE does not look again, delete it and Network %s", params.Name, verdict.Reason, verdict.Message, nic.Network)
+			"GKE rejects GKENetworkParamSet %s with %s: %s; mend that, and if GKE does not look again, delete it and Network %s", params.Name, ready.Reason, ready.Message, nic.Network)
 	case !meta.IsStatusConditionTrue(network.Status.Conditions, "Ready") || !network.DeletionTimestamp.IsZero():
 		// The watch on Networks ends this wait, so polling would only spend cloud reads.
 		return at, newProblem(onEvent, v1alpha1.StateWaitingForNetworks, "waiting for GKE to find the Networks Ready")
@@ -181,8 +181,8 @@ func (n networks) explainMissingParamSet(ctx context.Context, network *networkv1
 	return newProblem(backOff, v1alpha1.StateNetworkMissing, "Network %s is GPUPool %s's, which has not built it; set that pool's provisioning to Eager", network.Name, owner.Name)
 }
 
-// checkNeighbours warns the later of two pools, one with DRANET and one with Device Networks.
-func (n networks) checkNeighbours(ctx context.Context, self *v1alpha1.GPUPool) *problem {
+// checkMixedNetworking warns the later of two pools, one with DRANET and one with Device Networks.
+func (n networks) checkMixedNetworking(ctx context.Context, self *v1alpha1.GPUPool) *problem {
 	if !n.Spec.DRANET && len(n.NICs) == 0 {
 		return nil
 	}
@@ -200,7 +200,7 @@ func (n networks) checkNeighbours(ctx context.Context, self *v1alpha1.GPUPool) *
 		}
 		return !network.CreationTimestamp.After(self.CreationTimestamp.Time)
 	})
-	if err := n.CheckNeighbours(list.Filter(pools.Items, isEarlier), earlier); err != nil {
+	if err := n.CheckMixedNetworking(list.Filter(pools.Items, isEarlier), earlier); err != nil {
 		return newProblem(needsAdmin, v1alpha1.StateMixedNetworking, "%v", err)
 	}
 	return nil

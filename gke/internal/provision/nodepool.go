@@ -9,8 +9,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/container/apiv1/containerpb"
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -25,7 +23,7 @@ const maxRecreations = 3
 
 // nodePool is the step for a pool's node pool.
 type nodePool struct {
-	site    plan.Site
+	pool    plan.ClusterPool
 	google  *cloud.Client
 	kube    client.Reader
 	cluster *containerpb.Cluster
@@ -34,9 +32,9 @@ type nodePool struct {
 
 	// These time the retry of a create that failed.
 	resync   time.Duration
-	nudgedAt time.Time
-	// claim must pass before the node pool is made.
-	claim func() error
+	editedAt time.Time
+	// recordIntent must pass before the node pool is made.
+	recordIntent func() error
 }
 
 func findNodePool(cluster *containerpb.Cluster, pool *plan.Pool) *containerpb.NodePool {
@@ -45,7 +43,7 @@ func findNodePool(cluster *containerpb.Cluster, pool *plan.Pool) *containerpb.No
 }
 
 func (n nodePool) checkMark() error {
-	if n.have != nil && !n.site.OwnsNodePool(n.have) {
+	if n.have != nil && !n.pool.OwnsNodePool(n.have) {
 		return newProblem(needsAdmin, v1alpha1.StateNameTaken, "node pool %s exists and lacks this pool's mark; delete it, or give the GPUPool another name", n.have.GetName())
 	}
 	return nil
@@ -57,10 +55,10 @@ func (n nodePool) check(attachments []plan.Attachment) error {
 	if err := n.checkMark(); err != nil || n.have == nil || n.have.GetStatus() == containerpb.NodePool_STOPPING || n.have.GetStatus() == containerpb.NodePool_ERROR {
 		return err
 	}
-	if difference := n.site.NodePoolDifference(n.have, attachments); difference != "" {
+	if difference := n.pool.NodePoolDifference(n.have, attachments); difference != "" {
 		return newProblem(needsAdmin, v1alpha1.StateWrongShape, "node pool %s has the wrong shape: %s; delete it to have it made again", n.have.GetName(), difference)
 	}
-	if taint := n.site.RepellingTaint(n.have); taint != "" {
+	if taint := n.pool.UntoleratedTaint(n.have); taint != "" {
 		return newProblem(needsAdmin, v1alpha1.StateNodesTainted, "node pool %s has the taint %s, which keeps this pool's pods off; remove it from the node pool", n.have.GetName(), taint)
 	}
 	return nil
@@ -69,7 +67,7 @@ func (n nodePool) check(attachments []plan.Attachment) error {
 // ensure returns nil once pods can go to the node pool.
 func (n nodePool) ensure(ctx context.Context, attachments []plan.Attachment, recreations *int32) error {
 	if n.have == nil {
-		return n.create(ctx, n.site.NodePool(attachments, n.cluster))
+		return n.create(ctx, n.pool.NodePool(attachments, n.cluster))
 	}
 	if err := n.check(attachments); err != nil {
 		return err
@@ -78,7 +76,7 @@ func (n nodePool) ensure(ctx context.Context, attachments []plan.Attachment, rec
 	case containerpb.NodePool_STOPPING:
 		return newProblem(poll, v1alpha1.StateCreatingNodePool, "node pool %s is being deleted, and will be made again", n.have.GetName())
 	case containerpb.NodePool_ERROR:
-		return n.replace(ctx, recreations)
+		return n.recreate(ctx, recreations)
 	case containerpb.NodePool_PROVISIONING, containerpb.NodePool_STATUS_UNSPECIFIED:
 		return n.creating()
 	}
@@ -87,7 +85,7 @@ func (n nodePool) ensure(ctx context.Context, attachments []plan.Attachment, rec
 }
 
 func (n nodePool) creating() *problem {
-	return newProblem(poll, v1alpha1.StateCreatingNodePool, "creating node pool %s", n.site.NodePoolName())
+	return newProblem(poll, v1alpha1.StateCreatingNodePool, "creating node pool %s", n.pool.NodePoolName())
 }
 
 func (n nodePool) create(ctx context.Context, want *containerpb.NodePool) error {
@@ -99,18 +97,18 @@ func (n nodePool) create(ctx context.Context, want *containerpb.NodePool) error 
 	case last != nil && last.GetStatus() != containerpb.Operation_DONE:
 		return n.creating()
 	}
-	if failure := n.failedCreate(last); failure != nil && !n.isNudgedSince(last) && !n.hasWaited(last, failure) {
+	if failure := n.failedCreate(last); failure != nil && !n.isEditedSince(last) && !n.isRetryDue(last, failure) {
 		return failure
 	}
 	// The networks may have taken minutes, and the permission to spend may be gone.
-	if err := n.claim(); err != nil {
+	if err := n.recordIntent(); err != nil {
 		return err
 	}
 	return cmp.Or[error](n.google.CreateNodePool(ctx, want), n.creating())
 }
 
-// replace deals with a pool in error, which holds its name until it is deleted.
-func (n nodePool) replace(ctx context.Context, recreations *int32) error {
+// recreate deletes a node pool in error first, since that holds its name.
+func (n nodePool) recreate(ctx context.Context, recreations *int32) error {
 	name := n.have.GetName()
 	last, err := n.google.LastOperation(ctx, name)
 	if err != nil {
@@ -126,10 +124,10 @@ func (n nodePool) replace(ctx context.Context, recreations *int32) error {
 		return err
 	case len(nodes) > 0:
 		return newProblem(needsAdmin, failure.reason, "%s. Node pool %s has nodes, so it is left; delete it to try again", failure.message, name)
-	case n.isNudgedSince(last):
+	case n.isEditedSince(last):
 	case *recreations >= maxRecreations:
 		return newProblem(needsAdmin, failure.reason, "%s. Node pool %s has failed too often, so it is left; annotate the GPUPool to try again", failure.message, name)
-	case !n.hasWaited(last, failure):
+	case !n.isRetryDue(last, failure):
 		return failure
 	}
 	if err := n.google.DeleteNodePool(ctx, name); err != nil {
@@ -144,7 +142,7 @@ func (n nodePool) failedCreate(op *containerpb.Operation) *problem {
 	if op.GetOperationType() != containerpb.Operation_CREATE_NODE_POOL || op.GetStatus() != containerpb.Operation_DONE {
 		return nil
 	}
-	failure := problemOf(cloud.OperationFailure("creating node pool "+n.site.NodePoolName(), op))
+	failure := problemOf(cloud.OperationFailure("creating node pool "+n.pool.NodePoolName(), op))
 	if failure != nil {
 		// Each attempt holds the cluster's one operation for minutes, so none is retried quickly.
 		failure.retry = max(failure.retry, needsAdmin)
@@ -152,55 +150,48 @@ func (n nodePool) failedCreate(op *containerpb.Operation) *problem {
 	return failure
 }
 
-func (n nodePool) isNudgedSince(op *containerpb.Operation) bool {
-	return n.nudgedAt.After(cloud.ParseTime(op.GetEndTime()))
+func (n nodePool) isEditedSince(op *containerpb.Operation) bool {
+	return n.editedAt.After(cloud.ParseTime(op.GetEndTime()))
 }
 
-func (n nodePool) hasWaited(op *containerpb.Operation, failure *problem) bool {
+func (n nodePool) isRetryDue(op *containerpb.Operation, failure *problem) bool {
 	return time.Since(cloud.ParseTime(op.GetEndTime())) >= failure.retry.after(0, n.resync)
 }
 
-// describe returns the status of a node pool that can be used, given the last one or nil.
-func (n nodePool) describe(last *v1alpha1.NodePoolStatus, wasReady bool) *v1alpha1.NodePoolStatus {
+// status returns the status of a node pool that can be used, given the last one or nil.
+func (n nodePool) status(last *v1alpha1.NodePoolStatus, wasReady bool) *v1alpha1.NodePoolStatus {
 	status := &v1alpha1.NodePoolStatus{
 		Labels:         map[string]string{facts.NodePoolLabel: n.have.GetName()},
-		InstanceGroups: list.Map(n.have.GetInstanceGroupUrls(), plan.BareName),
+		InstanceGroups: list.Map(n.have.GetInstanceGroupUrls(), cloud.ResourceName),
 	}
 	maps.Copy(status.Labels, n.have.GetConfig().GetLabels())
-	if least, _ := boundsOf(n.have); last != nil {
+	if minimum, _ := boundsOf(n.have); last != nil {
 		status.AppliedMinimum = last.AppliedMinimum
-	} else if n.isFixed() || (!wasReady && least == n.have.GetInitialNodeCount()) {
+	} else if n.isFixedSize() || (!wasReady && minimum == n.have.GetInitialNodeCount()) {
 		// The spec may have changed in the minutes since the node pool was asked for.
 		status.AppliedMinimum = n.have.GetInitialNodeCount()
 	}
 	return status
 }
 
-func (n nodePool) readiness() string {
-	if n.isFixed() {
+func (n nodePool) readyMessage() string {
+	if n.isFixedSize() {
 		return fmt.Sprintf("node pool %s has a fixed size", n.have.GetName())
 	}
-	if least, _ := boundsOf(n.have); least > 0 {
-		return fmt.Sprintf("node pool %s can scale from %d", n.have.GetName(), least)
+	if minimum, _ := boundsOf(n.have); minimum > 0 {
+		return fmt.Sprintf("node pool %s can scale from %d", n.have.GetName(), minimum)
 	}
 	return fmt.Sprintf("node pool %s can scale from zero", n.have.GetName())
 }
 
-// trouble returns what GKE says is wrong with a node pool that is partly usable, or nil.
-func (n nodePool) trouble() *problem {
+// partialFailure returns what GKE says is wrong with a node pool that is partly usable, or nil.
+func (n nodePool) partialFailure() *problem {
 	if n.have.GetStatus() != containerpb.NodePool_RUNNING_WITH_ERROR {
 		return nil
 	}
-	trouble := problemOf(cloud.NodePoolFailure(n.have))
-	if trouble != nil {
-		trouble.retry = needsAdmin
+	partialFailure := problemOf(cloud.NodePoolFailure(n.have))
+	if partialFailure != nil {
+		partialFailure.retry = needsAdmin
 	}
-	return trouble
-}
-
-func listNodes(ctx context.Context, kube client.Reader, nodePool string) ([]metav1.PartialObjectMetadata, error) {
-	nodes := &metav1.PartialObjectMetadataList{}
-	nodes.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("NodeList"))
-	err := kube.List(ctx, nodes, client.MatchingLabels{facts.NodePoolLabel: nodePool})
-	return nodes.Items, err
+	return partialFailure
 }

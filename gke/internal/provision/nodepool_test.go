@@ -97,8 +97,8 @@ func TestAnAdminsHarmlessEditIsNeitherWrongNorUndone(t *testing.T) {
 			w.awaitState(pool, "True Resizing")
 			w.awaitReady(pool)
 			after := w.nodePool(pool)
-			least, most := boundsOf(after)
-			assert.Equal(w, []int32{edited.Autoscaling.MinNodeCount, max(edited.Autoscaling.MinNodeCount, edited.Autoscaling.TotalMinNodeCount), 5}, []int32{after.Autoscaling.MinNodeCount, least, most})
+			minimum, maximum := boundsOf(after)
+			assert.Equal(w, []int32{edited.Autoscaling.MinNodeCount, max(edited.Autoscaling.MinNodeCount, edited.Autoscaling.TotalMinNodeCount), 5}, []int32{after.Autoscaling.MinNodeCount, minimum, maximum})
 			after.Autoscaling = edited.Autoscaling
 			assert.True(w, proto.Equal(edited, after))
 		})
@@ -121,12 +121,12 @@ func TestAnEditThatKeepsPodsOffIsNamed(t *testing.T) {
 func TestTheMinimumIsWhoeversSpokeLast(t *testing.T) {
 	inWorld(t, func(w *world) {
 		pool := w.built("l4", l4Pool+", minNodes: 1, maxNodes: 8")
-		becomes := func(least, most int32) {
+		becomes := func(minimum, maximum int32) {
 			w.Helper()
 			w.step()
 			w.awaitReady(pool)
 			a := w.nodePool(pool).Autoscaling
-			require.Equal(w, []int32{least, most}, []int32{a.TotalMinNodeCount, a.TotalMaxNodeCount})
+			require.Equal(w, []int32{minimum, maximum}, []int32{a.TotalMinNodeCount, a.TotalMaxNodeCount})
 		}
 		w.nodePool(pool, func(p *containerpb.NodePool) {
 			p.Autoscaling.TotalMinNodeCount, p.Autoscaling.TotalMaxNodeCount = 4, 100

@@ -8,9 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"cloud.google.com/go/container/apiv1/containerpb"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -20,24 +18,20 @@ import (
 )
 
 // Orphan is a resource with the mark of a GPUPool that does not exist.
-type Orphan struct{ Pool, Kind, Name string }
-
-// listPools counts a cluster without the CRD as one with no pools.
-func listPools(ctx context.Context, kube client.Reader, pools *v1alpha1.GPUPoolList) error {
-	if err := kube.List(ctx, pools); !meta.IsNoMatchError(err) {
-		return err
-	}
-	return nil
+type Orphan struct {
+	Pool string `json:"pool"`
+	Kind string `json:"kind"`
+	Name string `json:"name"`
 }
 
 // FindOrphans returns them by pool, in the order in which they would be deleted. It also returns the kinds that it may
 // not list, since an identity that never made a kind has no need of that.
-func FindOrphans(ctx context.Context, kube client.Client, google *cloud.Client) (orphans []Orphan, unseen []error, _ error) {
+func FindOrphans(ctx context.Context, kube client.Client, google *cloud.Client) (orphans []Orphan, denied []error, _ error) {
 	cluster, err := google.GetCluster(ctx)
 	if err != nil {
 		return nil, nil, problemOf(err)
 	}
-	var marked []Orphan
+	marked := []Orphan{}
 	for _, pool := range cluster.GetNodePools() {
 		// Anyone can copy a label to a node pool of their own, but ours also has our name.
 		if owner := (&plan.Pool{Name: plan.NodePoolOwner(pool)}); owner.NodePoolName() == pool.GetName() {
@@ -45,12 +39,11 @@ func FindOrphans(ctx context.Context, kube client.Client, google *cloud.Client) 
 		}
 	}
 	for _, kind := range networkKinds {
-		objects := &metav1.PartialObjectMetadataList{}
-		objects.SetGroupVersionKind(networkAPI.WithKind(kind + "List"))
-		if err := kube.List(ctx, objects, client.HasLabels{v1alpha1.OwnerLabel}); err != nil && !meta.IsNoMatchError(err) {
+		objects, err := listMetadata(ctx, kube, networkAPI.WithKind(kind), client.HasLabels{v1alpha1.OwnerLabel})
+		if err != nil && !meta.IsNoMatchError(err) {
 			return nil, nil, err
 		}
-		for _, o := range objects.Items {
+		for _, o := range objects {
 			marked = append(marked, Orphan{o.Labels[v1alpha1.OwnerLabel], kind, o.Name})
 		}
 	}
@@ -59,23 +52,23 @@ func FindOrphans(ctx context.Context, kube client.Client, google *cloud.Client) 
 		addMarked(ctx, &marked, google.ClusterID, google.ListSubnets), addMarked(ctx, &marked, google.ClusterID, google.ListVPCs),
 	} {
 		if cloud.ClassOf(err) == cloud.Permission {
-			unseen = append(unseen, err)
+			denied = append(denied, err)
 		} else if err != nil {
 			return nil, nil, err
 		}
 	}
 	// The pools are read last, so that one that was created meanwhile keeps what it has built.
-	var pools v1alpha1.GPUPoolList
-	if err := listPools(ctx, kube, &pools); err != nil {
+	pools, err := listPools(ctx, kube)
+	if err != nil {
 		return nil, nil, err
 	}
-	orphans = list.Filter(marked, func(o Orphan) bool { return o.Pool != "" && !hasPool(pools, o.Pool) })
+	orphans = slices.DeleteFunc(marked, func(o Orphan) bool { return o.Pool == "" || hasPool(pools, o.Pool) })
 	slices.SortStableFunc(orphans, func(a, b Orphan) int { return cmp.Compare(a.Pool, b.Pool) })
-	return orphans, unseen, nil
+	return orphans, denied, nil
 }
 
-func hasPool(pools v1alpha1.GPUPoolList, name string) bool {
-	return slices.ContainsFunc(pools.Items, func(pool v1alpha1.GPUPool) bool { return pool.Name == name })
+func hasPool(pools []v1alpha1.GPUPool, name string) bool {
+	return slices.ContainsFunc(pools, func(pool v1alpha1.GPUPool) bool { return pool.Name == name })
 }
 
 func addMarked[R cloud.Resource](ctx context.Context, marked *[]Orphan, cluster cloud.ClusterID, listAll func(context.Context) (map[string]R, error)) error {
@@ -90,36 +83,32 @@ func addMarked[R cloud.Resource](ctx context.Context, marked *[]Orphan, cluster 
 // than wait for something that is in use, and stops if a GPUPool takes the name.
 func DeleteOrphans(ctx context.Context, kube client.Client, google *cloud.Client, pool string, progress func(string)) error {
 	// GKE can be busy with another change for tens of minutes.
-	const resync, patience = 5 * time.Minute, time.Hour
+	const resync, timeout = 5 * time.Minute, time.Hour
 	hasNetworkAPI, err := servesNetworks(kube.RESTMapper())
 	if err != nil {
 		return err
 	}
 	step := newTeardown(kube, pool, hasNetworkAPI)
-	step.expected, step.awaitsOutage, step.leavesBusy = []v1alpha1.ResourceKind{v1alpha1.ResourceNodePool}, true, true
-	read := func(ctx context.Context) (*cloud.Client, *containerpb.Cluster, error) {
-		cluster, err := google.GetCluster(ctx)
-		return google, cluster, err
-	}
-	for began, said := time.Now(), ""; ; {
-		var pools v1alpha1.GPUPoolList
-		if err := listPools(ctx, kube, &pools); err != nil {
+	step.requiredKinds, step.retriesOutages = []v1alpha1.ResourceKind{v1alpha1.ResourceNodePool}, true
+	for began, lastMessage := time.Now(), ""; ; {
+		pools, err := listPools(ctx, kube)
+		if err != nil {
 			return err
 		}
 		if hasPool(pools, pool) {
 			return fmt.Errorf("GPUPool %s exists, so what has its mark is left", pool)
 		}
-		switch p := problemOf(step.run(ctx, read)); {
+		switch p := problemOf(step.run(ctx, func() (*cloud.Client, error) { return google, nil })); {
 		case p == nil:
 			return nil
 		case p.reason == v1alpha1.StateInUse:
 			return fmt.Errorf("%s; try again once that has ended", strings.TrimSuffix(p.message, inUseFix))
-		case p.retry > backOff || p.reason == v1alpha1.StateKubernetesError || time.Since(began) > patience:
+		case p.retry > backOff || p.reason == v1alpha1.StateKubernetesError || time.Since(began) > timeout:
 			return p
 		default:
-			if p.message != said {
-				said = p.message
-				progress(said)
+			if p.message != lastMessage {
+				lastMessage = p.message
+				progress(lastMessage)
 			}
 			select {
 			case <-ctx.Done():

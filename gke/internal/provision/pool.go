@@ -20,7 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -34,12 +33,11 @@ var networkAPI = schema.GroupVersion(networkv1.GroupVersion)
 // poolController builds and takes down GPUPools. Pods never wake it, so they cost no cloud requests.
 type poolController struct {
 	Options
-	client client.Client
-	events events.EventRecorder
-	// hasNetworkAPI is false on a cluster that lacks GKE's CRDs.
+	client        client.Client
+	events        events.EventRecorder
 	hasNetworkAPI bool
 
-	// lifetime outlasts a pass, as the token source must.
+	// lifetime outlasts a reconciliation, as the token source must.
 	lifetime  context.Context
 	connectMu sync.Mutex
 	cloud     *cloud.Client
@@ -47,15 +45,15 @@ type poolController struct {
 	// These keep two pools from taking the last Networks that GKE allows, or the same addresses.
 	reserveMu, allocateMu sync.Mutex
 
-	histories histories
+	retryHistory retryHistory
 }
 
 func (c *poolController) setup(mgr manager.Manager) error {
 	b := builder.ControllerManagedBy(mgr).Named("gpupool").
-		// A pass waits for Compute's operations, and a new pool's names must not wait behind it.
+		// A reconciliation waits for Compute's operations, and a new pool's names must not wait behind it.
 		WithOptions(controller.Options{MaxConcurrentReconciles: 32}).
 		For(&v1alpha1.GPUPool{}, builder.WithPredicates(predicate.Or[client.Object](
-			predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.Funcs{UpdateFunc: isReplacedOrFails})))
+			predicate.GenerationChangedPredicate{}, predicate.AnnotationChangedPredicate{}, predicate.Funcs{UpdateFunc: identityOrScaleUpChanged})))
 
 	var err error
 	if c.hasNetworkAPI, err = servesNetworks(mgr.GetRESTMapper()); err != nil {
@@ -63,7 +61,7 @@ func (c *poolController) setup(mgr manager.Manager) error {
 	}
 	if c.hasNetworkAPI {
 		users := handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, o client.Object) []reconcile.Request {
-			return requestsFor(ctx, mgr.GetCache(), func(pool *v1alpha1.GPUPool) bool { return usesNetwork(pool, o.GetName()) })
+			return requestsForPools(ctx, mgr.GetCache(), func(pool *v1alpha1.GPUPool) bool { return usesNetwork(pool, o.GetName()) })
 		})
 		changed := builder.WithPredicates(predicate.Funcs{UpdateFunc: readinessChanged})
 		b = b.Watches(&networkv1.Network{}, users, changed).Watches(&networkv1.GKENetworkParamSet{}, users, changed)
@@ -79,26 +77,11 @@ func servesNetworks(mapper meta.RESTMapper) (bool, error) {
 	return err == nil, err
 }
 
-// isReplacedOrFails passes a new pool of an old name, and a change in why the autoscaler fails.
-func isReplacedOrFails(e event.UpdateEvent) bool {
+func identityOrScaleUpChanged(e event.UpdateEvent) bool {
 	cause := func(o client.Object) string {
-		return cmp.Or(failureOf(o.(*v1alpha1.GPUPool)), &metav1.Condition{}).Reason
+		return cmp.Or(scaleUpCondition(o.(*v1alpha1.GPUPool)), &metav1.Condition{}).Reason
 	}
 	return e.ObjectOld.GetUID() != e.ObjectNew.GetUID() || cause(e.ObjectOld) != cause(e.ObjectNew)
-}
-
-// requestsFor returns a request for each GPUPool that matches.
-func requestsFor(ctx context.Context, cache client.Reader, matches func(*v1alpha1.GPUPool) bool) (requests []reconcile.Request) {
-	var pools v1alpha1.GPUPoolList
-	if err := cache.List(ctx, &pools); err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "Could not list the GPUPools")
-	}
-	for i := range pools.Items {
-		if matches(&pools.Items[i]) {
-			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&pools.Items[i])})
-		}
-	}
-	return requests
 }
 
 func usesNetwork(pool *v1alpha1.GPUPool, name string) bool {
@@ -121,27 +104,27 @@ func conditionsOf(o client.Object) []metav1.Condition {
 	return nil
 }
 
-// Reconcile makes one pass: it looks at what exists, takes the next steps, and reports how far it got.
+// Reconcile looks at what exists, takes the next steps, and reports how far it got.
 func (c *poolController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	pool := &v1alpha1.GPUPool{}
 	if err := c.client.Get(ctx, request.NamespacedName, pool); err != nil {
 		if apierrors.IsNotFound(err) {
-			c.histories.forget(request.Name)
+			c.retryHistory.forget(request.Name)
 		}
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	c.histories.see(pool)
-	p := newPass(c, pool)
+	c.retryHistory.noteEdits(pool)
+	r := newReconciliation(c, pool)
 	switch {
 	case pool.DeletionTimestamp.IsZero():
-		return p.finish(ctx, p.build(ctx))
+		return r.finish(ctx, r.build(ctx))
 	case pool.Spec.DeletionPolicy != v1alpha1.DeletionPolicyDelete || !controllerutil.ContainsFinalizer(pool, v1alpha1.TeardownFinalizer):
 		return reconcile.Result{}, nil
 	}
-	if err := p.tearDown(ctx); err != nil {
-		return p.finish(ctx, err)
+	if err := r.tearDown(ctx); err != nil {
+		return r.finish(ctx, err)
 	}
-	return reconcile.Result{}, editFinalizers(ctx, c.client, pool, func(pool *v1alpha1.GPUPool) bool {
+	return reconcile.Result{}, updateFinalizers(ctx, c.client, pool, func(pool *v1alpha1.GPUPool) bool {
 		return controllerutil.RemoveFinalizer(pool, v1alpha1.TeardownFinalizer)
 	})
 }
@@ -160,8 +143,8 @@ func (c *poolController) connect() (*cloud.Client, error) {
 	return c.cloud, nil
 }
 
-func (c *poolController) readCluster(ctx context.Context) (*cloud.Client, *containerpb.Cluster, error) {
-	google, err := c.connect()
+func readCluster(ctx context.Context, connect func() (*cloud.Client, error)) (*cloud.Client, *containerpb.Cluster, error) {
+	google, err := connect()
 	if err != nil {
 		return nil, nil, err
 	}

@@ -9,12 +9,12 @@ import (
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 )
 
-// retry says when to look at a problem again. The later its value, the graver the problem.
-type retry int
+// retryPolicy says when to look at a problem again. A higher value is a more severe problem.
+type retryPolicy int
 
 const (
 	// onEvent is for a wait that a watch will end.
-	onEvent retry = iota
+	onEvent retryPolicy = iota
 	// poll is for work under way.
 	poll
 	// backOff is for a fault that passes by itself.
@@ -27,7 +27,7 @@ const (
 
 // after returns how long to leave a problem that has lasted for age. Waiting a share of the age is an
 // exponential backoff. With a resync of five minutes: 1 to 10 s, 1 s to 1 min, 5 min, and 30 min.
-func (r retry) after(age, resync time.Duration) time.Duration {
+func (r retryPolicy) after(age, resync time.Duration) time.Duration {
 	floor := max(resync/300, 50*time.Millisecond)
 	switch r {
 	case poll:
@@ -40,16 +40,16 @@ func (r retry) after(age, resync time.Duration) time.Duration {
 	return 6 * resync
 }
 
-// problem is why a pass did not finish, as its condition will say it.
+// problem is why a reconciliation did not finish, as its condition will say it.
 type problem struct {
 	reason  string
 	message string
-	retry   retry
+	retry   retryPolicy
 }
 
 func (p *problem) Error() string { return p.message }
 
-func newProblem(r retry, reason, format string, args ...any) *problem {
+func newProblem(r retryPolicy, reason, format string, args ...any) *problem {
 	return &problem{reason: reason, message: fmt.Sprintf(format, args...), retry: r}
 }
 
@@ -58,14 +58,14 @@ func isOutage(state string) bool {
 	return state == v1alpha1.StateCloudUnavailable || state == v1alpha1.StateRateLimited || state == v1alpha1.StateKubernetesError
 }
 
-// isFinding reports whether a step found the pool wanting, as against failing to look.
-func isFinding(err error) bool {
+// isProblem tells a fault of the pool from a failed request.
+func isProblem(err error) bool {
 	_, found := errors.AsType[*problem](err)
 	return found
 }
 
 var remedies = map[cloud.Class]struct {
-	retry retry
+	retry retryPolicy
 	fix   string
 }{
 	cloud.NotFound:       {backOff, "it changed meanwhile, and will be looked at again"},
@@ -90,7 +90,7 @@ var remedies = map[cloud.Class]struct {
 	cloud.Invalid:         {rarely, "Google refuses this request, so create the GPUPool again with a spec that it takes"},
 }
 
-// problemOf explains any error of a pass. It returns nil for none.
+// problemOf explains any error of a reconciliation. It returns nil for none.
 func problemOf(err error) *problem {
 	if p, ok := errors.AsType[*problem](err); ok || err == nil {
 		return p
@@ -102,8 +102,8 @@ func problemOf(err error) *problem {
 	return newProblem(backOff, v1alpha1.StateKubernetesError, "%v; this will be retried", err)
 }
 
-// gravest returns the error that most needs attention, since one condition must speak for work done side by side.
-func gravest(errs ...error) (worst error) {
+// mostSevere returns the error that most needs attention, since one condition must speak for parallel work.
+func mostSevere(errs ...error) (worst error) {
 	for _, err := range errs {
 		if err != nil && (worst == nil || problemOf(err).retry > problemOf(worst).retry) {
 			worst = err

@@ -26,5 +26,5 @@ func TestRetriesFitTheError(t *testing.T) {
 
 func TestAFaultThatNeedsAPersonIsNotHiddenByOneThatPasses(t *testing.T) {
 	quota := &cloud.Error{Class: cloud.Quota, Err: errors.New("cause")}
-	assert.Same(t, quota, gravest(nil, &cloud.Error{Class: cloud.RateLimited, Err: errors.New("cause")}, quota, errors.New("other")))
+	assert.Same(t, quota, mostSevere(nil, &cloud.Error{Class: cloud.RateLimited, Err: errors.New("cause")}, quota, errors.New("other")))
 }

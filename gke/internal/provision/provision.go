@@ -43,8 +43,8 @@ type Options struct {
 // Run runs the controllers until ctx is done. They have a manager of their own, so that they can stop
 // while the webhook goes on, and a replica that does not lead caches nothing for them.
 func Run(ctx context.Context, config *rest.Config, opts Options) error {
-	scheme, err := NewScheme()
-	if err != nil {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), networkv1.Install(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	waiting, err := labels.Parse(v1alpha1.WaitingForLabel)
@@ -82,12 +82,12 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 
 	events := mgr.GetEventRecorder("gpudirect")
 	pools := &poolController{Options: opts, client: live, events: events, lifetime: ctx}
-	gates := &gateController{table: opts.Table, cache: mgr.GetCache(), live: live, announcer: newAnnouncer(events), lifted: metrics.gatesLifted}
+	gates := &gateController{table: opts.Table, cache: mgr.GetCache(), live: live, jobEvents: newJobEventRecorder(events), lifted: metrics.gatesLifted}
 	err = errors.Join(
 		pools.setup(mgr),
 		setupFinalizer(mgr, live),
 		gates.setup(ctx, mgr),
-		strayController{gates, opts.Resync}.setup(mgr),
+		pendingPodController{gates, opts.Resync}.setup(mgr),
 		newScaleUpController(mgr.GetCache(), live, opts.Resync).setup(mgr),
 		(&installerController{table: opts.Table, cache: mgr.GetCache(), live: live}).setup(mgr),
 		mgr.Add(manager.RunnableFunc(pools.declareLegacyPool)),
@@ -96,10 +96,4 @@ func Run(ctx context.Context, config *rest.Config, opts Options) error {
 		return fmt.Errorf("setting up the provisioner: %w", err)
 	}
 	return mgr.Start(ctx)
-}
-
-// NewScheme has the kinds that the provisioner reads.
-func NewScheme() (*runtime.Scheme, error) {
-	scheme := runtime.NewScheme()
-	return scheme, errors.Join(clientgoscheme.AddToScheme(scheme), networkv1.Install(scheme), v1alpha1.AddToScheme(scheme))
 }

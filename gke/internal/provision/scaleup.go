@@ -36,7 +36,7 @@ const (
 var autoscalerStatus = client.ObjectKey{Namespace: metav1.NamespaceSystem, Name: "cluster-autoscaler-status"}
 
 // scaleUpController reports that GKE's autoscaler fails to get a pool's nodes. A pool at zero nodes meets stockouts,
-// quotas and policies only then. It has two witnesses, since neither's form is documented in full.
+// quotas and policies only then. It reads two sources, since neither's form is documented in full.
 type scaleUpController struct {
 	// cache has the pools, the autoscaler's status, and the events of failedScaleUp.
 	cache  client.Reader
@@ -48,7 +48,6 @@ type scaleUpController struct {
 	lastResolved map[string]time.Time
 }
 
-// scaleUpFailure is the autoscaler's words, and when it said them.
 type scaleUpFailure struct {
 	cause string
 	at    time.Time
@@ -79,7 +78,7 @@ func lastSeen(e *corev1.Event) time.Time {
 }
 
 func (c *scaleUpController) setup(mgr manager.Manager) error {
-	soon := enqueueWhole(poll.after(0, c.resync))
+	soon := enqueueDebounced(poll.after(0, c.resync))
 	return builder.ControllerManagedBy(mgr).Named("scale-up").
 		Watches(&corev1.Event{}, soon).Watches(&corev1.ConfigMap{}, soon).Watches(&v1alpha1.GPUPool{}, soon).
 		Complete(c)
@@ -90,7 +89,7 @@ func (c *scaleUpController) Reconcile(ctx context.Context, _ reconcile.Request) 
 	if err := c.cache.List(ctx, &all); err != nil {
 		return result, err
 	}
-	pools := list.Filter(all.Items, func(pool v1alpha1.GPUPool) bool { return pool.Status.NodePool != nil || failureOf(&pool) != nil })
+	pools := list.Filter(all.Items, func(pool v1alpha1.GPUPool) bool { return pool.Status.NodePool != nil || scaleUpCondition(&pool) != nil })
 	if len(pools) == 0 {
 		return result, nil
 	}
@@ -115,19 +114,19 @@ func (c *scaleUpController) Reconcile(ctx context.Context, _ reconcile.Request) 
 	return result, failed
 }
 
-func failureOf(pool *v1alpha1.GPUPool) *metav1.Condition {
+func scaleUpCondition(pool *v1alpha1.GPUPool) *metav1.Condition {
 	return meta.FindStatusCondition(pool.Status.Conditions, v1alpha1.ScaleUpFailedCondition)
 }
 
-// update is given the latest failure that is still told of, if there is one.
+// update is given the latest failure that the autoscaler still reports, if there is one.
 func (c *scaleUpController) update(ctx context.Context, pool *v1alpha1.GPUPool, failure scaleUpFailure) (isFailing bool, _ error) {
-	condition := failureOf(pool)
+	condition := scaleUpCondition(pool)
 	switch {
 	case pool.Status.NodePool == nil:
 		condition = nil
 	case failure.cause != "" && failure.at.Truncate(time.Second).After(c.lastResolved[pool.Name]):
 		condition = failure.condition(pool)
-	// An event is traced through its pod, which may be gone, so the last word stands for a while.
+	// An event is traced through its pod, which may be gone, so the last failure stands for a while.
 	case condition != nil && time.Since(condition.LastTransitionTime.Time) > failureLifetime:
 		condition = nil
 	}
@@ -142,7 +141,7 @@ func (c *scaleUpController) update(ctx context.Context, pool *v1alpha1.GPUPool, 
 			c.lastResolved[pool.Name], condition = condition.LastTransitionTime.Time, nil
 		}
 	}
-	if old := failureOf(pool); (old == nil) == (condition == nil) && (old == nil || old.Message == condition.Message) {
+	if old := scaleUpCondition(pool); (old == nil) == (condition == nil) && (old == nil || old.Message == condition.Message) {
 		return condition != nil, nil
 	}
 	return condition != nil, updateStatus(ctx, c.live, pool, func(status *v1alpha1.GPUPoolStatus) {
@@ -227,7 +226,7 @@ func (c *scaleUpController) readBackoffs(ctx context.Context) (map[string]scaleU
 	for _, group := range status.NodeGroups {
 		if s := group.ScaleUp; s.Status == "Backoff" {
 			cause := strings.Trim(s.BackoffInfo.ErrorCode+": "+s.BackoffInfo.ErrorMessage, ": ")
-			byGroup[group.Name[strings.LastIndex(group.Name, "/")+1:]] = scaleUpFailure{cmp.Or(cause, "no cause"), cmp.Or(s.LastTransitionTime.Time, file.CreationTimestamp.Time)}
+			byGroup[cloud.ResourceName(group.Name)] = scaleUpFailure{cmp.Or(cause, "no cause"), cmp.Or(s.LastTransitionTime.Time, file.CreationTimestamp.Time)}
 		}
 	}
 	return byGroup, nil

@@ -28,7 +28,7 @@ func (w *world) failScaleUp(name string, pool *v1alpha1.GPUPool, cause string) {
 
 // scaleUpState gives the controllers a turn, and returns the pool's state.
 func (w *world) scaleUpState(pool *v1alpha1.GPUPool) string {
-	_, err := w.scaleUp.Reconcile(w.ctx, wholeCluster)
+	_, err := w.scaleUp.Reconcile(w.ctx, singletonRequest)
 	require.NoError(w, err)
 	w.step()
 	return w.state(pool)
@@ -55,7 +55,7 @@ func TestAFailedScaleUpShowsUntilANodeJoins(t *testing.T) {
 			time.Sleep(time.Minute)
 			w.addNode(pool, "later", "")
 			assert.Contains(w, w.scaleUpState(pool), "True Ready")
-			assert.Nil(w, failureOf(pool))
+			assert.Nil(w, scaleUpCondition(pool))
 		})
 	}
 }

@@ -22,76 +22,73 @@ import (
 // not by the spec, which an earlier namesake's may differ from, so it looks for every kind.
 type teardown struct {
 	kube          client.Client
-	site          plan.Site
+	pool          plan.ClusterPool
 	hasNetworkAPI bool
-	// expected are the kinds that must be seen to be gone. Any other is passed over if it cannot be read, since the
+	// requiredKinds must be seen to be gone. Any other kind is skipped if it cannot be read, since the
 	// pool may never have had the permission. Those that are found are added.
-	expected []v1alpha1.ResourceKind
-	// awaitsOutage has a kind that is not expected wait for an outage all the same.
-	awaitsOutage bool
-	// leavesBusy keeps a node pool that is in use from being changed, for a caller that will not wait for it.
-	leavesBusy bool
+	requiredKinds []v1alpha1.ResourceKind
+	// retriesOutages keeps an outage from being a reason to skip a kind.
+	retriesOutages bool
+	// stopsGrowth is off for a caller that will not wait for a node pool that is in use.
+	stopsGrowth bool
 
-	// These are nil if Google Cloud is passed over.
+	// These are nil if Google Cloud is skipped.
 	google  *cloud.Client
 	cluster *containerpb.Cluster
 }
 
-type clusterReader func(context.Context) (*cloud.Client, *containerpb.Cluster, error)
-
 func newTeardown(kube client.Client, pool string, hasNetworkAPI bool) *teardown {
-	return &teardown{kube: kube, site: plan.Site{Pool: &plan.Pool{Name: pool}}, hasNetworkAPI: hasNetworkAPI}
+	return &teardown{kube: kube, pool: plan.ClusterPool{Pool: &plan.Pool{Name: pool}}, hasNetworkAPI: hasNetworkAPI}
 }
 
 // run returns nil once nothing is left.
-func (t *teardown) run(ctx context.Context, read clusterReader) error {
-	steps := []func(context.Context) error{t.deleteNodePool, t.deletePolicy, t.awaitBorrowers, t.awaitNodePools, t.deleteObjects, t.deleteVPCs}
+func (t *teardown) run(ctx context.Context, connect func() (*cloud.Client, error)) error {
+	steps := []func(context.Context) error{t.deleteNodePool, t.deletePolicy, t.awaitNetworkUsers, t.awaitNodePools, t.deleteObjects, t.deleteVPCs}
 	var err error
-	if t.google, t.cluster, err = read(ctx); err == nil {
-		t.site.Cluster = t.google.ClusterID
-	} else if err := t.unlessUnexpected(err, v1alpha1.ResourceNodePool, v1alpha1.ResourceWorkloadPolicy, v1alpha1.ResourceVPCs); err != nil {
+	if t.google, t.cluster, err = readCluster(ctx, connect); err == nil {
+		t.pool.Cluster = t.google.ClusterID
+	} else if err := t.ignoreUnlessRequired(err, v1alpha1.ResourceNodePool, v1alpha1.ResourceWorkloadPolicy, v1alpha1.ResourceVPCs); err != nil {
 		return err
 	} else {
-		steps = []func(context.Context) error{t.awaitBorrowers, t.deleteObjects}
+		steps = []func(context.Context) error{t.awaitNetworkUsers, t.deleteObjects}
 	}
 	for _, step := range steps {
 		if err := step(ctx); err != nil {
 			return err
 		}
 	}
-	// A read that was cut off looks like one that is passed over.
+	// A read that was cut off looks like one that is skipped.
 	return ctx.Err()
 }
 
-// unlessUnexpected returns the error of reading some kinds, or nil if they can be passed over.
-func (t *teardown) unlessUnexpected(err error, kinds ...v1alpha1.ResourceKind) error {
-	isExpected := slices.ContainsFunc(kinds, func(kind v1alpha1.ResourceKind) bool { return slices.Contains(t.expected, kind) })
-	if err != nil && (isExpected || (t.awaitsOutage && isOutage(problemOf(err).reason))) {
+func (t *teardown) ignoreUnlessRequired(err error, kinds ...v1alpha1.ResourceKind) error {
+	isRequired := slices.ContainsFunc(kinds, func(kind v1alpha1.ResourceKind) bool { return slices.Contains(t.requiredKinds, kind) })
+	if err != nil && (isRequired || (t.retriesOutages && isOutage(problemOf(err).reason))) {
 		return err
 	}
 	return nil
 }
 
 func (t *teardown) deleteNodePool(ctx context.Context) error {
-	name, have := t.site.NodePoolName(), findNodePool(t.cluster, t.site.Pool)
+	name, have := t.pool.NodePoolName(), findNodePool(t.cluster, t.pool.Pool)
 	deleting := newProblem(poll, v1alpha1.StateDeleting, "deleting node pool %s", name)
-	if have == nil && slices.Contains(t.expected, v1alpha1.ResourceNodePool) {
+	if have == nil && slices.Contains(t.requiredKinds, v1alpha1.ResourceNodePool) {
 		// A create may have been accepted and not show yet.
 		if last, err := t.google.LastOperation(ctx, name); err != nil || (last != nil && last.GetStatus() != containerpb.Operation_DONE) {
 			return cmp.Or[error](err, deleting)
 		}
 	}
-	if !t.site.OwnsNodePool(have) {
+	if !t.pool.OwnsNodePool(have) {
 		return nil
 	}
-	if t.expected = append(t.expected, v1alpha1.ResourceNodePool); have.GetStatus() == containerpb.NodePool_STOPPING {
+	if t.requiredKinds = append(t.requiredKinds, v1alpha1.ResourceNodePool); have.GetStatus() == containerpb.NodePool_STOPPING {
 		return deleting
 	}
 	nodes, err := listNodes(ctx, t.kube, name)
 	if err != nil {
 		return err
 	}
-	if busy := t.awaitWorkloads(ctx, nodes); isFinding(busy) && !t.leavesBusy {
+	if busy := t.awaitWorkloads(ctx, nodes); isProblem(busy) && t.stopsGrowth {
 		return cmp.Or(t.stopGrowth(ctx, have, int32(len(nodes))), busy)
 	} else if busy != nil {
 		return busy
@@ -101,11 +98,11 @@ func (t *teardown) deleteNodePool(ctx context.Context) error {
 
 // stopGrowth lowers the limit to the nodes that there are. The autoscaler stays on, to remove those that fall idle.
 func (t *teardown) stopGrowth(ctx context.Context, pool *containerpb.NodePool, nodes int32) error {
-	least, most := boundsOf(pool)
-	if !pool.GetAutoscaling().GetEnabled() || (least == 0 && most <= nodes) {
+	minimum, maximum := boundsOf(pool)
+	if !pool.GetAutoscaling().GetEnabled() || (minimum == 0 && maximum <= nodes) {
 		return nil
 	}
-	return setBounds(ctx, t.google, pool, 0, min(most, nodes))
+	return setBounds(ctx, t.google, pool, 0, min(maximum, nodes))
 }
 
 // awaitWorkloads fails while a pod runs on the nodes, other than those that run on every node.
@@ -117,8 +114,8 @@ func (t *teardown) awaitWorkloads(ctx context.Context, nodes []metav1.PartialObj
 		}
 		for _, pod := range pods.Items {
 			owner := metav1.GetControllerOf(&pod)
-			isAgent := owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
-			if !isAgent && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			isDaemonOrStatic := owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
+			if !isDaemonOrStatic && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
 				return inUse("pod %s/%s runs on node %s", pod.Namespace, pod.Name, node.Name)
 			}
 		}
@@ -126,7 +123,6 @@ func (t *teardown) awaitWorkloads(ctx context.Context, nodes []metav1.PartialObj
 	return nil
 }
 
-// inUseFix ends the message of a teardown that waits.
 const inUseFix = "; deletion waits for that to end, or for deletionPolicy to be set to Retain"
 
 func inUse(format string, args ...any) *problem {
@@ -134,24 +130,24 @@ func inUse(format string, args ...any) *problem {
 }
 
 func (t *teardown) deletePolicy(ctx context.Context) error {
-	have, err := t.google.GetPolicy(ctx, t.site.PolicyName())
-	if !t.site.Owns(have) {
-		return t.unlessUnexpected(err, v1alpha1.ResourceWorkloadPolicy)
+	have, err := t.google.GetPolicy(ctx, t.pool.PolicyName())
+	if !t.pool.Owns(have) {
+		return t.ignoreUnlessRequired(err, v1alpha1.ResourceWorkloadPolicy)
 	}
-	t.expected = append(t.expected, v1alpha1.ResourceWorkloadPolicy)
+	t.requiredKinds = append(t.requiredKinds, v1alpha1.ResourceWorkloadPolicy)
 	return t.google.Delete(ctx, have)
 }
 
-// awaitBorrowers fails while another GPUPool or a pod is on the pool's Networks.
-func (t *teardown) awaitBorrowers(ctx context.Context) error {
-	var pools v1alpha1.GPUPoolList
+// awaitNetworkUsers fails while another GPUPool or a pod is on the pool's Networks.
+func (t *teardown) awaitNetworkUsers(ctx context.Context) error {
+	pools, poolsErr := listPools(ctx, t.kube)
 	networks, err := t.ownedObjects(ctx, "Network")
-	if err := cmp.Or(err, listPools(ctx, t.kube, &pools)); err != nil {
+	if err := cmp.Or(err, poolsErr); err != nil {
 		return err
 	}
 	for _, network := range networks {
-		if pool, found := list.Find(pools.Items, func(o v1alpha1.GPUPool) bool {
-			return slices.Contains(o.Spec.Networks, network.Name) && o.Name != t.site.Name
+		if pool, found := list.Find(pools, func(o v1alpha1.GPUPool) bool {
+			return slices.Contains(o.Spec.Networks, network.Name) && o.Name != t.pool.Name
 		}); found {
 			return inUse("GPUPool %s names this pool's Networks", pool.Name)
 		}
@@ -165,27 +161,24 @@ func (t *teardown) awaitBorrowers(ctx context.Context) error {
 // awaitNodePools fails while another node pool is on the pool's VPCs.
 func (t *teardown) awaitNodePools(ctx context.Context) error {
 	all, err := t.google.ListVPCs(ctx)
-	if slices.ContainsFunc(list.SortedKeys(all), func(name string) bool { return t.site.Owns(all[name]) }) {
-		t.expected = append(t.expected, v1alpha1.ResourceVPCs)
+	if slices.ContainsFunc(list.SortedKeys(all), func(name string) bool { return t.pool.Owns(all[name]) }) {
+		t.requiredKinds = append(t.requiredKinds, v1alpha1.ResourceVPCs)
 	}
 	for _, pool := range t.cluster.GetNodePools() {
 		for _, nic := range pool.GetNetworkConfig().GetAdditionalNodeNetworkConfigs() {
-			if t.site.Owns(all[plan.BareName(nic.GetNetwork())]) {
+			if t.pool.Owns(all[cloud.ResourceName(nic.GetNetwork())]) {
 				return inUse("node pool %s is attached to VPC %s", pool.GetName(), nic.GetNetwork())
 			}
 		}
 	}
-	return t.unlessUnexpected(err, v1alpha1.ResourceVPCs)
+	return t.ignoreUnlessRequired(err, v1alpha1.ResourceVPCs)
 }
 
 func (t *teardown) ownedObjects(ctx context.Context, kind string) ([]metav1.PartialObjectMetadata, error) {
 	if !t.hasNetworkAPI {
 		return nil, nil
 	}
-	objects := &metav1.PartialObjectMetadataList{}
-	objects.SetGroupVersionKind(networkAPI.WithKind(kind + "List"))
-	err := t.kube.List(ctx, objects, client.MatchingLabels{v1alpha1.OwnerLabel: t.site.Name})
-	return objects.Items, err
+	return listMetadata(ctx, t.kube, networkAPI.WithKind(kind), client.MatchingLabels{v1alpha1.OwnerLabel: t.pool.Name})
 }
 
 // networkKinds are in the order of their deletion.
@@ -198,7 +191,7 @@ func (t *teardown) deleteObjects(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		err = forEach(objects, func(object metav1.PartialObjectMetadata) error {
+		err = forEachInParallel(objects, func(object metav1.PartialObjectMetadata) error {
 			object.SetGroupVersionKind(networkAPI.WithKind(kind))
 			if err := t.kube.Delete(ctx, &object, client.Preconditions{UID: &object.UID}); client.IgnoreNotFound(err) != nil {
 				return err
@@ -214,10 +207,10 @@ func (t *teardown) deleteObjects(ctx context.Context) error {
 
 // deleteVPCs relies on awaitNodePools to have looked: a subnet or a rule cannot outlast its VPC.
 func (t *teardown) deleteVPCs(ctx context.Context) error {
-	if !slices.Contains(t.expected, v1alpha1.ResourceVPCs) {
+	if !slices.Contains(t.requiredKinds, v1alpha1.ResourceVPCs) {
 		return nil
 	}
-	err := sideBySide(
+	err := inParallel(
 		func() error { return deleteOwned(ctx, t, t.google.ListFirewalls) },
 		func() error { return deleteOwned(ctx, t, t.google.ListSubnets) },
 	)
@@ -232,6 +225,6 @@ func deleteOwned[R cloud.Resource](ctx context.Context, t *teardown, listAll fun
 	if err != nil {
 		return err
 	}
-	owned := list.Filter(slices.Collect(maps.Values(all)), func(r R) bool { return t.site.Owns(r) })
-	return forEach(owned, func(r R) error { return t.google.Delete(ctx, r) })
+	owned := list.Filter(slices.Collect(maps.Values(all)), func(r R) bool { return t.pool.Owns(r) })
+	return forEachInParallel(owned, func(r R) error { return t.google.Delete(ctx, r) })
 }

@@ -151,8 +151,8 @@ func TestTeardownStopsGrowthFirst(t *testing.T) {
 		bounds := func() []int32 {
 			w.awaitState(pool, "False InUse", "pod default/job runs on node busy")
 			time.Sleep(time.Second)
-			least, most := boundsOf(w.nodePool(pool))
-			return []int32{least, most}
+			minimum, maximum := boundsOf(w.nodePool(pool))
+			return []int32{minimum, maximum}
 		}
 		require.NoError(w, w.kube.Delete(w.ctx, pool))
 		assert.Equal(w, []int32{0, 2}, bounds())
@@ -172,10 +172,10 @@ func TestOrphans(t *testing.T) {
 			state.VPCs["elsewhere"] = &computepb.Network{Name: new("elsewhere"), Description: new(v1alpha1.OwnerLabel + "=us-central1/sandbox-2/old")}
 			state.Cluster.NodePools = append(state.Cluster.NodePools, &containerpb.NodePool{Name: "copy", Config: state.NodePool("gpudirect-old").Config})
 		})
-		find := func() (found []string, unseen []error) {
-			orphans, unseen, err := FindOrphans(w.ctx, w.kube, w.pools.cloud)
+		find := func() (found []string, denied []error) {
+			orphans, denied, err := FindOrphans(w.ctx, w.kube, w.pools.cloud)
 			require.NoError(w, err)
-			return list.Map(orphans, func(o Orphan) string { return o.Kind + " " + o.Name }), unseen
+			return list.Map(orphans, func(o Orphan) string { return o.Kind + " " + o.Name }), denied
 		}
 		remove := func(name string) error { return DeleteOrphans(w.ctx, w.kube, w.pools.cloud, name, func(string) {}) }
 		found, _ := find()
@@ -186,8 +186,8 @@ func TestOrphans(t *testing.T) {
 		found, _ = find()
 		assert.ElementsMatch(w, w.planned(old), found)
 		w.fail("compute.resourcePolicies.list", emulator.PermissionDenied("compute.resourcePolicies.list"))
-		fewer, unseen := find()
-		assert.Equal(w, []int{len(found) - 1, 1}, []int{len(fewer), len(unseen)})
+		fewer, denied := find()
+		assert.Equal(w, []int{len(found) - 1, 1}, []int{len(fewer), len(denied)})
 		require.ErrorContains(w, remove("kept"), "GPUPool kept exists")
 		assert.Equal(w, operations, started(w.cloud.Calls()))
 

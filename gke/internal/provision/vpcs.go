@@ -21,38 +21,38 @@ import (
 
 // vpcs is the step for the VPCs, subnets and firewall rules behind a pool's Networks.
 type vpcs struct {
-	site    plan.Site
+	pool    plan.ClusterPool
 	google  *cloud.Client
 	kube    client.Reader
 	cluster *containerpb.Cluster
 
-	// The survey fills in the rest.
+	// The observation fills in the rest.
 	networks  map[string]*computepb.Network
 	subnets   map[string]*computepb.Subnetwork
 	firewalls map[string]*computepb.Firewall
 	// block is the pool's addresses, and wanted is what goes in it. A pool that names its Networks has neither.
 	block  netip.Prefix
 	wanted []plan.VPC
-	// edited is an admin's change to our firewall rule, which is no reason to stop a pool that works.
-	edited *problem
+	// firewallWarning is an admin's change to our firewall rule, which is no reason to stop a pool that works.
+	firewallWarning *problem
 }
 
-// survey checks all that exists, before anything is made.
-func (v *vpcs) survey(ctx context.Context, savedRange string) error {
-	if len(v.site.NICs) == 0 {
+// observe checks all that exists, before anything is made.
+func (v *vpcs) observe(ctx context.Context, savedRange string) error {
+	if len(v.pool.NICs) == 0 {
 		return nil
 	}
-	err := sideBySide(
+	err := inParallel(
 		func() (err error) { v.networks, err = v.google.ListVPCs(ctx); return err },
 		func() (err error) { v.subnets, err = v.google.ListSubnets(ctx); return err },
 		func() (err error) {
-			if v.site.MakesNetworks() {
+			if v.pool.MakesNetworks() {
 				v.firewalls, err = v.google.ListFirewalls(ctx)
 			}
 			return err
 		},
 	)
-	if err != nil || !v.site.MakesNetworks() {
+	if err != nil || !v.pool.MakesNetworks() {
 		return err
 	}
 	if err := v.chooseBlock(ctx, savedRange); err != nil {
@@ -63,9 +63,9 @@ func (v *vpcs) survey(ctx context.Context, savedRange string) error {
 		if !exists {
 			continue
 		}
-		err := verify(v.site, have, want)
-		if _, isRule := want.(*computepb.Firewall); err != nil && isRule && v.site.Owns(have) {
-			v.edited = problemOf(err)
+		err := verify(v.pool, have, want)
+		if _, isRule := want.(*computepb.Firewall); err != nil && isRule && v.pool.Owns(have) {
+			v.firewallWarning = problemOf(err)
 		} else if err != nil {
 			return err
 		}
@@ -79,10 +79,10 @@ func (v *vpcs) checkProfile(ctx context.Context) error {
 	}) {
 		return nil
 	}
-	if offered, err := v.google.HasNetworkProfile(ctx, v.site.RoCEProfile()); err != nil || offered {
+	if offered, err := v.google.HasNetworkProfile(ctx, v.pool.RoCEProfile()); err != nil || offered {
 		return err
 	}
-	return newProblem(rarely, v1alpha1.StatePrerequisiteUnmet, "zone %s has no RoCE network profile; create the GPUPool in a zone that offers %s", v.site.Spec.Zone, v.site.InstanceType)
+	return newProblem(rarely, v1alpha1.StatePrerequisiteUnmet, "zone %s has no RoCE network profile; create the GPUPool in a zone that offers %s", v.pool.Spec.Zone, v.pool.InstanceType)
 }
 
 func (v *vpcs) resources() (all []cloud.Resource) {
@@ -97,7 +97,7 @@ func (v *vpcs) missing() []cloud.Resource {
 }
 
 func (v *vpcs) ownsAny() bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(v.networks)), func(vpc *computepb.Network) bool { return v.site.Owns(vpc) })
+	return slices.ContainsFunc(slices.Collect(maps.Values(v.networks)), func(vpc *computepb.Network) bool { return v.pool.Owns(vpc) })
 }
 
 // existing returns the namesake of a VPC, subnet or firewall rule.
@@ -121,40 +121,40 @@ func (v *vpcs) create(ctx context.Context, objects networks) error {
 		}
 		return v.google.Create(ctx, want)
 	}
-	attachments := v.site.Attachments()
-	return forEach(v.wanted, func(vpc plan.VPC) error {
+	attachments := v.pool.Attachments()
+	return forEachInParallel(v.wanted, func(vpc plan.VPC) error {
 		if err := create(vpc.Network); err != nil {
 			return err
 		}
-		return forEach(vpc.Contents(), func(r cloud.Resource) error {
+		return forEachInParallel(vpc.Contents(), func(r cloud.Resource) error {
 			_, isSubnet := r.(*computepb.Subnetwork)
 			if err := create(r); err != nil || !isSubnet {
 				return err
 			}
 			// Never before its subnet: GKE may not check a parameter set twice.
 			i := slices.IndexFunc(attachments, func(at plan.Attachment) bool { return at.Subnet == r.GetName() })
-			return objects.ensureParamSet(ctx, v.site.NICs[i], attachments[i])
+			return objects.ensureParamSet(ctx, v.pool.NICs[i], attachments[i])
 		})
 	})
 }
 
-// inspectBorrowed checks the VPCs behind Networks that someone else made. A Shared VPC's cannot be seen from here.
-func (v *vpcs) inspectBorrowed(attachments []plan.Attachment) (caveat *problem, _ error) {
-	if v.site.MakesNetworks() || v.site.OnSharedVPC(v.cluster) {
+// checkNamedNetworks checks the VPCs behind Networks that someone else made. A Shared VPC's cannot be seen from here.
+func (v *vpcs) checkNamedNetworks(attachments []plan.Attachment) (warning *problem, _ error) {
+	if v.pool.MakesNetworks() || v.pool.OnSharedVPC(v.cluster) {
 		return nil, nil
 	}
 	var slow []string
 	for i, at := range attachments {
-		vpc := v.networks[plan.BareName(at.VPC)]
+		vpc := v.networks[cloud.ResourceName(at.VPC)]
 		if vpc == nil {
 			continue
 		}
-		if profile := plan.BareName(vpc.GetNetworkProfile()); v.site.NICs[i].Mode == networkv1.RDMA && profile != v.site.RoCEProfile() {
+		if profile := cloud.ResourceName(vpc.GetNetworkProfile()); v.pool.NICs[i].Mode == networkv1.RDMA && profile != v.pool.RoCEProfile() {
 			return nil, newProblem(needsAdmin, v1alpha1.StateWrongShape,
-				"VPC %s has network profile %q, and nodes in %s need %s; name that zone's Networks", at.VPC, profile, v.site.Spec.Zone, v.site.RoCEProfile())
+				"VPC %s has network profile %q, and nodes in %s need %s; name that zone's Networks", at.VPC, profile, v.pool.Spec.Zone, v.pool.RoCEProfile())
 		}
 		// An RDMA machine's second gVNIC carries no GPU traffic.
-		if isGPUNIC := !v.site.Stack.RoCE || i > 0; isGPUNIC && vpc.GetMtu() < v.site.Stack.MTU {
+		if isGPUNIC := !v.pool.Stack.RoCE || i > 0; isGPUNIC && vpc.GetMtu() < v.pool.Stack.MTU {
 			slow = append(slow, fmt.Sprintf("%s (%d)", at.VPC, vpc.GetMtu()))
 		}
 	}
@@ -162,5 +162,5 @@ func (v *vpcs) inspectBorrowed(attachments []plan.Attachment) (caveat *problem, 
 		return nil, nil
 	}
 	return newProblem(needsAdmin, v1alpha1.StateLowMTU, "GPUDirect is tuned for an MTU of %d, which these VPCs lack: %s; replace them, for example by a GPUPool without spec.networks",
-		v.site.Stack.MTU, strings.Join(slow, ", ")), nil
+		v.pool.Stack.MTU, strings.Join(slow, ", ")), nil
 }

@@ -62,10 +62,10 @@ func (w *world) inventory() (items []string) {
 	return items
 }
 
-func (w *world) site(pool *v1alpha1.GPUPool) plan.Site {
+func (w *world) site(pool *v1alpha1.GPUPool) plan.ClusterPool {
 	resolved, err := plan.New(pool, w.pools.Table)
 	require.NoError(w, err)
-	return plan.Site{Pool: resolved, Cluster: clusterID}
+	return plan.ClusterPool{Pool: resolved, Cluster: clusterID}
 }
 
 // planned is the inventory of a pool that is built.

@@ -94,7 +94,7 @@ func (w *world) restart() {
 	require.NoError(w, err)
 	opts := Options{Table: table, Resync: 5 * time.Minute}
 	w.pools = &poolController{Options: opts, client: w.kube, events: w.events, hasNetworkAPI: true, lifetime: w.ctx, cloud: google}
-	w.gates = &gateController{table: table, cache: w.kube, live: w.kube, announcer: newAnnouncer(w.events), lifted: prometheus.NewCounter(prometheus.CounterOpts{Name: "lifted"})}
+	w.gates = &gateController{table: table, cache: w.kube, live: w.kube, jobEvents: newJobEventRecorder(w.events), lifted: prometheus.NewCounter(prometheus.CounterOpts{Name: "lifted"})}
 	w.scaleUp = newScaleUpController(w.kube, w.kube, opts.Resync)
 }
 
@@ -121,7 +121,7 @@ func (w *world) step() (soonest time.Duration) {
 	if w.readyNetworks() {
 		soonest = 0
 	}
-	waiting, err := listWaiting(w.Context(), w.kube, client.HasLabels{v1alpha1.WaitingForLabel})
+	waiting, err := listGatedPods(w.Context(), w.kube, client.HasLabels{v1alpha1.WaitingForLabel})
 	require.NoError(w, err)
 	for i := range waiting {
 		_, _ = w.gates.Reconcile(w.ctx, requestOf(&waiting[i])) // It is tried again at the next step.
@@ -130,7 +130,7 @@ func (w *world) step() (soonest time.Duration) {
 }
 
 func (w *world) sweep() {
-	_, err := strayController{w.gates, w.pools.Resync}.Reconcile(w.ctx, wholeCluster)
+	_, err := pendingPodController{w.gates, w.pools.Resync}.Reconcile(w.ctx, singletonRequest)
 	if w.ctx.Err() == nil {
 		require.NoError(w, err)
 	}

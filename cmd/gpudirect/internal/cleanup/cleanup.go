@@ -10,23 +10,17 @@ import (
 	"slices"
 	"time"
 
-	"github.com/go-logr/logr"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 )
 
-// settleTime lets API servers and replicas learn what has changed. Until they have, a new pod may still get the gate.
-const settleTime = 2 * time.Second
+// propagationTime lets API servers and replicas learn what has changed. Until they have, a new pod may still get the gate.
+const propagationTime = 2 * time.Second
 
 // Options are the flags of `gpudirect cleanup`.
 type Options struct {
@@ -44,10 +38,10 @@ type cleaner struct {
 }
 
 // Run writes a line to out for each change. One failure does not keep it from releasing the rest.
-func Run(ctx context.Context, config *rest.Config, opts Options, out io.Writer) error {
-	c, err := connect(config, opts, out)
-	if err != nil {
-		return err
+func Run(ctx context.Context, kube client.Client, opts Options, out io.Writer) error {
+	c := &cleaner{Options: opts, client: kube, out: out}
+	if opts.DryRun {
+		c.client = client.NewDryRunClient(kube)
 	}
 	hasWebhook, err := c.findWebhook(ctx)
 	if err != nil {
@@ -60,7 +54,7 @@ func Run(ctx context.Context, config *rest.Config, opts Options, out io.Writer) 
 	// That policy waits for a finalizer that only a provisioner adds.
 	err = errors.Join(err, c.deletePolicy(ctx, live.Name+"-teardown"), c.releasePools(ctx))
 	if !c.DryRun {
-		time.Sleep(settleTime)
+		time.Sleep(propagationTime)
 	}
 	if err = errors.Join(err, c.liftGates(ctx)); err != nil {
 		return fmt.Errorf("%w\nrun `gpudirect cleanup` again as a cluster admin", err)
@@ -69,18 +63,6 @@ func Run(ctx context.Context, config *rest.Config, opts Options, out io.Writer) 
 		fmt.Fprintln(out, "Nothing waits for gpudirect.")
 	}
 	return nil
-}
-
-func connect(config *rest.Config, opts Options, out io.Writer) (*cleaner, error) {
-	ctrllog.SetLogger(logr.Discard())
-	scheme := runtime.NewScheme()
-	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return nil, err
-	}
-	config = rest.CopyConfig(config)
-	config.Timeout, config.WarningHandler = time.Minute, rest.NoWarnings{}
-	c, err := client.New(config, client.Options{Scheme: scheme, DryRun: &opts.DryRun})
-	return &cleaner{Options: opts, client: c, out: out}, err
 }
 
 // findWebhook reports whether the chart's Deployment exists, and fails if that has a provisioner.

@@ -7,9 +7,8 @@ import (
 	"io"
 	"slices"
 
-	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
-	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/gke"
 	"github.com/gpudirect/gpudirect/internal/list"
@@ -19,24 +18,23 @@ import (
 // Orphans are the resources that GPUPools have left behind.
 type Orphans struct {
 	Items []gke.Orphan `json:"orphans"`
-	// Unseen says which kinds could not be listed.
-	Unseen []string `json:"unseen,omitempty"`
+	// Denied says which kinds could not be listed.
+	Denied []string `json:"denied,omitempty"`
 
-	source *gke.Orphans
+	source *gke.OrphanClient
 }
 
 // FindOrphans lists those of some pools, or of all if none is named.
-func FindOrphans(ctx context.Context, config *rest.Config, google gke.Options, pools []string) (*Orphans, error) {
-	ctrllog.SetLogger(logr.Discard())
-	source, err := gke.ConnectToOrphans(ctx, config, google)
+func FindOrphans(ctx context.Context, kube client.Client, config *rest.Config, google gke.Options, pools []string) (*Orphans, error) {
+	source, err := gke.NewOrphanClient(ctx, kube, config, google)
 	if err != nil {
 		return nil, fmt.Errorf("%w; check --project-id, --cluster-location and --cluster-name, and run `gcloud auth application-default login`", err)
 	}
-	all, unseen, err := source.List(ctx)
+	all, denied, err := source.List(ctx)
 	if err != nil {
 		return nil, err
 	}
-	o := &Orphans{Items: all, Unseen: list.Map(unseen, error.Error), source: source}
+	o := &Orphans{Items: all, Denied: list.Map(denied, error.Error), source: source}
 	for _, name := range pools {
 		if !slices.Contains(o.pools(), name) {
 			return nil, fmt.Errorf("--pool: no GPUPool %s has left anything behind; %s", text.Quote(name), text.Suggest(name, o.pools()))
@@ -60,8 +58,8 @@ func (o *Orphans) WriteTable(w io.Writer) {
 	for _, orphan := range o.Items {
 		fmt.Fprintf(w, "%s\t%s\t%s\n", orphan.Pool, orphan.Kind, orphan.Name)
 	}
-	for _, cause := range o.Unseen {
-		fmt.Fprintln(w, "Not seen:", cause)
+	for _, cause := range o.Denied {
+		fmt.Fprintln(w, "Not listed:", cause)
 	}
 }
 

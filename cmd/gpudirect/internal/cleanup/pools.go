@@ -20,13 +20,13 @@ func (c *cleaner) releasePools(ctx context.Context) error {
 	pools := live.List[v1alpha1.GPUPool](ctx, c.client, &v1alpha1.GPUPoolList{}, nil)
 	errs := []error{pools.Err}
 	for i := range pools.Items {
-		errs = append(errs, c.withdraw(ctx, &pools.Items[i]), c.dropFinalizer(ctx, &pools.Items[i]))
+		errs = append(errs, c.removeWiring(ctx, &pools.Items[i]), c.dropFinalizer(ctx, &pools.Items[i]))
 	}
 	return errors.Join(errs...)
 }
 
-// withdraw takes the wiring off a pool that will never be ready, so that a webhook that stays gates no more pods for it.
-func (c *cleaner) withdraw(ctx context.Context, pool *v1alpha1.GPUPool) error {
+// removeWiring takes the wiring off a pool that will never be ready, so that a webhook that stays gates no more pods for it.
+func (c *cleaner) removeWiring(ctx context.Context, pool *v1alpha1.GPUPool) error {
 	if pool.IsReady() || pool.Status.Wiring == nil {
 		return nil
 	}

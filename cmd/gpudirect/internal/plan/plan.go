@@ -49,10 +49,10 @@ func New(ctx context.Context, in preview.Input, cluster gke.Cluster) (plans Plan
 	for _, pool := range pools {
 		p := Plan{Plan: pool.Plan}
 		stored, _ := list.Find(others, func(o v1alpha1.GPUPool) bool { return o.Name == pool.Name })
-		if p.Unsold != "" && !pool.IsReady() && !stored.IsReady() {
-			errs = append(errs, fmt.Errorf("%s: %s", pool.Where, p.Unsold))
+		if p.CapacityError != "" && !pool.IsReady() && !stored.IsReady() {
+			errs = append(errs, fmt.Errorf("%s: %s", pool.Where, p.CapacityError))
 		}
-		warning, err := gke.CheckBeside(pool.GPUPool, in.Table, others, networks)
+		warning, err := gke.CheckConflicts(pool.GPUPool, in.Table, others, networks)
 		if err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", pool.Where, err))
 		}

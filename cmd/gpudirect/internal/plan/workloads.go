@@ -97,8 +97,8 @@ func (plans Plans) compare(w *preview.Workload, stored []*v1alpha1.GPUPool) erro
 	for _, pod := range w.Pods {
 		for i := range plans {
 			p, without := &plans[i], pod.Facts
-			isIt := func(pool *v1alpha1.GPUPool) bool { return pool.Name == p.Pool }
-			without.Pools = slices.Concat(list.Filter(stored, isIt), slices.DeleteFunc(slices.Clone(without.Pools), isIt))
+			isPlanned := func(pool *v1alpha1.GPUPool) bool { return pool.Name == p.Pool }
+			without.Pools = slices.Concat(list.Filter(stored, isPlanned), slices.DeleteFunc(slices.Clone(without.Pools), isPlanned))
 			before, err := pod.Under(without)
 			if err != nil {
 				return err

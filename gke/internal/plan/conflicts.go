@@ -23,9 +23,9 @@ func (p *Pool) CheckNetworkCount(existing []networkv1.Network) error {
 		len(existing), len(p.NICs), maxNetworks)
 }
 
-// CheckNeighbours fails if the pool mixes DRANET and Device Networks in one cluster, which Google does not support.
+// CheckMixedNetworking fails if the pool mixes DRANET and Device Networks in one cluster, which Google does not support.
 // It is given what the cluster had before the pool, so that only the later of two is blamed.
-func (p *Pool) CheckNeighbours(pools []v1alpha1.GPUPool, networks []networkv1.Network) error {
+func (p *Pool) CheckMixedNetworking(pools []v1alpha1.GPUPool, networks []networkv1.Network) error {
 	const fix = "Google does not support both in one cluster, so use one kind throughout, or another cluster"
 	if network, found := list.Find(networks, func(n networkv1.Network) bool { return n.Spec.Type == networkv1.DeviceNetworkType }); found && p.Spec.DRANET {
 		return fmt.Errorf("this pool uses DRANET, and the cluster has Device Networks such as %s; %s", network.Name, fix)

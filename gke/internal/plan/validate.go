@@ -59,7 +59,7 @@ func (p *Pool) checkNodeSettings() error {
 		return fmt.Errorf("a compact node pool of %s has at most %d nodes; lower spec.maxNodes", name, limits.MaxCompactNodes)
 	case nodes.BootDisk.Type != "" && limits.DiskType != "" && nodes.BootDisk.Type != limits.DiskType:
 		return fmt.Errorf("%s boots only from %s; remove spec.nodes.bootDisk.type", name, limits.DiskType)
-	case p.isDiskless() && nodes.LocalSSDs != v1alpha1.LocalSSDs{}:
+	case p.IsNoLocalSSDType() && nodes.LocalSSDs != v1alpha1.LocalSSDs{}:
 		return fmt.Errorf("%s has no local SSDs; remove spec.nodes.localSSDs", name)
 	case nodes.LocalSSDs.Count > 0 && nodes.LocalSSDs.Count != p.LocalSSDs():
 		return fmt.Errorf("%s always has %d local SSDs; remove spec.nodes.localSSDs.count", name, p.LocalSSDs())

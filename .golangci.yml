@@ -24,7 +24,7 @@ linters:
       # Each rule lists the packages of ours that a package may import.
       rules:
         leaves:
-          files: ["**/api/**", "**/certs/**", "**/manifests/*.go", "**/internal/{finding,list,text}/*.go", "!**/internal/finding/*_test.go"]
+          files: ["**/api/**", "**/certs/**", "**/manifests/*.go", "**/internal/{finding,kube,list,text}/*.go", "!**/internal/finding/*_test.go"]
           list-mode: lax
           deny: &ours [{pkg: github.com/gpudirect/gpudirect, desc: "see the package table in docs/development.md"}]
         hack:
@@ -106,6 +106,7 @@ linters:
             - github.com/gpudirect/gpudirect/machineconfig
             - github.com/gpudirect/gpudirect/internal/facts
             - github.com/gpudirect/gpudirect/internal/finding
+            - github.com/gpudirect/gpudirect/internal/kube
             - github.com/gpudirect/gpudirect/internal/list
             - github.com/gpudirect/gpudirect/internal/text
             - github.com/gpudirect/gpudirect/webhook
@@ -118,6 +119,7 @@ linters:
             - github.com/gpudirect/gpudirect/machineconfig
             - github.com/gpudirect/gpudirect/internal/facts
             - github.com/gpudirect/gpudirect/internal/finding
+            - github.com/gpudirect/gpudirect/internal/kube
             - github.com/gpudirect/gpudirect/internal/list
             - github.com/gpudirect/gpudirect/internal/text
             - github.com/gpudirect/gpudirect/internal/poolspec

@@ -20,6 +20,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -211,12 +212,7 @@ func (c *caches) readUnseen(ctx context.Context, cluster *inject.Cluster, pod *i
 	// Every request shares the cached lists.
 	cluster.ClaimTemplates, cluster.ComputeClasses = slices.Clip(cluster.ClaimTemplates), slices.Clip(cluster.ComputeClasses)
 	for _, ref := range unseen[:min(len(unseen), maxReads)] {
-		object := &unstructured.Unstructured{}
-		mapping, err := c.client.RESTMapper().RESTMapping(ref.GroupKind)
-		if err == nil {
-			object.SetGroupVersionKind(mapping.GroupVersionKind)
-			err = c.client.Get(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}, object)
-		}
+		object, err := kube.Get(ctx, c.client, ref.GroupKind, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name})
 		if err == nil {
 			facts.Add(cluster, object)
 		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {

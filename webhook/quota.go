@@ -32,7 +32,7 @@ func resourcesOf(pod *facts.Pod) *corev1.Pod {
 			continue
 		}
 		container := corev1.Container{RestartPolicy: &c.RestartPolicy}
-		container.Resources.Limits, container.Resources.Requests = c.Resources.Limits, facts.MergeResources(c.Resources.Limits, c.Resources.Requests)
+		container.Resources.Limits, container.Resources.Requests = c.Resources.Limits, list.MergeMaps(c.Resources.Limits, c.Resources.Requests)
 		if c.Init {
 			whole.Spec.InitContainers = append(whole.Spec.InitContainers, container)
 		} else {

@@ -54,7 +54,7 @@ func (in *input) read(cmd *cobra.Command) ([]*manifest.Document, *machineconfig.
 // documents reads the files, and applies --opt-in.
 func (in *input) documents(cmd *cobra.Command) ([]*manifest.Document, error) {
 	documents, err := manifest.Read(in.filenames, cmd.InOrStdin())
-	if err == nil && in.optIn != "" {
+	if err == nil {
 		err = manifest.OptIn(documents, in.optIn)
 	}
 	return documents, err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/webhook/inject"
-	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
 
 // rewriting is the flags of a command that prints its input again, with edits.
@@ -69,12 +68,12 @@ func surroundWithCluster(ctx context.Context, s *manifest.Surroundings, flags cl
 	if cluster.SharedErr != nil {
 		return fmt.Errorf(unreadable, cluster.SharedErr)
 	}
-	s.Namespace, s.LiveQueues, s.LiveObjects = namespace, kueue.From(cluster), manifest.ObjectsFrom(cluster)
-	s.Live = func(namespace string) (facts inject.Cluster, err error) {
+	s.Namespace = namespace
+	s.UseCluster(cluster, func(namespace string) (facts inject.Cluster, err error) {
 		if facts, err = cluster.Facts(ctx, namespace); err != nil {
 			err = fmt.Errorf(unreadable, err)
 		}
 		return facts, err
-	}
+	})
 	return nil
 }

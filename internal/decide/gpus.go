@@ -32,8 +32,9 @@ type gpuClaim struct {
 // Demand is what a pod asks for by limits and by claims, whether or not it opts in.
 type Demand struct {
 	// GPUs counts whole ones, and All is set where a claim takes however many the node has.
-	GPUs int64
-	All  bool
+	GPUs          int64
+	All           bool
+	GPUContainers []facts.Container
 	// GPUClaims names the claims that hold them.
 	GPUClaims                      []string
 	MayClaimMoreGPUs, MayClaimNICs bool
@@ -46,7 +47,7 @@ func DemandOf(pod *facts.Pod, cluster *facts.Cluster) Demand {
 	}
 	r := &request{pod: pod, cluster: cluster}
 	countGPUs(r, facts.Containers(pod))
-	d := Demand{GPUs: r.gpus, All: r.allGPUs, GPUClaims: list.Map(r.gpuClaims, func(c gpuClaim) string { return c.Name })}
+	d := Demand{GPUs: r.gpus, All: r.allGPUs, GPUContainers: r.gpuContainers, GPUClaims: list.Map(r.gpuClaims, func(c gpuClaim) string { return c.Name })}
 	for _, claim := range pod.Spec.ResourceClaims {
 		summary, known := summarizeClaim(r.cluster, claim)
 		d.MayClaimMoreGPUs = d.MayClaimMoreGPUs || !known || summary.gpus.Alternatives

@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // Bounds are what a namespace's LimitRanges allow the daemon of one resource.
@@ -26,7 +27,7 @@ func daemonBounds(t *target) map[corev1.ResourceName]*Bounds {
 	for _, r := range t.cluster.LimitRanges {
 		for _, item := range r.Items {
 			if item.Type == corev1.LimitTypeContainer {
-				defaults = facts.MergeResources(item.Default, defaults)
+				defaults = list.MergeMaps(item.Default, defaults)
 			}
 		}
 	}
@@ -49,7 +50,7 @@ func daemonBounds(t *target) map[corev1.ResourceName]*Bounds {
 				}
 				continue
 			}
-			for name := range facts.MergeResources(item.DefaultRequest, item.MaxLimitRequestRatio) {
+			for name := range list.MergeMaps(item.DefaultRequest, item.MaxLimitRequestRatio) {
 				b := of(name)
 				b.Required = true
 				if least := item.Min[name]; least.Cmp(b.Min) > 0 {

@@ -99,6 +99,12 @@ func (n Node) Is(m *machineconfig.Machine) bool {
 	return HasLabels(n.Labels, m.NodeSelector) && (!labelled || len(m.InstanceTypes) == 0 || m.HasInstanceType(instanceType))
 }
 
+// GPUDirectMachine returns the node's machine, or nil unless that has a stack.
+func (n Node) GPUDirectMachine(table *machineconfig.Table) *machineconfig.Machine {
+	found, _ := list.Find(table.SortedMachines(), func(m *machineconfig.Machine) bool { return m.Stack != "" && n.Is(m) })
+	return found
+}
+
 // HasLabels reports whether a node selector selects the labels.
 func HasLabels(labels, selector map[string]string) bool {
 	for key, value := range selector {

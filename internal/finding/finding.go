@@ -62,3 +62,11 @@ func (l *List) Add(f *Finding) {
 	}
 	*l = slices.Insert(*l, at, *f)
 }
+
+// FirstRefusal returns nil if none of the findings is one.
+func FirstRefusal(findings []Finding) *Finding {
+	if i := slices.IndexFunc(findings, func(f Finding) bool { return f.Severity == Refusal }); i >= 0 {
+		return &findings[i]
+	}
+	return nil
+}

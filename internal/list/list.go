@@ -1,7 +1,10 @@
 // Package list has the few helpers that the standard library's slices package lacks.
 package list
 
-import "slices"
+import (
+	"maps"
+	"slices"
+)
 
 // All reports whether every item is ok.
 func All[S ~[]E, E any](items S, ok func(E) bool) bool {
@@ -56,4 +59,13 @@ func SortedKeys[M ~map[K]V, K ~string, V any](m M) []K {
 	}
 	slices.Sort(keys)
 	return keys
+}
+
+// MergeMaps returns a new map with every entry, of which a later one wins.
+func MergeMaps[M ~map[K]V, K comparable, V any](layers ...M) M {
+	merged := M{}
+	for _, layer := range layers {
+		maps.Copy(merged, layer)
+	}
+	return merged
 }

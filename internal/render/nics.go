@@ -5,13 +5,13 @@ import (
 	"slices"
 	"strconv"
 
-	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 func wireNICs(e *editor) {
@@ -111,13 +111,11 @@ func requestNetworks(e *editor, networks []string) {
 		return
 	}
 	first := e.container(facts.Container{})
-	for _, network := range networks {
-		for _, suffix := range []string{"", ".IP"} {
-			name := corev1.ResourceName(networkv1.NetworkResourceKeyPrefix + network + suffix)
-			hasIt := func(c facts.Container) bool { return slices.Contains(c.ResourceNames(), name) }
-			if len(validation.IsDNS1123Subdomain(network)) == 0 && !slices.ContainsFunc(facts.Containers(e.pod), hasIt) {
-				setKey(first.edits, first.path+"/resources/limits", &first.editResources().Limits, name, resource.MustParse("1"))
-			}
+	valid := list.Filter(networks, func(network string) bool { return len(validation.IsDNS1123Subdomain(network)) == 0 })
+	for _, name := range facts.NetworkResources(valid) {
+		hasIt := func(c facts.Container) bool { return slices.Contains(c.ResourceNames(), name) }
+		if !slices.ContainsFunc(facts.Containers(e.pod), hasIt) {
+			setKey(first.edits, first.path+"/resources/limits", &first.editResources().Limits, name, resource.MustParse("1"))
 		}
 	}
 }

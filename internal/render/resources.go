@@ -24,7 +24,7 @@ func sizeDaemon(d *containerEditor) *finding.Finding {
 		return nil
 	}
 	spec := d.plan.Stack.Daemon
-	requests, limits := facts.MergeResources(spec.Requests, d.plan.Settings.Sidecar.Requests), facts.MergeResources(spec.Limits, d.plan.Settings.Sidecar.Limits)
+	requests, limits := list.MergeMaps(spec.Requests, d.plan.Settings.Sidecar.Requests), list.MergeMaps(spec.Limits, d.plan.Settings.Sidecar.Limits)
 	for _, name := range list.SortedKeys(requests) {
 		request := requests[name]
 		if limit, ok := limits[name]; ok && request.Cmp(limit) > 0 {
@@ -95,7 +95,7 @@ func warnOfUncountedRequests(d *containerEditor) {
 		return
 	}
 	// A limit with no request is a request.
-	requests := facts.MergeResources(d.Resources.Limits, d.Resources.Requests)
+	requests := list.MergeMaps(d.Resources.Limits, d.Resources.Requests)
 	d.warn(finding.SidecarUncounted.Cause("%s requests %s in each pod, which Kueue has not counted", d.Name, describeAmounts(requests)).
 		Fix("for exact quota, submit the output of `gpudirect inject`"))
 }

@@ -12,13 +12,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 // Group is Kueue's API group, and QueueLabel names a workload's LocalQueue.
 const (
 	Group      = "kueue.x-k8s.io"
-	QueueLabel = Group + "/queue-name"
+	QueueLabel = facts.QueueLabel
 )
 
 // Object holds what is read of a LocalQueue, a ClusterQueue or a ResourceFlavor, in v1beta1 or v1beta2.
@@ -43,15 +44,11 @@ type Getter func(ctx context.Context, kind string, key client.ObjectKey) (*Objec
 // From returns a Getter for a cluster.
 func From(c client.Client) Getter {
 	return func(ctx context.Context, kind string, key client.ObjectKey) (*Object, error) {
-		mapping, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: Group, Kind: kind})
+		whole, err := kube.Get(ctx, c, schema.GroupKind{Group: Group, Kind: kind}, key)
 		if err != nil {
 			return nil, err
 		}
-		whole, object := &unstructured.Unstructured{}, &Object{}
-		whole.SetGroupVersionKind(mapping.GroupVersionKind)
-		if err := c.Get(ctx, key, whole); err != nil {
-			return nil, err
-		}
+		object := &Object{}
 		// The converter clears every field that the object lacks, so it goes first.
 		err = runtime.DefaultUnstructuredConverter.FromUnstructured(whole.Object, object)
 		object.Topology, _, _ = unstructured.NestedString(whole.Object, "spec", "topologyName") // The CRD holds it to a string.
@@ -111,12 +108,12 @@ func (get Getter) FlavorsFor(ctx context.Context, namespace, queue string, pod *
 }
 
 func (get Getter) flavorsCovering(ctx context.Context, namespace, queue string, wanted func(resource string) bool) ([]Flavor, error) {
-	shared, err := get.ClusterQueue(ctx, namespace, queue)
+	clusterQueue, err := get.ClusterQueue(ctx, namespace, queue)
 	if err != nil {
 		return nil, err
 	}
 	var names []string
-	for _, group := range shared.Spec.ResourceGroups {
+	for _, group := range clusterQueue.Spec.ResourceGroups {
 		for _, flavor := range group.Flavors {
 			if slices.ContainsFunc(group.CoveredResources, wanted) {
 				names = append(names, flavor.Name)

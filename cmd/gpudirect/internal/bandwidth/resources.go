@@ -13,7 +13,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/bandwidth/launch"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
-	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -63,7 +63,7 @@ func (p *planner) hasComputeQuota(ctx context.Context) bool {
 func withResources(spec launch.Spec, daemon *machineconfig.Daemon) launch.Spec {
 	spec.Requests, spec.Limits, spec.Annotations = testRequests, testLimits, maps.Clone(spec.Annotations)
 	if daemon != nil {
-		limits := facts.MergeResources(daemon.Guaranteed, daemon.Requests, daemon.Limits)
+		limits := list.MergeMaps(daemon.Guaranteed, daemon.Requests, daemon.Limits)
 		spec.Annotations[v1alpha1.SidecarLimitsAnnotation] = fmt.Sprintf("cpu=%s,memory=%s", limits.Cpu(), limits.Memory())
 	}
 	return spec

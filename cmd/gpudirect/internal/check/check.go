@@ -9,6 +9,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // check is one question. Its function adds what is amiss, and returns what to say if nothing is.
@@ -39,12 +40,7 @@ var checks = []check{
 }
 
 // Names returns the checks' names, in order.
-func Names() (names []string) {
-	for _, c := range checks {
-		names = append(names, c.name)
-	}
-	return names
-}
+func Names() []string { return list.Map(checks, func(c check) string { return c.name }) }
 
 // Options say what to check. A nil Table stands for the cluster's.
 type Options struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -66,10 +67,7 @@ func isCOS(node *corev1.Node) bool {
 }
 
 func machineNames(uses []use) string {
-	var names []string
-	for _, u := range uses {
-		names = append(names, u.machine.Name)
-	}
+	names := list.Map(uses, func(u use) string { return u.machine.Name })
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), ", ")
 }

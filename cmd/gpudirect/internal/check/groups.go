@@ -48,15 +48,14 @@ func (c *checker) groupNodes() {
 		cluster.Pools[i] = pool.DeepCopy()
 		cluster.Pools[i].Spec.NamespaceSelector = nil
 	}
-	machines := c.Table.SortedMachines()
 	for i, node := range cluster.Nodes {
-		m := slices.IndexFunc(machines, func(m *machineconfig.Machine) bool { return m.Stack != "" && node.Is(m) })
-		if m < 0 {
+		m, pool := node.GPUDirectMachine(c.Table), node.Labels[facts.NodePoolLabel]
+		if m == nil {
 			continue
 		}
-		at := slices.IndexFunc(c.groups, func(g *nodeGroup) bool { return g.machine == machines[m] && g.pool == node.Labels[facts.NodePoolLabel] })
+		at := slices.IndexFunc(c.groups, func(g *nodeGroup) bool { return g.machine == m && g.pool == pool })
 		if at < 0 {
-			g := &nodeGroup{pool: node.Labels[facts.NodePoolLabel], machine: machines[m]}
+			g := &nodeGroup{pool: pool, machine: m}
 			g.wired, _ = inject.Wire(plainestPod(node.Name, g.machine), c.Table, cluster) // A refusal is among the findings.
 			at, c.groups = len(c.groups), append(c.groups, g)
 		}

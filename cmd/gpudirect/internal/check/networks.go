@@ -72,15 +72,13 @@ func (c *checker) requireReady(f *findings, names []string) {
 // unadvertised returns the extended resources that GKE makes a pod request, and that a node lacks. A pod can
 // waive one by giving it a limit of 0.
 func unadvertised(node *corev1.Node, networks []string, pod *corev1.Pod) (missing []string) {
-	for _, network := range networks {
-		for _, name := range []corev1.ResourceName{corev1.ResourceName(networkv1.NetworkResourceKeyPrefix + network), corev1.ResourceName(networkv1.NetworkResourceKeyPrefix + network + ".IP")} {
-			waived := pod != nil && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-				limit, set := c.Resources.Limits[name]
-				return set && limit.IsZero()
-			})
-			if !waived && node.Status.Allocatable.Name(name, "").IsZero() {
-				missing = append(missing, string(name))
-			}
+	for _, name := range facts.NetworkResources(networks) {
+		waived := pod != nil && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			limit, set := c.Resources.Limits[name]
+			return set && limit.IsZero()
+		})
+		if !waived && node.Status.Allocatable.Name(name, "").IsZero() {
+			missing = append(missing, string(name))
 		}
 	}
 	return missing

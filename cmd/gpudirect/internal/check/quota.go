@@ -2,7 +2,6 @@ package check
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strings"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 func (c *checker) quota(ctx context.Context, f *findings) string {
@@ -60,7 +60,7 @@ func requireStated(f *findings, p *preview.Pod, pod *corev1.Pod, quota corev1.Re
 	written := slices.Concat(p.Written.Spec.InitContainers, p.Written.Spec.Containers)
 	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
 		var unstated []string
-		for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+		for _, name := range list.SortedKeys(quota.Spec.Hard) {
 			counted, isLimit := strings.CutPrefix(strings.TrimPrefix(string(name), "requests."), "limits.")
 			stated := container.Resources.Requests
 			if isLimit {
@@ -81,7 +81,7 @@ func requireStated(f *findings, p *preview.Pod, pod *corev1.Pod, quota corev1.Re
 }
 
 func requireRoom(f *findings, where string, total corev1.ResourceList, quota corev1.ResourceQuota) {
-	for _, name := range slices.Sorted(maps.Keys(quota.Spec.Hard)) {
+	for _, name := range list.SortedKeys(quota.Spec.Hard) {
 		need, hard := total[name], quota.Spec.Hard[name]
 		free := hard.DeepCopy()
 		free.Sub(quota.Status.Used[name])

@@ -3,7 +3,6 @@ package check
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -14,6 +13,7 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -82,7 +82,7 @@ func (c *checker) unwired(ctx context.Context, f *findings) string {
 			untuned = append(untuned, pod.String())
 		}
 	}
-	for _, lack := range slices.Sorted(maps.Keys(lacking)) {
+	for _, lack := range list.SortedKeys(lacking) {
 		f.warn("%s on whole nodes with %s, so any traffic between nodes is plain TCP: %s", text.Count(len(lacking[lack]), "pod"), lack, some(lacking[lack])).
 			fix("annotate the pod template with %s: auto, or with schedule if one node is all that it needs", v1alpha1.InjectKey)
 	}

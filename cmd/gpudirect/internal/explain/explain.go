@@ -2,7 +2,6 @@
 package explain
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -100,37 +99,26 @@ func Object(ctx context.Context, object *unstructured.Unstructured, optIn string
 }
 
 // preview reads the object's templates. A pod has those of its nearest owner with any, or else it stands for itself.
-func (o *observation) preview(ctx context.Context, optIn string, opts Options) (w *preview.Workload, _ error) {
-	var sources [][]byte
-	candidates := []*unstructured.Unstructured{o.object}
-	if o.isPod() {
-		candidates = slices.Concat(o.owners, candidates)
-	}
-	for _, object := range candidates {
-		// kubectl keeps a bare pod as it was before we wired it.
-		if applied := object.GetAnnotations()[corev1.LastAppliedConfigAnnotation]; applied != "" && object == o.object && o.isPod() {
-			sources = append(sources, []byte(applied))
-		}
-		object = object.DeepCopy()
-		object.SetManagedFields(nil)
-		text, err := object.MarshalJSON()
-		if err != nil {
-			return nil, err
-		}
-		sources = append(sources, text)
-	}
+func (o *observation) preview(ctx context.Context, optIn string, opts Options) (w *preview.Workload, err error) {
 	opts.Namespace = o.object.GetNamespace()
-	var err error
-	for _, text := range sources {
-		if w, err = previewOne(ctx, text, optIn, opts); err == nil && len(w.Pods) > 0 {
+	sources := []*unstructured.Unstructured{o.object}
+	if o.isPod() {
+		// kubectl keeps a bare pod as it was before we wired it.
+		if applied := new(unstructured.Unstructured); applied.UnmarshalJSON([]byte(o.object.GetAnnotations()[corev1.LastAppliedConfigAnnotation])) == nil {
+			sources = slices.Insert(sources, 0, applied)
+		}
+		sources = slices.Concat(o.owners, sources)
+	}
+	for _, source := range sources {
+		if w, err = previewObject(ctx, source, optIn, opts); err == nil && len(w.Pods) > 0 {
 			break
 		}
 	}
 	return w, err
 }
 
-func previewOne(ctx context.Context, text []byte, optIn string, opts Options) (_ *preview.Workload, err error) {
-	if opts.Documents, err = manifest.Read([]string{"-"}, bytes.NewReader(text)); err == nil && optIn != "" {
+func previewObject(ctx context.Context, object *unstructured.Unstructured, optIn string, opts Options) (_ *preview.Workload, err error) {
+	if opts.Documents, err = manifest.FromObject(object); err == nil {
 		err = manifest.OptIn(opts.Documents, optIn)
 	}
 	if err != nil {

@@ -16,7 +16,6 @@ import (
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 const (
@@ -133,6 +132,6 @@ func (e *explainer) diagnose(l *containerLog) finding.List {
 		return l.log.Diagnose(stack.Transport)
 	}
 	node, found := list.Find(e.Options.Cluster.Nodes.Items, func(n corev1.Node) bool { return n.Name == l.pod.Spec.NodeName })
-	hasFabric := found && slices.ContainsFunc(table.SortedMachines(), func(m *machineconfig.Machine) bool { return m.Stack != "" && facts.NodeOf(&node).Is(m) })
+	hasFabric := found && facts.NodeOf(&node).GPUDirectMachine(table) != nil
 	return list.Filter(l.log.Diagnose(""), func(f finding.Finding) bool { return hasFabric || f.Code != finding.WrongTransport })
 }

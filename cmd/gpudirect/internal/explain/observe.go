@@ -69,7 +69,8 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 	o := &observation{object: object}
 	// A kind that uses these fields otherwise is taken to be neither suspended nor finished.
 	_ = runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &o.state)
-	o.readOwners(ctx, c)
+	var ownersErr error
+	o.owners, ownersErr = live.Owners(ctx, c, object)
 	tree := newOwnerTree(c, object)
 	namespace := client.InNamespace(object.GetNamespace())
 	options := []client.ListOption{namespace}
@@ -98,18 +99,12 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 	}, namespace)
 	o.events = events.Items
 	slices.SortStableFunc(o.events, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })
-	o.errs = append(o.errs, pods.Err, events.Err, o.readQueued(ctx, c, isRelated), o.readJobChoices(ctx, c))
+	o.errs = append(o.errs, ownersErr, pods.Err, events.Err, o.readQueued(ctx, c, isRelated), o.readJobChoices(ctx, c))
 	// The kinds that could not be read may be those of other workloads.
 	if len(o.pods) == 0 {
 		o.errs = append(o.errs, tree.errs...)
 	}
 	return o
-}
-
-func (o *observation) readOwners(ctx context.Context, c client.Reader) {
-	var err error
-	o.owners, err = live.Owners(ctx, c, o.object)
-	o.errs = append(o.errs, err)
 }
 
 func (o *observation) readQueued(ctx context.Context, c client.Client, isRelated func(metav1.OwnerReference) bool) error {
@@ -145,42 +140,4 @@ func lastSeen(e *corev1.Event) time.Time {
 		return e.Series.LastObservedTime.Time
 	}
 	return slices.MaxFunc([]time.Time{e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time}, time.Time.Compare)
-}
-
-// ownerTree tells what is beneath an object, through owners of any kind.
-type ownerTree struct {
-	client    client.Reader
-	namespace string
-	beneath   map[types.UID]bool
-	// owners holds those of each object of the kinds that have been listed.
-	owners map[types.UID][]metav1.OwnerReference
-	listed map[schema.GroupVersionKind]bool
-	errs   []error
-}
-
-func newOwnerTree(c client.Reader, root client.Object) *ownerTree {
-	return &ownerTree{
-		client: c, namespace: root.GetNamespace(), beneath: map[types.UID]bool{root.GetUID(): true},
-		owners: map[types.UID][]metav1.OwnerReference{}, listed: map[schema.GroupVersionKind]bool{},
-	}
-}
-
-func (t *ownerTree) ownsAny(ctx context.Context, refs []metav1.OwnerReference) bool {
-	return slices.ContainsFunc(refs, func(ref metav1.OwnerReference) bool { return t.owns(ctx, ref) })
-}
-
-func (t *ownerTree) owns(ctx context.Context, ref metav1.OwnerReference) bool {
-	if beneath, known := t.beneath[ref.UID]; known {
-		return beneath
-	}
-	if kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind); !t.listed[kind] {
-		listing := listMetadata(ctx, t.client, kind, t.namespace)
-		t.listed[kind], t.errs = true, append(t.errs, listing.Err)
-		for _, object := range listing.Items {
-			t.owners[object.UID] = object.OwnerReferences
-		}
-	}
-	t.beneath[ref.UID] = false // Owners may form a ring.
-	t.beneath[ref.UID] = t.ownsAny(ctx, t.owners[ref.UID])
-	return t.beneath[ref.UID]
 }

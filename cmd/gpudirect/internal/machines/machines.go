@@ -5,10 +5,11 @@ import (
 	"cmp"
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -57,10 +58,10 @@ func (rows Rows) WriteTable(w io.Writer) {
 		if r.TimeSlices > 1 {
 			gpus += fmt.Sprintf(" (%d slices)", r.Capacity())
 		}
-		unconfirmed := sortedKeys(r.Unconfirmed)
+		unconfirmed := list.SortedKeys(r.Unconfirmed)
 		if r.stack != nil {
 			nics = fmt.Sprint(r.NICs)
-			for _, field := range sortedKeys(r.stack.Unconfirmed) {
+			for _, field := range list.SortedKeys(r.stack.Unconfirmed) {
 				unconfirmed = append(unconfirmed, r.Stack+"."+field)
 			}
 		}
@@ -101,18 +102,14 @@ func Describe(table *machineconfig.Table, name string) (Detail, error) {
 
 // WriteTable writes the machine, and then its stack's variables and releases.
 func (d Detail) WriteTable(w io.Writer) {
-	var labels, taints []string
-	for key, value := range d.Labels() {
-		labels = append(labels, key+"="+value)
-	}
-	slices.Sort(labels)
+	var taints []string
 	for _, taint := range d.Taints {
 		taints = append(taints, taint.String())
 	}
 	writeRow(w, "Machine:", d.Name)
 	writeRow(w, "Aliases:", strings.Join(d.Aliases, ", "))
 	writeRow(w, "Instance types:", strings.Join(d.InstanceTypes, ", "))
-	writeRow(w, "Node labels:", strings.Join(labels, ", "))
+	writeRow(w, "Node labels:", facts.DescribeLabels(d.Labels()))
 	writeRow(w, "Taints:", strings.Join(taints, ", "))
 	writeRow(w, "nvidia.com/gpu:", fmt.Sprint(d.Capacity()))
 	writeRow(w, "Stack:", cmp.Or(d.Stack, "none; pods get scheduling only"))
@@ -132,7 +129,7 @@ func (d Detail) WriteTable(w io.Writer) {
 	}
 
 	fmt.Fprintf(w, "\nVARIABLE (%s)\tENFORCED\tVALUE\n", d.Release)
-	for _, name := range sortedKeys(d.Variables) {
+	for _, name := range list.SortedKeys(d.Variables) {
 		enforced := ""
 		if slices.Contains(d.stack.Releases[d.Release].Enforced, name) {
 			enforced = "yes"
@@ -145,7 +142,7 @@ func (d Detail) WriteTable(w io.Writer) {
 		if r.Name == d.Release {
 			notes = []string{"default", r.Note}
 		}
-		for _, field := range sortedKeys(r.Unconfirmed) {
+		for _, field := range list.SortedKeys(r.Unconfirmed) {
 			notes = append(notes, fmt.Sprintf("%s unconfirmed: %s", field, r.Unconfirmed[field]))
 		}
 		writeRow(w, r.Name, r.Daemon, strings.Join(slices.DeleteFunc(notes, func(n string) bool { return n == "" }), "; "))
@@ -153,7 +150,7 @@ func (d Detail) WriteTable(w io.Writer) {
 }
 
 func writeUnconfirmed(w io.Writer, prefix string, p machineconfig.Provenance) {
-	for _, field := range sortedKeys(p.Unconfirmed) {
+	for _, field := range list.SortedKeys(p.Unconfirmed) {
 		writeRow(w, "Unconfirmed:", prefix+field+": "+p.Unconfirmed[field])
 	}
 }
@@ -163,8 +160,4 @@ func writeRow(w io.Writer, cells ...string) {
 		cells[i] = cmp.Or(cell, "-")
 	}
 	fmt.Fprintln(w, strings.Join(cells, "\t"))
-}
-
-func sortedKeys(m map[string]string) []string {
-	return slices.Sorted(maps.Keys(m))
 }

@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
-// decodeAs reads a node as kubectl would. On failure it also returns the node at fault.
-func decodeAs[T any](node *yaml.Node, unmarshal func([]byte, any) error) (_ *T, bad *yaml.Node, _ error) {
+// decodeWith reads a node of an object as kubectl would. The error names the line at fault.
+func decodeWith[T any](o Object, node *yaml.Node, unmarshal func([]byte, any) error) (*T, error) {
 	decode := func(node *yaml.Node) (value *T, _ error) {
 		data, err := toJSON(node)
 		if value = new(T); err == nil {
@@ -23,10 +23,10 @@ func decodeAs[T any](node *yaml.Node, unmarshal func([]byte, any) error) (_ *T, 
 	}
 	value, err := decode(node)
 	if err == nil {
-		return value, nil, nil
+		return value, nil
 	}
 	bad, path, err := blame(node, err, func(part *yaml.Node) error { _, err := decode(part); return err })
-	return nil, bad, fmt.Errorf("%s %s", strings.Join(path, "."), explain(err, bad))
+	return nil, o.document.errorAt(bad, "%s: %s %s", o, strings.Join(path, "."), explain(err, bad))
 }
 
 // blame narrows a node that fails to decode down to the one value that does, since the decoders know no lines.

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // This follows GenerateBasePodSpec in the operator of NVIDIA Dynamo, for v1alpha1. From v1beta1 on it has pod templates.
@@ -49,7 +50,7 @@ type dynamoAmounts struct {
 }
 
 func (a dynamoAmounts) over(base corev1.ResourceList) corev1.ResourceList {
-	amounts := merged(base, a.Custom)
+	amounts := list.MergeMaps(base, a.Custom)
 	for name, amount := range map[corev1.ResourceName]*resource.Quantity{corev1.ResourceCPU: a.CPU, corev1.ResourceMemory: a.Memory, cmp.Or(a.GPUType, facts.GPUResource): a.GPU} {
 		if amount != nil {
 			amounts[name] = *amount
@@ -97,7 +98,7 @@ func (s *dynamoService) pod(sharedEnv []corev1.EnvVar) *corev1.PodTemplateSpec {
 	}
 	spec.Containers = append(spec.Containers, main)
 	return &corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: merged(s.Labels, s.ExtraPodMetadata.Labels), Annotations: merged(s.Annotations, s.ExtraPodMetadata.Annotations)},
+		ObjectMeta: metav1.ObjectMeta{Labels: list.MergeMaps(s.Labels, s.ExtraPodMetadata.Labels), Annotations: list.MergeMaps(s.Annotations, s.ExtraPodMetadata.Annotations)},
 		Spec:       spec,
 	}
 }

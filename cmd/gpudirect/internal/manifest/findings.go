@@ -30,13 +30,13 @@ func (s *Surroundings) Findings(ctx context.Context, o Object) Findings {
 	var silent []Template
 	var inUse *machineconfig.Stack
 	for _, t := range pods {
-		w, err := s.wire(ctx, t)
+		w, err := s.Wire(ctx, t)
 		if err != nil {
 			continue
 		}
 		if stack := s.Table.Stacks[facts.Mode(w.Stack).Stack()]; stack != nil {
 			inUse, findings = stack, append(findings, t.rulesThatMatchTheDaemon(stack.Daemon)...)
-		} else if demand, _ := t.silentDemand(cluster); demand.GPUs > 0 && w.Stack == "" && !w.isRefused() {
+		} else if demand, _ := t.silentDemand(cluster); demand.GPUs > 0 && w.Stack == "" && !isRefused(w) {
 			silent = append(silent, t)
 		}
 	}
@@ -92,7 +92,7 @@ func (t Template) failureRules() []*yaml.Node {
 	if t.IsPod() {
 		return nil
 	}
-	return list(t.parents[len(t.parents)-1], "podFailurePolicy", "rules")
+	return items(t.parents[len(t.parents)-1], "podFailurePolicy", "rules")
 }
 
 // daemonExits are the codes of a process that the kubelet stops, by SIGKILL or SIGTERM, when the workload has ended.

@@ -146,7 +146,7 @@ func TestAnAuditedNamespaceGetsAReportAndNoChange(t *testing.T) {
 func TestALimitRangeOfTheInputReplacesTheClustersOfItsName(t *testing.T) {
 	const limits = "{apiVersion: v1, kind: LimitRange, metadata: {name: %s, namespace: %s}, spec: {limits: [{type: Container, default: {cpu: 100}}]}}\n---\n"
 	s, documents := declared(t, fmt.Sprintf(limits+limits, "a", "team", "c", "elsewhere"))
-	s.Live = func(string) (inject.Cluster, error) {
+	s.liveFacts = func(string) (inject.Cluster, error) {
 		return inject.Cluster{LimitRanges: []inject.LimitRange{{Name: "a"}, {Name: "b"}}}, nil
 	}
 	facts, err := s.Of(Objects(documents)[0])

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -73,14 +74,34 @@ func (in *injector) wireTemplate(ctx context.Context, t Template) error {
 			return err
 		}
 	}
-	w, err := in.wire(ctx, t)
+	w, err := in.Wire(ctx, t)
 	if err != nil {
 		return err
 	}
-	if in.findings.Add(t.Place(), w.Findings...); w.isRefused() || w.Audit != nil || w.Stack != "" {
+	if in.findings.Add(t.Place(), w.Findings...); isRefused(w) || w.Audit != nil || w.Stack != "" {
 		in.optedIn++
 	}
-	return errors.Join(t.Apply(w.Patch...), in.addNeeded(t.Object, w.Result))
+	return errors.Join(t.Apply(w.Patch...), in.addNeeded(t.Object, w))
+}
+
+// addNeeded adds to the output what the webhook would have created for an object's pods, each once.
+func (in *injector) addNeeded(o Object, result inject.Result) error {
+	var errs []error
+	add := func(object any, template inject.ClaimTemplate) {
+		if in.inputFacts.addClaimTemplate(in.NamespaceOf(o), template) {
+			node, err := o.document.nodes.of(object)
+			o.document.needed, errs = append(o.document.needed, node), append(errs, err)
+		}
+	}
+	if template := result.ClaimTemplate; template != nil {
+		template.Namespace = o.Namespace()
+		add(template, inject.ClaimTemplateOf(template))
+	}
+	if domain := result.ComputeDomain; domain != nil {
+		domain.Metadata.Namespace = o.Namespace()
+		add(domain, facts.ChannelOf(domain))
+	}
+	return errors.Join(errs...)
 }
 
 // noteAssembledPods speaks up if an operator will make pods of the object that still lack their wiring.
@@ -90,47 +111,32 @@ func (in *injector) noteAssembledPods(ctx context.Context, o Object) {
 		if !t.isAssembled() {
 			return
 		}
-		if w, _ := in.wire(ctx, t); w.isRefused() || len(w.Patch) > 0 {
+		if w, _ := in.Wire(ctx, t); isRefused(w) || len(w.Patch) > 0 {
 			in.findings.Add(t.Place(), o.needsTheWebhook())
 		}
 	}
 }
 
-// wiring is what a template would get. A refusal is among its findings.
-type wiring struct{ inject.Result }
+func isRefused(result inject.Result) bool { return finding.FirstRefusal(result.Findings) != nil }
 
-func wiringOf(result inject.Result, _ error) wiring {
-	for i := range result.Findings {
-		// An audit blocks nothing.
-		if f := &result.Findings[i]; result.Audit != nil && f.Severity == finding.Refusal {
-			f.Severity, f.Cause = finding.Warning, "mode auto would refuse the pod: "+f.Cause
-		}
+// SoftenAudit turns a refusal into a warning if the result is an audit's, which blocks nothing.
+func SoftenAudit(result inject.Result) inject.Result {
+	if refusal := finding.FirstRefusal(result.Findings); refusal != nil && result.Audit != nil {
+		refusal.Severity, refusal.Cause = finding.Warning, "mode auto would refuse the pod: "+refusal.Cause
 	}
-	return wiring{result}
+	return result
 }
 
-func (w wiring) isRefused() bool {
-	return slices.ContainsFunc(w.Findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal })
-}
-
-// Wire returns what a template would get, and edits nothing. A refusal is the first of its findings.
+// Wire returns what a template would get, and edits nothing. A refusal is among its findings.
 func (s *Surroundings) Wire(ctx context.Context, t Template) (inject.Result, error) {
-	w, err := s.wire(ctx, t)
-	return w.Result, err
-}
-
-// wire edits nothing. It reads a template only if that or its namespace speaks to us.
-func (s *Surroundings) wire(ctx context.Context, t Template) (wiring, error) {
-	facts, err := s.Of(t.Object)
-	if _, namespaceSpeaks := facts.NamespaceLabels[v1alpha1.InjectKey]; err != nil || (!t.HasOurKeys() && !namespaceSpeaks) {
-		return wiring{}, err
+	cluster, err := s.Of(t.Object)
+	// Any other template is not even decoded, so that its faults stop nothing.
+	if _, namespaceOptsIn := cluster.NamespaceLabels[v1alpha1.InjectKey]; err != nil || (!t.HasOurKeys() && !namespaceOptsIn) {
+		return inject.Result{}, err
 	}
 	pod, err := t.Pod()
 	if err != nil {
-		return wiring{}, err
+		return inject.Result{}, err
 	}
-	return s.wireForQueue(ctx, t.Queue(), pod, facts), nil
+	return s.wireForQueue(ctx, t.Queue(), pod, cluster), nil
 }
-
-// FindingsOf returns those of a result, with an audit's refusal as a warning.
-func FindingsOf(result inject.Result) []finding.Finding { return wiringOf(result, nil).Findings }

@@ -9,6 +9,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/decide"
+	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
 var sections = []string{"annotations", "labels"}
@@ -84,17 +86,20 @@ func isBareNonString(node *yaml.Node) bool {
 	return !isString
 }
 
-// OptIn gives the value to each GPU template that says nothing, as its annotation.
+// OptIn gives the value to each GPU template that says nothing, as its annotation. An empty value changes nothing.
 func OptIn(documents []*Document, value string) error {
+	if value == "" {
+		return nil
+	}
 	var errs []error
-	claims := declaredClaims{}
+	var declared inputFacts
 	for _, o := range Objects(documents) {
-		_ = claims.declare(o.Namespace(), o) // Surroundings.Declare reports it.
+		_ = declared.add(o.Namespace(), o) // Surroundings.Declare reports it.
 	}
 	for _, o := range Objects(documents) {
 		o.document.optIn = value
 		for _, t := range o.Templates() {
-			silent, err := t.takesOptIn(claims[o.Namespace()])
+			silent, err := t.takesOptIn(*declared.in(o.Namespace()))
 			if silent && !t.IsLiveAndWired() {
 				err = t.Annotate(v1alpha1.InjectKey, value)
 			}
@@ -102,4 +107,23 @@ func OptIn(documents []*Document, value string) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// silentDemand returns what a template asks for, if it opts neither in nor out.
+func (t Template) silentDemand(cluster inject.Cluster) (decide.Demand, error) {
+	if t.OptsIn() {
+		return decide.Demand{}, nil
+	}
+	// The metadata may have a bare boolean of ours, which is mended or reported later.
+	pod, err := decodeIn[inject.Pod](t.Object, mappingOf("spec", field(t.node, "spec")))
+	if err != nil {
+		return decide.Demand{}, err
+	}
+	return decide.DemandOf(pod, &cluster), nil
+}
+
+// takesOptIn reports whether --opt-in is for the template: it says nothing, and may have GPUs.
+func (t Template) takesOptIn(cluster inject.Cluster) (bool, error) {
+	demand, err := t.silentDemand(cluster)
+	return demand.GPUs > 0 || demand.MayClaimMoreGPUs, err
 }

@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
@@ -50,15 +49,15 @@ func (b *budget) spend(d *Document, node *yaml.Node, depth int) error {
 	b.values, b.bytes = b.values-1, b.bytes-len(node.Value)-len(node.HeadComment)-len(node.LineComment)-len(node.FootComment)-depth
 	switch {
 	case b.open[node.Alias]:
-		return errors.New(d.at(node, "anchor %q contains itself; remove the alias", node.Value))
+		return d.errorAt(node, "anchor %q contains itself; remove the alias", node.Value)
 	case node.Kind == yaml.AliasNode:
 		return b.spend(d, node.Alias, depth)
 	case b.values < 0 || b.bytes < 0:
-		return errors.New(d.at(node, "the input is too large with its aliases written out; use fewer"))
+		return d.errorAt(node, "the input is too large with its aliases written out; use fewer")
 	case depth > maxDepth:
-		return errors.New(d.at(node, "this is nested more than %d deep, which no Kubernetes object is", maxDepth))
+		return d.errorAt(node, "this is nested more than %d deep, which no Kubernetes object is", maxDepth)
 	case node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys:
-		return errors.New(d.at(node, "this mapping has over %d keys; leave the object out of the input", maxKeys))
+		return d.errorAt(node, "this mapping has over %d keys; leave the object out of the input", maxKeys)
 	}
 	if node.Anchor != "" {
 		b.open[node] = true

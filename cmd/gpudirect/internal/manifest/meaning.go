@@ -50,7 +50,7 @@ func (d *Document) expand(node *yaml.Node, warn bool) (_ *yaml.Node, err error) 
 		out.Tag, out.Style = yaml.NodeTagString, yaml.DoubleQuotedStyle
 	case node.Style&yaml.TaggedStyle != 0 && node.Kind == yaml.ScalarNode:
 		if _, err := valueOf(node); err != nil {
-			return nil, errors.New(d.at(node, "%s; correct the value, or remove its tag", strings.TrimPrefix(err.Error(), "yaml: ")))
+			return nil, d.errorAt(node, "%s; correct the value, or remove its tag", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 	}
 	return &out, err
@@ -84,7 +84,7 @@ func (d *Document) merge(mapping *yaml.Node, content []*yaml.Node, warn bool) ([
 		by, key, value := mapping.Content[i], content[i], content[i+1]
 		if !isMerge(by) {
 			if key.Kind != yaml.ScalarNode || key.Tag == yaml.NodeTagNull {
-				return nil, fmt.Errorf("%s%w", d.at(by, ""), errComplexKey)
+				return nil, d.errorAt(by, "%w", errComplexKey)
 			}
 			add(nameOf(key), entry{key, value, by})
 			continue
@@ -95,7 +95,7 @@ func (d *Document) merge(mapping *yaml.Node, content []*yaml.Node, warn bool) ([
 		}
 		for _, source := range sources {
 			if source.Kind != yaml.MappingNode {
-				return nil, errors.New(d.at(by, "<< takes a mapping, or a list of mappings"))
+				return nil, d.errorAt(by, "<< takes a mapping, or a list of mappings")
 			}
 			for k, v := range pairs(source) {
 				// Within one list, the first wins.

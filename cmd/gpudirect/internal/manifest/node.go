@@ -35,8 +35,8 @@ func field(node *yaml.Node, path ...string) *yaml.Node {
 	return nil
 }
 
-// list returns the items of the list at a path of keys.
-func list(node *yaml.Node, path ...string) []*yaml.Node {
+// items returns those of the list at a path of keys.
+func items(node *yaml.Node, path ...string) []*yaml.Node {
 	if value := field(node, path...); value != nil && value.Kind == yaml.SequenceNode {
 		return value.Content
 	}

@@ -2,12 +2,14 @@ package manifest
 
 import (
 	"cmp"
-	"errors"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	kjson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
 // Object is a Kubernetes object in a document: the document itself, or an item of a List.
@@ -31,7 +33,7 @@ func (d *Document) objectsIn(node *yaml.Node, in Object) (objects []Object) {
 	if !o.isList() {
 		return []Object{o}
 	}
-	for _, item := range list(node, "items") {
+	for _, item := range items(node, "items") {
 		objects = append(objects, d.objectsIn(item, o)...)
 	}
 	return objects
@@ -65,14 +67,26 @@ func (o Object) Namespace() string { return scalar(o.node, "metadata", "namespac
 func (o Object) Where() string { return o.place(o.node).String() }
 
 // Decode reads an object as kubectl would. The error names the file and the line at fault.
-func Decode[T any](o Object) (*T, error) {
+func Decode[T any](o Object) (*T, error) { return decodeIn[T](o, o.nodeWithType()) }
+
+// decodeLike is Decode for the type of an empty object.
+func decodeLike(o Object, empty runtime.Object) (object runtime.Object, _ error) {
+	_, err := decodeWith[any](o, o.nodeWithType(), func(data []byte, _ any) error {
+		object = empty.DeepCopyObject()
+		return kjson.Unmarshal(data, object)
+	})
+	return object, err
+}
+
+// nodeWithType adds the apiVersion and kind that an item of a typed List may lack.
+func (o Object) nodeWithType() *yaml.Node {
 	node := clone(o.node)
 	for key, value := range map[string]string{"apiVersion": o.apiVersion, "kind": o.kind} {
 		if field(node, key) == nil && node.Kind == yaml.MappingNode && value != "" {
 			node.Content = append(node.Content, stringNode(key), stringNode(value))
 		}
 	}
-	return decodeIn[T](o, node)
+	return node
 }
 
 // decodeField gives the zero value for a field that is not there.
@@ -84,9 +98,18 @@ func decodeField[T any](o Object, path ...string) (*T, error) {
 }
 
 func decodeIn[T any](o Object, node *yaml.Node) (*T, error) {
-	value, bad, err := decodeAs[T](node, kjson.Unmarshal)
-	if err != nil {
-		return nil, errors.New(o.document.at(bad, "%s: %v", o, err))
+	return decodeWith[T](o, node, kjson.Unmarshal)
+}
+
+// IsComputeDomain reports whether the object is one of NVIDIA's.
+func (o Object) IsComputeDomain() bool {
+	return o.Is(facts.ComputeDomainKind.Group, facts.ComputeDomainKind.Kind)
+}
+
+// jobName is empty for an object whose pods are no job, and for a runtime, which serves many.
+func (o Object) jobName() string {
+	if o.Is("", "Pod") || o.Is("apps", "Deployment") || !facts.IsJobKind(o.kind) || o.isRuntime() {
+		return ""
 	}
-	return value, nil
+	return strings.ToLower(o.kind) + "-" + cmp.Or(o.Name(), strings.TrimSuffix(scalar(o.node, "metadata", "generateName"), "-"))
 }

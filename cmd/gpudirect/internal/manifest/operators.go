@@ -9,6 +9,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
@@ -31,8 +32,8 @@ var operators = []operator{
 }
 
 func (o Object) operator() *operator {
-	if i := slices.IndexFunc(operators, func(op operator) bool { return slices.Contains(op.kinds, o.kind) && o.inGroup(op.group) }); i >= 0 {
-		return &operators[i]
+	if op, found := list.Find(operators, func(op operator) bool { return slices.Contains(op.kinds, o.kind) && o.inGroup(op.group) }); found {
+		return &op
 	}
 	return nil
 }
@@ -56,7 +57,7 @@ func (s *Surroundings) noPodTemplate(o Object, pods []Template) (findings Findin
 
 func (o Object) needsTheWebhook() finding.Finding {
 	cause, where := "it has no pod template", "the field from which its operator takes the pods' annotations"
-	if list(o.node, "spec", "containers") != nil {
+	if items(o.node, "spec", "containers") != nil {
 		cause = "it has containers as a pod does, but is no pod"
 	}
 	if op := o.operator(); op != nil {

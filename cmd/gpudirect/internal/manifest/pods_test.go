@@ -95,7 +95,7 @@ func TestARuntimeComesFromTheClusterIfTheInputLacksIt(t *testing.T) {
 	_, isMissing := errors.AsType[*NoRuntimeError](err)
 	assert.True(t, isMissing, err)
 
-	s.LiveObjects = func(_ context.Context, kind schema.GroupKind, key client.ObjectKey) (runtime *unstructured.Unstructured, _ error) {
+	s.liveObjects = func(_ context.Context, kind schema.GroupKind, key client.ObjectKey) (runtime *unstructured.Unstructured, _ error) {
 		assert.Equal(t, "ClusterTrainingRuntime.trainer.kubeflow.org /torch", fmt.Sprint(kind, " ", key))
 		err := kubeyaml.Unmarshal([]byte(torchRuntime), &runtime)
 		return runtime, err

@@ -3,6 +3,7 @@ package manifest
 import (
 	stdjson "encoding/json"
 	"errors"
+	"fmt"
 
 	"sigs.k8s.io/json"
 
@@ -40,17 +41,18 @@ func Pools(documents []*Document, table *machineconfig.Table, cluster gke.Cluste
 		if !o.Is(v1alpha1.GroupVersion.Group, "GPUPool") {
 			continue
 		}
-		fields, bad, err := decodeAs[poolFields](o.node, decodeStrictly)
-		pool := (*v1alpha1.GPUPool)(fields)
-		if err == nil {
-			bad, err = o.node, validatePool(o, pool)
+		fields, err := decodeWith[poolFields](o, o.node, decodeStrictly)
+		if err != nil {
+			errs = append(errs, err)
+			continue
 		}
+		pool := (*v1alpha1.GPUPool)(fields)
 		var plan gke.Plan
-		if err == nil {
+		if err = validatePool(o, pool); err == nil {
 			plan, err = gke.NewPlan(pool, table, cluster)
 		}
 		if err != nil {
-			errs = append(errs, errors.New(o.document.at(bad, "%s: %v", o, err)))
+			errs = append(errs, fmt.Errorf("%s: %w", o.Where(), err))
 		}
 		pools = append(pools, Pool{pool, plan, o.Where()})
 	}

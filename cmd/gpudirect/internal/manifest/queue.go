@@ -29,20 +29,21 @@ func (s *Surroundings) Queues() kueue.Getter {
 			}
 			return object, err
 		}
-		if s.LiveQueues == nil {
+		if s.liveQueues == nil {
 			return nil, errNotInInput
 		}
-		return s.LiveQueues(ctx, kind, key)
+		return s.liveQueues(ctx, kind, key)
 	}
 }
 
 // wireForQueue is inject.Wire for a template that Kueue will read. Our selectors must leave it a flavor, so
 // if they would not, or the machine is open, the queue's first flavor that works is selected too.
-func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, cluster inject.Cluster) wiring {
+func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, cluster inject.Cluster) inject.Result {
 	cluster.Queued = queue != ""
 	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, s.Table, cluster) }
-	w := wiringOf(wire(pod))
-	if queue == "" || w.Stack == "env" || (!w.isRefused() && w.Stack == "") {
+	w, _ := wire(pod) // A refusal is among the findings.
+	w = SoftenAudit(w)
+	if queue == "" || w.Stack == "env" || (!isRefused(w) && w.Stack == "") {
 		return w
 	}
 	flavors, err := s.Queues().FlavorsFor(ctx, cluster.Namespace, queue, pod)
@@ -54,13 +55,13 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 		}
 		return w
 	}
-	if wired, agrees := pod.On(w.NodeSelector); !w.isRefused() && agrees &&
+	if wired, agrees := pod.On(w.NodeSelector); !isRefused(w) && agrees &&
 		slices.ContainsFunc(slices.Collect(facts.UnderFlavors(wired, flavors, cluster.NamespaceLabels)), func(f facts.Flavored) bool { return f.Conflict == nil }) {
 		return w
 	}
 	for under := range kueue.Try(pod, cluster.NamespaceLabels, flavors, wire) {
 		if selector := under.Pod.Spec.NodeSelector; under.Refusal == nil && len(selector) > 0 {
-			w = wiringOf(under.Result, nil)
+			w = SoftenAudit(under.Result)
 			w.Patch = slices.Insert(w.Patch, 0, inject.Operation{Op: "add", Path: "/spec/nodeSelector", Value: selector})
 			w.Findings = append(w.Findings, *finding.FlavorSelected.Cause("it now selects the nodes of flavor %s, so that queue %s can admit it", under.Flavor.Name, queue).
 				Fix("for another flavor, select its nodes in the template"))

@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
 	"github.com/gpudirect/gpudirect/internal/finding"
@@ -45,9 +46,19 @@ type Document struct {
 
 func (d *Document) root() *yaml.Node { return d.tree.Content[0] }
 
-// at places a message.
-func (d *Document) at(node *yaml.Node, format string, args ...any) string {
-	return fmt.Sprintf("%s:%d: %s", d.filename, node.Line, fmt.Sprintf(format, args...))
+func (d *Document) errorAt(node *yaml.Node, format string, args ...any) error {
+	return fmt.Errorf("%s:%d: %w", d.filename, node.Line, fmt.Errorf(format, args...))
+}
+
+// FromObject returns an object that was read from a cluster, as a document.
+func FromObject(object *unstructured.Unstructured) ([]*Document, error) {
+	object = object.DeepCopy()
+	object.SetManagedFields(nil)
+	data, err := object.MarshalJSON()
+	if err != nil {
+		return nil, err
+	}
+	return Read([]string{"-"}, bytes.NewReader(data))
 }
 
 // Read parses files and folders. The name "-" is stdin.
@@ -178,12 +189,12 @@ func (d *Document) interpret(budget *budget) (err error) {
 		return err
 	}
 	if field(d.root(), "kind") == nil {
-		return errors.New(d.at(d.root(), "this is not a Kubernetes object: it has no kind"))
+		return d.errorAt(d.root(), "this is not a Kubernetes object: it has no kind")
 	}
 	// JSON has only one reading.
 	if !d.isJSON {
 		if err := agree(d.text, d.tree); err != nil {
-			return errors.New(d.at(d.root(), "%v; write that value in a plainer way", err))
+			return d.errorAt(d.root(), "%v; write that value in a plainer way", err)
 		}
 	}
 	d.objects = d.objectsIn(d.root(), Object{})

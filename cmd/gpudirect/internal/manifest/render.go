@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"errors"
 	"slices"
 	"strings"
 
@@ -26,7 +25,7 @@ func Render(documents []*Document) (r Rendered, _ error) {
 	for i, d := range documents {
 		pieces, err := d.render()
 		if err != nil {
-			return nil, errors.New(d.at(d.root(), "this cannot be written again with the same meaning: %v; write that value in a plainer way", err))
+			return nil, d.errorAt(d.root(), "this cannot be written again with the same meaning: %v; write that value in a plainer way", err)
 		}
 		if i == 0 || documents[i-1].filename != d.filename {
 			r, begun = append(r, renderedFile{d.filename, d.wholeFile, pieces}), false

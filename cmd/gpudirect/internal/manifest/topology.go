@@ -31,7 +31,7 @@ func WithTopology(pod *facts.Pod) string {
 
 // requestTopology annotates a template that gets a stack and has no request of its own.
 func (in *injector) requestTopology(ctx context.Context, t Template) error {
-	w, err := in.wire(ctx, t)
+	w, err := in.Wire(ctx, t)
 	if err != nil || !facts.Mode(w.Stack).IsStack() {
 		return nil //nolint:nilerr // Wiring the template reports it.
 	}

@@ -13,6 +13,8 @@ import (
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/list"
 )
 
 // This follows pkg/runtime of Kubeflow Trainer, v2.0 to v2.3. Its own types would bring all its dependencies.
@@ -73,10 +75,10 @@ func (s *Surroundings) runtimeOf(ctx context.Context, trainJob Object) (Object, 
 		return runtime, nil
 	}
 	missing := &NoRuntimeError{trainJob, key.Kind + " " + key.Name, errNotInInput}
-	if s.LiveObjects == nil {
+	if s.liveObjects == nil {
 		return Object{}, missing
 	}
-	live, err := s.LiveObjects(ctx, key.GroupKind, key.ObjectKey)
+	live, err := s.liveObjects(ctx, key.GroupKind, key.ObjectKey)
 	if missing.Cause = err; err != nil {
 		return Object{}, missing
 	}
@@ -144,18 +146,18 @@ type override struct {
 
 // overridesOf reads each field that some version has had for them.
 func overridesOf(trainJob Object) (overrides []override) {
-	for _, spec := range list(trainJob.node, "spec", "podSpecOverrides") {
-		for _, job := range list(spec, "targetJobs") {
+	for _, spec := range items(trainJob.node, "spec", "podSpecOverrides") {
+		for _, job := range items(spec, "targetJobs") {
 			overrides = append(overrides, override{scalar(job, "name"), mappingOf("spec", spec)})
 		}
 	}
-	for _, template := range list(trainJob.node, "spec", "podTemplateOverrides") {
-		for _, job := range list(template, "targetJobs") {
+	for _, template := range items(trainJob.node, "spec", "podTemplateOverrides") {
+		for _, job := range items(template, "targetJobs") {
 			overrides = append(overrides, override{scalar(job, "name"), template})
 		}
 	}
-	for _, patch := range list(trainJob.node, "spec", "runtimePatches") {
-		for _, job := range list(patch, "trainingRuntimeSpec", "template", "spec", "replicatedJobs") {
+	for _, patch := range items(trainJob.node, "spec", "runtimePatches") {
+		for _, job := range items(patch, "trainingRuntimeSpec", "template", "spec", "replicatedJobs") {
 			if template := field(job, "template", "spec", "template"); template != nil {
 				overrides = append(overrides, override{scalar(job, "name"), template})
 			}
@@ -188,8 +190,8 @@ func (t *trainer) applyTo(pod *corev1.PodSpec, withImage bool) {
 	for i := range pod.Containers {
 		if c := &pod.Containers[i]; c.Name == trainerNode {
 			c.Env = withEnv(c.Env, t.Env...)
-			c.Resources.Limits = merged(c.Resources.Limits, t.ResourcesPerNode.Limits)
-			c.Resources.Requests = merged(c.Resources.Requests, t.ResourcesPerNode.Requests)
+			c.Resources.Limits = list.MergeMaps(c.Resources.Limits, t.ResourcesPerNode.Limits)
+			c.Resources.Requests = list.MergeMaps(c.Resources.Requests, t.ResourcesPerNode.Requests)
 			if withImage {
 				c.Image = cmp.Or(t.Image, c.Image)
 			}

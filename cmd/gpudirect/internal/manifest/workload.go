@@ -13,9 +13,7 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-const (
-	gpuResource = string(facts.GPUResource)
-)
+const gpuResource = string(facts.GPUResource)
 
 // Template is a pod, or a workload's pod template.
 type Template struct {
@@ -33,7 +31,7 @@ type Template struct {
 func (o Object) Templates() []Template { return o.templatesIn(o.node, nil) }
 
 func (o Object) templatesIn(node *yaml.Node, parents []*yaml.Node) (templates []Template) {
-	if list(node, "spec", "containers") != nil {
+	if items(node, "spec", "containers") != nil {
 		// Another kind of this shape, such as KServe's ServingRuntime, has only some of a pod's fields.
 		if node == o.node && !o.Is("", "Pod") {
 			return nil

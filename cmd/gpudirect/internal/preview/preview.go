@@ -80,11 +80,10 @@ func Workloads(ctx context.Context, in Input) (workloads []*Workload, _ error) {
 	s := &manifest.Surroundings{Table: in.Table, Namespace: in.Namespace}
 	unseen := map[string]error{}
 	if in.Cluster != nil {
-		s.LiveQueues, s.LiveObjects = kueue.From(in.Cluster), manifest.ObjectsFrom(in.Cluster)
-		s.Live = func(namespace string) (cluster inject.Cluster, _ error) {
+		s.UseCluster(in.Cluster, func(namespace string) (cluster inject.Cluster, _ error) {
 			cluster, unseen[namespace] = in.Cluster.Facts(ctx, namespace)
 			return cluster, nil
-		}
+		})
 	}
 	errs := []error{s.Declare(in.Documents)}
 	queues, mappings := remembering(s.Queues()), sync.OnceValue(func() deviceMappings { return readDeviceMappings(ctx, in.Cluster) })
@@ -172,7 +171,7 @@ func (p *Pod) Under(cluster inject.Cluster) (o Outcome, _ error) {
 		return o, err
 	}
 	o.Result, o.Choices, err = inject.Explain(&pod, p.table, cluster)
-	o.Refused, o.Findings = err != nil, manifest.FindingsOf(o.Result)
+	o.Refused, o.Result = err != nil, manifest.SoftenAudit(o.Result)
 	var patch jsonpatch.Patch
 	encoded, err := json.Marshal(o.Patch)
 	if err := errors.Join(err, json.Unmarshal(encoded, &patch)); err != nil {

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"sync"
 
-	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -158,7 +157,7 @@ func (p *Pod) checkCoverage(ctx context.Context, queues kueue.Getter, mappings f
 	var missing []string
 	for _, name := range list.SortedKeys(requests) {
 		// NoFlavor is for the GPUs, and docs/kueue.md has Kueue ignore the Networks.
-		if amount := requests[name]; !amount.IsZero() && name != facts.GPUResource && !strings.HasPrefix(string(name), networkv1.NetworkResourceKeyPrefix) {
+		if amount := requests[name]; !amount.IsZero() && name != facts.GPUResource && !facts.IsNetworkResource(name) {
 			missing = append(missing, string(name))
 		}
 	}
@@ -166,24 +165,4 @@ func (p *Pod) checkCoverage(ctx context.Context, queues kueue.Getter, mappings f
 		q.Findings.Add(finding.ResourceNotCovered.Cause("the pod requests %s, which queue %s does not cover, so Kueue will not admit it", text.List(missing, 10), q.Name).
 			Fix("add that to the ClusterQueue's coveredResources with a quota, unless Kueue's excludeResourcePrefixes has it"))
 	}
-}
-
-// WithDefaults returns a pod with the requests and limits that the API server would fill in.
-func WithDefaults(pod *corev1.Pod, ranges []inject.LimitRange) *corev1.Pod {
-	var defaults corev1.ResourceRequirements
-	for _, r := range ranges {
-		for _, item := range r.Items {
-			if item.Type == corev1.LimitTypeContainer {
-				defaults.Requests, defaults.Limits = facts.MergeResources(defaults.Requests, item.DefaultRequest), facts.MergeResources(defaults.Limits, item.Default)
-			}
-		}
-	}
-	pod = pod.DeepCopy()
-	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
-		for i := range containers {
-			own := &containers[i].Resources
-			own.Requests, own.Limits = facts.MergeResources(defaults.Requests, own.Limits, own.Requests), facts.MergeResources(defaults.Limits, own.Limits)
-		}
-	}
-	return pod
 }

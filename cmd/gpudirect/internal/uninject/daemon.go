@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apiresource "k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
@@ -23,7 +24,7 @@ func (e effects) addDaemon(written *corev1.Container) {
 	// Ours must not have more of these than theirs.
 	e[key{theDaemon, field, privilege}] = fmt.Sprint(isPrivileged(c))
 	for _, amounts := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
-		maps.DeleteFunc(amounts, func(name corev1.ResourceName, _ apiresource.Quantity) bool { return isNIC(name) })
+		maps.DeleteFunc(amounts, func(name corev1.ResourceName, _ apiresource.Quantity) bool { return facts.IsNetworkResource(name) })
 	}
 	e[key{theDaemon, field, "resources"}] = asJSON(c.Resources)
 

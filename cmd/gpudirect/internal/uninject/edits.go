@@ -1,7 +1,6 @@
 package uninject
 
 import (
-	"maps"
 	"slices"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -21,10 +20,7 @@ const annotations = "/metadata/annotations"
 func (e edits) isEmpty() bool { return len(e.values)+len(e.removed) == 0 }
 
 func (e edits) set(pointer, value string) edits {
-	values := map[string]string{}
-	maps.Copy(values, e.values)
-	values[pointer] = value
-	return edits{values, e.removed}
+	return edits{list.MergeMaps(e.values, map[string]string{pointer: value}), e.removed}
 }
 
 func (e edits) annotated(key, value string) edits {

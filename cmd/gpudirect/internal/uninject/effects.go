@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strings"
 
-	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
@@ -128,9 +127,8 @@ func effectsOf(pod *corev1.PodTemplateSpec, networks []string, table *machinecon
 		e[key{kind: claim, name: c.Name}] = asJSON(c)
 	}
 	// GKE's own webhook requests these for each Network in the annotation.
-	for _, network := range networks {
-		e[key{kind: resource, name: networkv1.NetworkResourceKeyPrefix + network}] = "1"
-		e[key{kind: resource, name: networkv1.NetworkResourceKeyPrefix + network + ".IP"}] = "1"
+	for _, name := range facts.NetworkResources(networks) {
+		e[key{kind: resource, name: string(name)}] = "1"
 	}
 
 	containers := ownersOf(pod, table)
@@ -237,7 +235,7 @@ func (e effects) addContainer(c owned, sources map[string]string) {
 	}
 	for _, amounts := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
 		for name, amount := range amounts {
-			if isNIC(name) {
+			if facts.IsNetworkResource(name) {
 				e[key{kind: resource, name: string(name)}] = amount.String()
 			}
 		}

@@ -5,8 +5,8 @@ import (
 	"strconv"
 	"strings"
 
-	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
@@ -107,16 +107,12 @@ func partsOfContainer(c container) (all []part) {
 		all = append(all, partAt(key{c.Name, field, privilege}, c.pointer+"/securityContext/privileged"))
 	}
 	for _, name := range list.Unique(append(list.SortedKeys(c.Resources.Limits), list.SortedKeys(c.Resources.Requests)...)) {
-		if isNIC(name) {
+		if facts.IsNetworkResource(name) {
 			all = append(all, partAt(key{kind: resource, name: string(name)},
 				manifest.Pointer(c.pointer+"/resources/limits", name), manifest.Pointer(c.pointer+"/resources/requests", name)))
 		}
 	}
 	return all
-}
-
-func isNIC(name corev1.ResourceName) bool {
-	return strings.HasPrefix(string(name), networkv1.NetworkResourceKeyPrefix)
 }
 
 // isSetting tells an annotation that is addressed to us from one that wiring writes.
@@ -145,10 +141,10 @@ func (u *unwiring) usesOfClaim(name string) (pointers []string) {
 
 // volumesFreedBy returns the pointers of the volumes whose every use is among those removed.
 func (u *unwiring) volumesFreedBy(removed []string) (pointers []string) {
-	gone, freed, used := setOf(removed), map[string]bool{}, map[string]bool{}
+	gone, freed, used := sets.New(removed...), map[string]bool{}, map[string]bool{}
 	for _, c := range containersOf(u.written) {
 		for i, m := range c.VolumeMounts {
-			if gone[c.pointer] || gone[item(c.pointer+"/volumeMounts", i)] {
+			if gone.HasAny(c.pointer, item(c.pointer+"/volumeMounts", i)) {
 				freed[m.Name] = true
 			} else {
 				used[m.Name] = true

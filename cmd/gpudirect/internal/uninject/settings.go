@@ -2,15 +2,14 @@ package uninject
 
 import (
 	"context"
-	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // withSettings lets a step remove the parts that tell the webhook what to choose. It says each choice in an annotation
@@ -58,14 +57,10 @@ func (u *unwiring) settings() []setting {
 
 // asRange writes net-1, net-2 and net-3 as net-[1-3], and any other names as a list.
 func asRange(names []string) string {
-	stem := strings.TrimRight(names[0], "0123456789")
-	first, _ := strconv.Atoi(names[0][len(stem):])
-	for i, name := range names {
-		if name != stem+strconv.Itoa(first+i) {
-			return strings.Join(names, ",")
-		}
+	if ranges := text.Ranges(names); len(ranges) == 1 {
+		return ranges[0]
 	}
-	return fmt.Sprintf("%s[%d-%d]", stem, first, first+len(names)-1)
+	return strings.Join(names, ",")
 }
 
 // gpuNetworks leaves out that of a second gVNIC, which comes first.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
@@ -46,12 +47,7 @@ type outcome struct {
 	effects effects
 }
 
-func (o outcome) refusal() *finding.Finding {
-	if f, refused := list.Find(o.Findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal }); refused {
-		return &f
-	}
-	return nil
-}
+func (o outcome) refusal() *finding.Finding { return finding.FirstRefusal(o.Findings) }
 
 func (o outcome) warnsOf(code finding.Code) bool {
 	return slices.ContainsFunc(o.Findings, func(f finding.Finding) bool { return f.Code == code })
@@ -123,8 +119,8 @@ func (u *unwiring) strip(ctx context.Context) {
 
 // remove takes out those of the parts that come back the same.
 func (u *unwiring) remove(ctx context.Context, parts []part) {
-	gone := setOf(u.edits.removed)
-	if parts = list.Filter(parts, func(p part) bool { return !gone[p.pointers[0]] }); len(parts) == 0 {
+	gone := sets.New(u.edits.removed...)
+	if parts = list.Filter(parts, func(p part) bool { return !gone.Has(p.pointers[0]) }); len(parts) == 0 {
 		return
 	}
 	// With all of them out, wiring shows which it has anything to do with.
@@ -180,12 +176,4 @@ func (u *unwiring) describeQueued() *finding.Finding {
 func (u *unwiring) isWiredByUs() bool {
 	_, recorded := u.written.Annotations[v1alpha1.InjectedAnnotation]
 	return recorded
-}
-
-func setOf(items []string) map[string]bool {
-	set := make(map[string]bool, len(items))
-	for _, item := range items {
-		set[item] = true
-	}
-	return set
 }

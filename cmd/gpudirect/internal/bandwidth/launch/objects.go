@@ -126,7 +126,7 @@ func (r round) template(job string, nodes []string) corev1.PodTemplateSpec {
 			Containers: []corev1.Container{{
 				Name: Container, Image: r.Test.Image, Command: []string{"bash", "-c", script}, Env: r.variables(job),
 				VolumeMounts: []corev1.VolumeMount{{Name: keyFile, MountPath: keyDir, ReadOnly: true}},
-				Resources:    corev1.ResourceRequirements{Requests: maps.Clone(r.Requests), Limits: facts.MergeResources(r.Limits, gpus)},
+				Resources:    corev1.ResourceRequirements{Requests: maps.Clone(r.Requests), Limits: list.MergeMaps(r.Limits, gpus)},
 			}},
 		},
 	}

@@ -32,8 +32,8 @@ type collector struct {
 	processes *proc.Table
 	nics      *nic.Meter
 	// histories are by the GPU's UUID.
-	histories map[string]*health.History
-	journal   journal
+	histories  map[string]*health.History
+	problemLog problemLog
 }
 
 // snapshot is the node at one moment.
@@ -57,34 +57,34 @@ func (c *collector) Gather() ([]*dto.MetricFamily, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	s := &scrape{node: c.opts.NodeName, families: map[*metric]*dto.MetricFamily{}}
-	c.export(s, c.read())
+	c.export(s, c.takeSnapshot())
 	counters, err := c.counters.Gather()
 	return s.sorted(counters), err
 }
 
-// check brings all that the collector remembers up to date without a scrape.
-func (c *collector) check() {
+// refresh brings all that the collector remembers up to date without a scrape.
+func (c *collector) refresh() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.read()
+	c.takeSnapshot()
 }
 
-func (c *collector) read() (node snapshot) {
+func (c *collector) takeSnapshot() (node snapshot) {
 	defer c.processes.Sweep()
 	reading := c.driver.Read()
-	isolation := c.processes.Isolation(c.opts.InPod, func(cgroup *proc.Cgroup) bool {
+	pidIsolation := c.processes.PIDIsolation(c.opts.InPod, func(cgroup *proc.Cgroup) bool {
 		_, found := c.pods.Owner(cgroup.PodUID, cgroup.ContainerIDs)
 		return found
 	})
-	node.problems = diagnose(reading, isolation, c.podsErr(), c.pods.ClaimsErr())
-	c.journal.record(reading, node.problems)
+	node.problems = diagnose(reading, pidIsolation, c.podsErr(), c.pods.ClaimsErr())
+	c.problemLog.record(reading, node.problems)
 	c.needsRestart.Store(node.problems.has(replacedDriver))
 
 	if reading.Err == nil {
 		node.driver = &reading.Info
 	}
 	for i := range reading.GPUs {
-		node.gpus = append(node.gpus, c.attribute(&reading.GPUs[i], node.problems.has(noHostPID)))
+		node.gpus = append(node.gpus, c.attributeToPods(&reading.GPUs[i], node.problems.has(noHostPID)))
 	}
 	if !node.problems.has(noHostPID) {
 		node.traffic, node.nicFailures = c.readNICs()
@@ -100,14 +100,14 @@ func (c *collector) podsErr() error {
 	return err
 }
 
-// attribute gives a GPU's memory and its faults to the pods that are on it.
-func (c *collector) attribute(g *gpu.GPU, noHostPID bool) gpuSnapshot {
+// attributeToPods gives a GPU's memory and its faults to the pods that are on it.
+func (c *collector) attributeToPods(g *gpu.GPU, noHostPID bool) gpuSnapshot {
 	snapshot := gpuSnapshot{GPU: g}
 	var users []health.User
 	for i := range g.Devices {
 		shares := usage.Divide(&g.Devices[i], c.locate, noHostPID, c.opts.ProcessLabels)
-		for holder := range shares.Containers {
-			users = append(users, health.User{Pod: health.Pod{Namespace: holder.Namespace, Name: holder.Pod}, MIGInstance: g.Devices[i].MIGInstance})
+		for consumer := range shares.Containers {
+			users = append(users, health.User{Pod: health.Pod{Namespace: consumer.Namespace, Name: consumer.Pod}, MIGInstance: g.Devices[i].MIGInstance})
 		}
 		snapshot.shares = append(snapshot.shares, shares)
 	}
@@ -118,18 +118,18 @@ func (c *collector) attribute(g *gpu.GPU, noHostPID bool) gpuSnapshot {
 	return snapshot
 }
 
-func (c *collector) locate(pid int) usage.Whereabouts {
+func (c *collector) locate(pid int) usage.Location {
 	process := c.processes.Lookup(pid)
 	if process == nil {
-		return usage.Whereabouts{Unknown: gpu.NoProcess}
+		return usage.Location{Unknown: gpu.NoProcess}
 	}
 	if owner, found := c.pods.Owner(process.Cgroup.PodUID, process.Cgroup.ContainerIDs); found {
-		return usage.Whereabouts{Owner: owner, Name: process.Name}
+		return usage.Location{Owner: owner, Name: process.Name}
 	}
 	if process.Cgroup.Host {
-		return usage.Whereabouts{Host: true}
+		return usage.Location{Host: true}
 	}
-	return usage.Whereabouts{Unknown: gpu.NoContainer}
+	return usage.Location{Unknown: gpu.NoContainer}
 }
 
 func (c *collector) readNICs() ([]nic.Traffic, []gpu.Reason) {
@@ -138,6 +138,6 @@ func (c *collector) readNICs() ([]nic.Traffic, []gpu.Reason) {
 	for i, network := range networks {
 		containers[i] = network.ContainerID
 	}
-	processes := c.processes.Members(containers)
+	processes := c.processes.ContainerProcesses(containers)
 	return c.nics.Read(time.Now(), networks, processes)
 }

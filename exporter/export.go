@@ -14,7 +14,7 @@ func (c *collector) export(s *scrape, node snapshot) {
 	for _, g := range node.gpus {
 		index := strconv.Itoa(g.Index)
 		m.countFailures(index, g.Failures...)
-		s.putBool(m.up, g.Fault() == nil, index, g.UUID)
+		s.putBool(m.up, g.FatalFailure() == nil, index, g.UUID)
 		if g.Model != "" {
 			s.put(m.info, 1, index, g.UUID, g.Model)
 		}
@@ -60,15 +60,15 @@ func (m *metrics) exportMemory(s *scrape, g gpuSnapshot, index string, processLa
 		}
 		m.countFailures(index, shares.Failures...)
 		putKnown(s, m.host, shares.Host, labels...)
-		putKnown(s, m.rest, shares.Rest, labels...)
-		putKnown(s, m.unattributedProcesses, shares.Unattributed, labels...)
+		putKnown(s, m.unattributed, shares.UnattributedBytes, labels...)
+		putKnown(s, m.unattributedProcesses, shares.UnattributedProcesses, labels...)
 		of := func(o pods.Owner) []string {
 			return []string{o.Namespace, o.Pod, o.Container, index, g.UUID, device.MIGInstance}
 		}
-		for holder, bytes := range shares.Containers {
-			labels := of(holder.Owner)
+		for consumer, bytes := range shares.Containers {
+			labels := of(consumer.Owner)
 			if processLabels {
-				labels = append(labels, strconv.Itoa(holder.PID), holder.Name)
+				labels = append(labels, strconv.Itoa(consumer.PID), consumer.Name)
 			}
 			s.put(m.podMemory, float64(bytes), labels...)
 		}
@@ -85,8 +85,8 @@ func (m *metrics) exportHealth(s *scrape, g gpuSnapshot, index string) {
 	for fault, has := range g.status.Faults {
 		s.putBool(m.fault, has, index, g.UUID, string(fault))
 	}
-	for harm := range g.status.Hurt {
-		s.put(m.podFault, 1, harm.Namespace, harm.Name, index, g.UUID, string(harm.Fault))
+	for podFault := range g.status.AffectedPods {
+		s.put(m.podFault, 1, podFault.Namespace, podFault.Name, index, g.UUID, string(podFault.Fault))
 	}
 	for code, count := range g.status.Xids {
 		s.put(m.xids, float64(count), index, g.UUID, strconv.FormatUint(code, 10))

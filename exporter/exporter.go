@@ -29,9 +29,9 @@ import (
 const (
 	// startupWait bounds how long serving is put off for the first listing of pods.
 	startupWait = 5 * time.Second
-	// checkEvery is how often the exporter looks for itself, so that the log, /health, the NICs' rates and
+	// refreshInterval is how often the exporter looks for itself, so that the log, /health, the NICs' rates and
 	// the pods that a fault is pinned on do not depend on a scraper.
-	checkEvery = time.Minute
+	refreshInterval = time.Minute
 	// maxScrapes bounds the memory that scrapes take while they wait for a slow one.
 	maxScrapes = 16
 )
@@ -53,7 +53,7 @@ type Options struct {
 	Log     *slog.Logger
 }
 
-func (o Options) check() error {
+func (o Options) validate() error {
 	switch {
 	case !nvml.Supported:
 		return errors.New("this build has no cgo, so it cannot load NVML; build it with a C compiler and CGO_ENABLED=1")
@@ -70,7 +70,7 @@ func (o Options) check() error {
 
 // Run serves /metrics and /health until ctx is done. A missing driver or API server is reported, and is no error.
 func Run(ctx context.Context, opts Options) error {
-	if err := opts.check(); err != nil {
+	if err := opts.validate(); err != nil {
 		return err
 	}
 	c, err := newCollector(opts)
@@ -88,7 +88,7 @@ func Run(ctx context.Context, opts Options) error {
 	_ = wait.PollUntilContextTimeout(ctx, 10*time.Millisecond, startupWait, true, func(context.Context) (bool, error) {
 		return c.pods.Synced() || c.pods.Err() != nil, nil
 	})
-	go wait.UntilWithContext(ctx, func(context.Context) { c.check() }, checkEvery)
+	go wait.UntilWithContext(ctx, func(context.Context) { c.refresh() }, refreshInterval)
 
 	server := &http.Server{Handler: routes(c), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	// There is nothing to drain or save, and shutting NVML down could hang.
@@ -113,15 +113,15 @@ func newCollector(opts Options) (*collector, error) {
 		libraries = []string{opts.NVMLLibrary}
 	}
 	c := &collector{
-		counters:  prometheus.NewRegistry(),
-		opts:      opts,
-		metrics:   newMetrics(opts.NodeName, opts.ProcessLabels),
-		pods:      watcher,
-		driver:    driver.New(nvml.Open, hostRoot, libraries, opts.NVMLTimeout),
-		processes: proc.NewTable(opts.ProcRoot, opts.ProcessLabels),
-		nics:      nic.NewMeter(hostRoot),
-		histories: map[string]*health.History{},
-		journal:   journal{log: opts.Log},
+		counters:   prometheus.NewRegistry(),
+		opts:       opts,
+		metrics:    newMetrics(opts.NodeName, opts.ProcessLabels),
+		pods:       watcher,
+		driver:     driver.New(nvml.Open, hostRoot, libraries, opts.NVMLTimeout),
+		processes:  proc.NewTable(opts.ProcRoot, opts.ProcessLabels),
+		nics:       nic.NewMeter(hostRoot),
+		histories:  map[string]*health.History{},
+		problemLog: problemLog{log: opts.Log},
 	}
 	return c, c.counters.Register(c.metrics.readErrors)
 }

@@ -6,7 +6,7 @@ import "github.com/prometheus/client_golang/prometheus"
 type metrics struct {
 	podMemory, podSMUtilization, podRequests          *metric
 	up, info, utilization                             *metric
-	total, used, reserved, host, rest                 *metric
+	total, used, reserved, host, unattributed         *metric
 	unattributedProcesses                             *metric
 	podDaemon                                         *metric
 	fault, podFault, xids, podXids                    *metric
@@ -21,12 +21,12 @@ func newMetrics(node string, processLabels bool) metrics {
 	container := []string{"namespace", "pod", "container", "gpu", "uuid", "mig_instance"}
 	podGPU := []string{"namespace", "pod", "gpu", "uuid"}
 	nic := []string{"namespace", "pod", "nic", "role", "stack"}
-	holder := container
+	consumer := container
 	if processLabels {
-		holder = append(holder, "pid", "process_name")
+		consumer = append(consumer, "pid", "process_name")
 	}
 	return metrics{
-		podMemory:        newGauge("gpu_pod_memory_used_bytes", "GPU memory that a container's processes hold on one device. It has pid and process_name only with --process-labels.", holder...),
+		podMemory:        newGauge("gpu_pod_memory_used_bytes", "GPU memory that a container's processes hold on one device. It has pid and process_name only with --process-labels.", consumer...),
 		podSMUtilization: newGauge("gpu_pod_sm_utilization_ratio", "SM utilisation by a container's processes, from 0 to 1. Absent without a sample from the last 5 seconds, as for an idle process or under MIG.", container...),
 		podRequests:      newGauge("gpu_pod_requested_gpus", "GPUs, time slices or MIG devices that a pod on this node holds, used or not. The resource is nvidia.com/gpu, gpu.shared or mig-*, or for a claim gpu.nvidia.com or mig.nvidia.com.", "namespace", "pod", "resource"),
 		podDaemon:        newGauge("gpu_pod_daemon_info", "The container that receives for TCPX or TCPXO, and may hold GPU memory while its pod is idle. Always 1.", "namespace", "pod", "container"),
@@ -48,11 +48,11 @@ func newMetrics(node string, processLabels bool) metrics {
 		info:        newGauge("gpu_device_info", "The GPU's model. Always 1.", "gpu", "uuid", "model"),
 		utilization: newGauge("gpu_device_utilization_ratio", "Share of the driver's last sample period in which a kernel ran, from 0 to 1. Absent under MIG.", "gpu", "uuid"),
 
-		total:    newGauge("gpu_device_memory_total_bytes", "Memory of a GPU, or of one MIG instance.", device...),
-		used:     newGauge("gpu_device_memory_used_bytes", "Memory in use: the sum of containers, host and unattributed.", device...),
-		reserved: newGauge("gpu_device_memory_reserved_bytes", "Memory that the driver and firmware set aside. It is not part of used, except with an old driver.", device...),
-		host:     newGauge("gpu_device_memory_host_bytes", "Memory held by processes outside any pod.", device...),
-		rest:     newGauge("gpu_device_memory_unattributed_bytes", "Memory in use that neither a container nor the host is known to hold.", device...),
+		total:        newGauge("gpu_device_memory_total_bytes", "Memory of a GPU, or of one MIG instance.", device...),
+		used:         newGauge("gpu_device_memory_used_bytes", "Memory in use: the sum of containers, host and unattributed.", device...),
+		reserved:     newGauge("gpu_device_memory_reserved_bytes", "Memory that the driver and firmware set aside. It is not part of used, except with an old driver.", device...),
+		host:         newGauge("gpu_device_memory_host_bytes", "Memory held by processes outside any pod.", device...),
+		unattributed: newGauge("gpu_device_memory_unattributed_bytes", "Memory in use that neither a container nor the host is known to hold.", device...),
 
 		unattributedProcesses: newGauge("gpu_device_unattributed_processes", "Processes whose owner or memory is unknown.", device...),
 

@@ -51,11 +51,11 @@ func (ps problems) has(kind *problemKind) bool {
 	return slices.ContainsFunc(ps, func(p problem) bool { return p.kind == kind })
 }
 
-func (ps problems) contain(other problem) bool {
+func (ps problems) contains(other problem) bool {
 	return slices.ContainsFunc(ps, func(p problem) bool { return p.kind == other.kind && p.subject == other.subject })
 }
 
-func diagnose(reading driver.Reading, isolation string, podsErr, claimsErr error) (found problems) {
+func diagnose(reading driver.Reading, pidIsolation string, podsErr, claimsErr error) (found problems) {
 	switch err := reading.Err; {
 	case errors.Is(err, gpu.Timeout):
 		found = append(found, problem{nvmlTimeout, "", "while connecting to the driver"})
@@ -68,22 +68,22 @@ func diagnose(reading driver.Reading, isolation string, podsErr, claimsErr error
 		found = append(found, problem{oldDriver, "", reading.Path + " lacks " + strings.Join(reading.Lacks, ", ")})
 	}
 	for _, g := range reading.GPUs {
-		fault := g.Fault()
-		if fault == nil {
+		failure := g.FatalFailure()
+		if failure == nil {
 			continue
 		}
 		kind := gpuUnreadable
-		switch fault.Reason {
+		switch failure.Reason {
 		case gpu.Lost:
 			kind = gpuLost
 		case gpu.Timeout:
 			kind = nvmlTimeout
 		}
 		subject := strings.TrimSpace(fmt.Sprintf("GPU %d %s", g.Index, g.UUID))
-		found = append(found, problem{kind, subject, fmt.Sprintf("%s: reading %s: %s", subject, fault.Value, fault.Reason)})
+		found = append(found, problem{kind, subject, fmt.Sprintf("%s: reading %s: %s", subject, failure.Value, failure.Reason)})
 	}
-	if isolation != "" {
-		found = append(found, problem{noHostPID, "", isolation})
+	if pidIsolation != "" {
+		found = append(found, problem{noHostPID, "", pidIsolation})
 	}
 	if podsErr != nil {
 		found = append(found, problem{noAPIServer, "", podsErr.Error()})
@@ -93,16 +93,16 @@ func diagnose(reading driver.Reading, isolation string, podsErr, claimsErr error
 	return found
 }
 
-// journal logs a problem once when it begins and once when it ends, however many scrapes see it.
-type journal struct {
+// problemLog logs a problem once when it begins and once when it ends, however many scrapes see it.
+type problemLog struct {
 	log       *slog.Logger
 	open      problems
 	connected bool
 }
 
-func (j *journal) record(reading driver.Reading, found problems) {
+func (j *problemLog) record(reading driver.Reading, found problems) {
 	for _, p := range j.open {
-		if !found.contain(p) && (p.kind != noDriver || reading.Err == nil) {
+		if !found.contains(p) && (p.kind != noDriver || reading.Err == nil) {
 			j.log.Info("A problem has ended", "ended", p.kind.name, "detail", p.detail)
 		}
 	}
@@ -110,7 +110,7 @@ func (j *journal) record(reading driver.Reading, found problems) {
 		j.log.Info("Reading GPUs", "gpus", len(reading.GPUs), "driver", reading.Version, "library", reading.Path)
 	}
 	for _, p := range found {
-		if !j.open.contain(p) {
+		if !j.open.contains(p) {
 			j.log.Warn(p.kind.message, "problem", p.kind.name, "detail", p.detail, "fix", p.kind.fix)
 		}
 	}

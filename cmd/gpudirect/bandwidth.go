@@ -112,8 +112,8 @@ func (c *bandwidthCommand) run(cmd *cobra.Command, args []string) (nccl.Status, 
 	return c.judgeLog(cmd)
 }
 
-// machineIn returns the one that --machine-type names, or nil.
-func (c *bandwidthCommand) machineIn(table *machineconfig.Table) (*machineconfig.Machine, error) {
+// chosenMachine is nil with no --machine-type.
+func (c *bandwidthCommand) chosenMachine(table *machineconfig.Table) (*machineconfig.Machine, error) {
 	if c.machine == "" {
 		return nil, nil
 	}
@@ -125,11 +125,11 @@ func (c *bandwidthCommand) machineIn(table *machineconfig.Table) (*machineconfig
 }
 
 func (c *bandwidthCommand) judgeLog(cmd *cobra.Command) (_ nccl.Status, err error) {
-	standard := nccl.Standard{Floor: c.opts.Floor}
-	if standard.Table, err = machineconfig.Load(c.tablePath); err != nil {
+	criteria := nccl.Criteria{Floor: c.opts.Floor}
+	if criteria.Table, err = machineconfig.Load(c.tablePath); err != nil {
 		return "", err
 	}
-	if standard.Machine, err = c.machineIn(standard.Table); err != nil {
+	if criteria.Machine, err = c.chosenMachine(criteria.Table); err != nil {
 		return "", err
 	}
 	from := cmd.InOrStdin()
@@ -145,7 +145,7 @@ func (c *bandwidthCommand) judgeLog(cmd *cobra.Command) (_ nccl.Status, err erro
 	if err != nil {
 		return "", fmt.Errorf("--from-log: %w", err)
 	}
-	v := log.Judge(standard)
+	v := log.Judge(criteria)
 	return v.Status, c.format.print(cmd.OutOrStdout(), show.Verdict{Verdict: v})
 }
 
@@ -166,7 +166,7 @@ func (c *bandwidthCommand) connect(cmd *cobra.Command) (_ *bandwidth.Tester, err
 	if err != nil {
 		return nil, err
 	}
-	t.Machine, err = c.machineIn(t.Table)
+	t.Machine, err = c.chosenMachine(t.Table)
 	return t, err
 }
 
@@ -190,19 +190,19 @@ func (c *bandwidthCommand) measure(cmd *cobra.Command) (nccl.Status, error) {
 	if err == nil && c.dryRun {
 		return nccl.Passed, c.format.print(cmd.OutOrStdout(), show.Plan{Plan: plan})
 	} else if err == nil {
-		result.Plan, err = plan, c.announce(cmd, plan)
+		result.Plan, err = plan, c.confirmPlan(cmd, plan)
 	}
 	if err == nil {
 		result, err = runUntilInterrupted(cmd, t, plan)
 		fmt.Fprintln(cmd.ErrOrStderr())
 		err = errors.Join(err, c.format.print(cmd.OutOrStdout(), show.Result{Result: result}))
 	}
-	return result.Status, errors.Join(err, c.record(cmd.Context(), t, result, err))
+	return result.Status, errors.Join(err, c.saveResult(cmd.Context(), t, result, err))
 }
 
-// announce says what will start, and gets consent if that may cost new nodes.
-func (c *bandwidthCommand) announce(cmd *cobra.Command, plan *bandwidth.Plan) error {
-	if err := new(outputFormat).print(cmd.ErrOrStderr(), show.Plan{Plan: plan}); err != nil || c.yes || !plan.MayGrow() {
+// confirmPlan says what will start, and gets consent if that may cost new nodes.
+func (c *bandwidthCommand) confirmPlan(cmd *cobra.Command, plan *bandwidth.Plan) error {
+	if err := new(outputFormat).print(cmd.ErrOrStderr(), show.Plan{Plan: plan}); err != nil || c.yes || !plan.MayScaleUp() {
 		return err
 	}
 	if in, ok := cmd.InOrStdin().(*os.File); !ok || !term.IsTerminal(int(in.Fd())) {
@@ -228,8 +228,7 @@ func runUntilInterrupted(cmd *cobra.Command, t *bandwidth.Tester, plan *bandwidt
 	return t.Run(ctx, plan)
 }
 
-// record does what the flags ask with a result. Stopped is the error that ended the run early, if any.
-func (c *bandwidthCommand) record(ctx context.Context, t *bandwidth.Tester, result *bandwidth.Result, stopped error) error {
+func (c *bandwidthCommand) saveResult(ctx context.Context, t *bandwidth.Tester, result *bandwidth.Result, runErr error) error {
 	var errs []error
 	if c.label {
 		errs = append(errs, t.Label(ctx, result))
@@ -240,7 +239,7 @@ func (c *bandwidthCommand) record(ctx context.Context, t *bandwidth.Tester, resu
 	if c.reportPath != "" {
 		page := show.Page{
 			Time: time.Now(), Version: version.Describe(), Kubernetes: t.Cluster.Version, APIServer: t.Cluster.Host,
-			Assumptions: t.Weigh(ctx, result, stopped), Result: result, Stopped: stopped,
+			Assumptions: t.Evaluate(ctx, result, runErr), Result: result, RunErr: runErr,
 		}
 		errs = append(errs, os.WriteFile(c.reportPath, []byte(page.Markdown()), 0o644))
 	}

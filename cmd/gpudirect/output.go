@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // report is what a command prints: as a table through WriteTable, or as itself in JSON.
@@ -35,7 +36,5 @@ func (f *outputFormat) print(out io.Writer, r report) error {
 		encoder.SetIndent("", "  ")
 		return encoder.Encode(r)
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
-	r.WriteTable(table)
-	return table.Flush()
+	return text.AlignColumns(out, r.WriteTable)
 }

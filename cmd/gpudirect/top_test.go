@@ -83,7 +83,7 @@ func TestTopAsksAgainForTheRateOfANewPod(t *testing.T) {
 func TestTopSaysOnceThatAFirewallBlocksEveryNode(t *testing.T) {
 	_, _, err := run("", "top", "--kubeconfig", clusterOf(t, "a", "b", "c", "d", "e"))
 	require.Error(t, err)
-	assert.Regexp(t, `^on a, b, c and 2 more nodes, [^\n]*private cluster's firewall[^\n]*$`, err.Error())
+	assert.Regexp(t, `^on a, b, c and 2 more, [^\n]*private cluster's firewall[^\n]*$`, err.Error())
 }
 
 func TestTopNeedsACluster(t *testing.T) {

@@ -12,7 +12,7 @@ import (
 
 // supported is ok for a value that many healthy GPUs lack, which is then no failure.
 func (r *reading) supported(value gpu.Value, ret nvml.Return) bool {
-	return !absent(ret) && r.ok(value, ret)
+	return !isUnsupported(ret) && r.ok(value, ret)
 }
 
 func (r *reading) readHealth(handle nvml.Device) {
@@ -83,7 +83,7 @@ func (r *reading) readField(handle nvml.Device, value gpu.Value, id uint32, scop
 		fields[i].FieldId, fields[i].ScopeId = id, uint32(i)
 	}
 	// A driver that is older than a field calls it invalid.
-	lacks := func(ret nvml.Return) bool { return absent(ret) || ret == nvml.ERROR_INVALID_ARGUMENT }
+	lacks := func(ret nvml.Return) bool { return isUnsupported(ret) || ret == nvml.ERROR_INVALID_ARGUMENT }
 	if !r.has[fieldValues] {
 		return nil
 	}

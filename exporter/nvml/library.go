@@ -109,7 +109,7 @@ func (l *library) Count() (int, error) {
 		l.initialised = true
 		if l.has[driverVersion] {
 			version, _ := l.nvml.SystemGetDriverVersion() // It is empty on failure, and only a label.
-			l.version = label(version)
+			l.version = toLabelValue(version)
 		}
 	}
 	count, ret := l.nvml.DeviceGetCount()
@@ -126,8 +126,7 @@ func (l *library) Count() (int, error) {
 	return 0, fmt.Errorf("nvmlDeviceGetCount: %w", reason(ret))
 }
 
-// label makes a string from C safe to use as one.
-func label(s string) string { return strings.ToValidUTF8(s, "?") }
+func toLabelValue(s string) string { return strings.ToValidUTF8(s, "?") }
 
 // reasons stand in for the library's own strings, which are prose and may change.
 var reasons = map[nvml.Return]gpu.Reason{

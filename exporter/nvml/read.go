@@ -12,8 +12,8 @@ import (
 	"github.com/gpudirect/gpudirect/exporter/internal/gpu"
 )
 
-// attempts bounds the re-reading of a device whose memory changes between the calls.
-const attempts = 3
+// maxAttempts bounds the re-reading of a device whose memory changes between the calls.
+const maxAttempts = 3
 
 // reading is one GPU's, under way.
 type reading struct {
@@ -47,8 +47,8 @@ func call[T any](r *reading, function string, f func() (T, nvml.Return)) (result
 	return f()
 }
 
-// absent tells a feature that the GPU or the driver does not have from one that failed.
-func absent(ret nvml.Return) bool {
+// isUnsupported tells a feature that the GPU or the driver does not have from one that failed.
+func isUnsupported(ret nvml.Return) bool {
 	return ret == nvml.ERROR_NOT_SUPPORTED || ret == nvml.ERROR_FUNCTION_NOT_FOUND
 }
 
@@ -61,9 +61,9 @@ func (r *reading) read() {
 	if !r.ok(gpu.WholeGPU, ret) {
 		return
 	}
-	r.UUID = label(uuid)
+	r.UUID = toLabelValue(uuid)
 	if model, ret := call(r, name, handle.GetName); r.ok(gpu.Model, ret) {
-		r.Model = label(model)
+		r.Model = toLabelValue(model)
 	}
 	r.watchXids(handle)
 	r.readHealth(handle)
@@ -72,7 +72,7 @@ func (r *reading) read() {
 		current, _, ret := handle.GetMigMode()
 		return current, ret
 	})
-	if !absent(ret) && !r.ok(gpu.MIGInstances, ret) {
+	if !isUnsupported(ret) && !r.ok(gpu.MIGInstances, ret) {
 		return
 	}
 	if r.isMIG = ret == nvml.SUCCESS && mode == nvml.DEVICE_MIG_ENABLE; r.isMIG {
@@ -119,7 +119,7 @@ func (r *reading) readInstances(parent nvml.Device) {
 // readDevice reads one memory, and the processes that any of the handles has in it.
 func (r *reading) readDevice(handles ...nvml.Device) (device gpu.Device) {
 	earlier := len(r.Failures)
-	for range attempts {
+	for range maxAttempts {
 		r.Failures = r.Failures[:earlier]
 		device = gpu.Device{Memory: r.readMemory(handles[0])}
 		r.readProcesses(&device, handles)
@@ -133,7 +133,7 @@ func (r *reading) readDevice(handles ...nvml.Device) (device gpu.Device) {
 func (r *reading) readMemory(handle nvml.Device) *gpu.Memory {
 	v2, ret := call(r, memoryV2, handle.GetMemoryInfo_v2)
 	memory := &gpu.Memory{Total: v2.Total, Used: v2.Used, Reserved: &v2.Reserved}
-	if absent(ret) || ret == nvml.ERROR_ARGUMENT_VERSION_MISMATCH {
+	if isUnsupported(ret) || ret == nvml.ERROR_ARGUMENT_VERSION_MISMATCH {
 		var v1 nvml.Memory
 		v1, ret = call(r, memoryV1, handle.GetMemoryInfo)
 		memory = &gpu.Memory{Total: v1.Total, Used: v1.Used}

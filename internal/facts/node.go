@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"cmp"
 	"slices"
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
@@ -9,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -74,9 +74,8 @@ func nicOrder(annotations map[string]string) (networks []string) {
 		return nil
 	}
 	attached = list.Filter(attached, func(a networkv1.NorthInterface) bool { return a.Network != PodInterface.Network })
-	// Comparing lengths puts eth9 before eth10.
 	slices.SortFunc(nics, func(a, b networkv1.NICInfoRef) int {
-		return cmp.Or(cmp.Compare(len(a.BirthName), len(b.BirthName)), cmp.Compare(a.BirthName, b.BirthName))
+		return text.CompareNumbered(a.BirthName, b.BirthName)
 	})
 	for _, nic := range nics {
 		i := slices.IndexFunc(attached, func(a networkv1.NorthInterface) bool { return a.IpAddress != "" && a.IpAddress == nic.BirthIP })

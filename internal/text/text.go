@@ -108,3 +108,6 @@ func Digest(text string, digits int) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:digits/2])
 }
+
+// CompareNumbered orders names that differ only in a number, so that eth9 comes before eth10.
+func CompareNumbered(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }

@@ -76,11 +76,11 @@ func (d *Driver) Read() Reading {
 			gpus[i] = unreadable(i, "", gpu.Timeout)
 		}
 	}
-	return Reading{Info: c.Info, GPUs: d.recall(gpus)}
+	return Reading{Info: c.Info, GPUs: d.addMissingGPUs(gpus)}
 }
 
-// recall names the GPUs that could not name themselves, and adds those that the driver no longer counts.
-func (d *Driver) recall(gpus []gpu.GPU) []gpu.GPU {
+// addMissingGPUs names the GPUs that could not name themselves, and adds those that the driver no longer counts.
+func (d *Driver) addMissingGPUs(gpus []gpu.GPU) []gpu.GPU {
 	missing := maps.Clone(d.seen)
 	for _, g := range gpus {
 		if g.UUID != "" {

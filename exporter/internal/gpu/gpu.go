@@ -19,9 +19,8 @@ type Device struct {
 	// Memory is also nil for a GPU that has none of its own, but shares the system's.
 	Memory *Memory
 	// Processes has each PID once.
-	Processes []Process
-	// Listed is false if there may be more processes.
-	Listed bool
+	Processes          []Process
+	AllProcessesListed bool
 }
 
 // Memory is in bytes.
@@ -96,8 +95,8 @@ func (g *GPU) Fail(value Value, reason Reason) {
 	g.Failures = append(g.Failures, Failure{value, reason})
 }
 
-// Fault returns the first failure that leaves memory unreported, or nil.
-func (g *GPU) Fault() *Failure {
+// FatalFailure returns the first failure that leaves memory unreported, or nil.
+func (g *GPU) FatalFailure() *Failure {
 	for i, f := range g.Failures {
 		switch f.Value {
 		case WholeGPU, MIGInstances, DeviceMemory, ProcessList:

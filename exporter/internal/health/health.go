@@ -62,10 +62,10 @@ type PodXid struct {
 // Status is what is known of one GPU.
 type Status struct {
 	// Faults has each that could be judged, and says whether the GPU has it.
-	Faults  map[Fault]bool
-	Hurt    map[PodFault]bool
-	Xids    map[uint64]uint64
-	PodXids map[PodXid]uint64
+	Faults       map[Fault]bool
+	AffectedPods map[PodFault]bool
+	Xids         map[uint64]uint64
+	PodXids      map[PodXid]uint64
 }
 
 // History is one GPU's. The worst faults end the processes on it, so those are gone by the reading that shows the
@@ -76,15 +76,15 @@ type History struct {
 	faults   map[Fault]bool
 	reported map[gpu.Xid]uint64
 
-	mostLinks    uint64
+	maxLinksUp   uint64
 	recoveries   *uint64
 	lastRecovery time.Time
 	xids         map[uint64]uint64
-	hurtAt       map[PodFault]time.Time
-	podXids      map[PodXid]tally
+	affectedAt   map[PodFault]time.Time
+	podXids      map[PodXid]eventCount
 }
 
-type tally struct {
+type eventCount struct {
 	count uint64
 	last  time.Time
 }
@@ -92,35 +92,37 @@ type tally struct {
 // Update takes a reading and the GPU's users in it. The status is valid until the next call.
 func (h *History) Update(now time.Time, g *gpu.GPU, users []User) Status {
 	if h.faults == nil {
-		h.faults, h.xids, h.hurtAt, h.podXids = map[Fault]bool{}, map[uint64]uint64{}, map[PodFault]time.Time{}, map[PodXid]tally{}
+		h.faults, h.xids, h.affectedAt, h.podXids = map[Fault]bool{}, map[uint64]uint64{}, map[PodFault]time.Time{}, map[PodXid]eventCount{}
 	}
 	recent := slices.Concat(h.users, users)
 	// A GPU that cannot be read keeps its last users.
-	if g.Fault() == nil || len(users) > 0 {
+	if g.FatalFailure() == nil || len(users) > 0 {
 		h.users = users
 	}
 	h.countXids(now, g.Health.Xids, recent)
 
-	status := Status{Faults: h.judge(now, g), Hurt: map[PodFault]bool{}, Xids: h.xids, PodXids: map[PodXid]uint64{}}
+	status := Status{Faults: h.judge(now, g), AffectedPods: map[PodFault]bool{}, Xids: h.xids, PodXids: map[PodXid]uint64{}}
 	for fault, has := range status.Faults {
 		if has && !h.faults[fault] && !slices.Contains(slowdowns, fault) {
 			for _, user := range recent {
-				h.hurtAt[PodFault{user.Pod, fault}] = now
+				h.affectedAt[PodFault{user.Pod, fault}] = now
 			}
 		}
 		if has {
 			for _, user := range users {
-				status.Hurt[PodFault{user.Pod, fault}] = true
+				status.AffectedPods[PodFault{user.Pod, fault}] = true
 			}
 		}
 		h.faults[fault] = has
 	}
 
-	maps.DeleteFunc(h.hurtAt, func(harm PodFault, at time.Time) bool { return now.Sub(at) > Retention || !h.faults[harm.Fault] })
-	for harm := range h.hurtAt {
-		status.Hurt[harm] = true
+	maps.DeleteFunc(h.affectedAt, func(podFault PodFault, at time.Time) bool {
+		return now.Sub(at) > Retention || !h.faults[podFault.Fault]
+	})
+	for podFault := range h.affectedAt {
+		status.AffectedPods[podFault] = true
 	}
-	maps.DeleteFunc(h.podXids, func(_ PodXid, t tally) bool { return now.Sub(t.last) > Retention })
+	maps.DeleteFunc(h.podXids, func(_ PodXid, t eventCount) bool { return now.Sub(t.last) > Retention })
 	for xid, t := range h.podXids {
 		status.PodXids[xid] = t.count
 	}
@@ -147,14 +149,14 @@ func (h *History) countXids(now time.Time, reported map[gpu.Xid]uint64, users []
 			}
 		}
 		for key := range hit {
-			h.podXids[key] = tally{h.podXids[key].count + count, now}
+			h.podXids[key] = eventCount{h.podXids[key].count + count, now}
 		}
 	}
 	h.reported = reported
 }
 
 func (h *History) judge(now time.Time, g *gpu.GPU) map[Fault]bool {
-	read, faults := &g.Health, map[Fault]bool{Unreadable: g.Fault() != nil}
+	read, faults := &g.Health, map[Fault]bool{Unreadable: g.FatalFailure() != nil}
 	// No event says that an Xid is over. The reset that cures it takes stopping the exporter, which forgets it.
 	if critical := slices.ContainsFunc(criticalXids, func(code uint64) bool { return h.xids[code] > 0 }); critical || read.Xids != nil {
 		faults[Xid] = critical
@@ -174,8 +176,8 @@ func (h *History) judge(now time.Time, g *gpu.GPU) map[Fault]bool {
 	}
 	// A card without its bridge has links that are never up.
 	if up := read.NVLinksUp; up != nil {
-		h.mostLinks = max(h.mostLinks, *up)
-		faults[NVLinkDown] = *up < h.mostLinks
+		h.maxLinksUp = max(h.maxLinksUp, *up)
+		faults[NVLinkDown] = *up < h.maxLinksUp
 	}
 	if count := read.NVLinkRecoveries; count != nil {
 		if h.recoveries != nil && *count > *h.recoveries {

@@ -17,12 +17,12 @@ func TestEventsAreForgottenAndTheDamageIsNot(t *testing.T) {
 	sick := &gpu.GPU{Health: gpu.Health{Xids: map[gpu.Xid]uint64{{Code: 119}: 1}, NVLinkRecoveries: new(uint64(6))}}
 	h.Update(start, sick, nil)
 	status := h.Update(start.Add(Retention), sick, nil)
-	assert.Equal(t, map[PodFault]bool{{first, Xid}: true, {first, NVLinkErrors}: true}, status.Hurt)
+	assert.Equal(t, map[PodFault]bool{{first, Xid}: true, {first, NVLinkErrors}: true}, status.AffectedPods)
 	assert.Equal(t, map[PodXid]uint64{{first, 119}: 1}, status.PodXids)
 
 	status = h.Update(start.Add(Retention+time.Second), sick, []User{{Pod: next}})
 	assert.Equal(t, map[Fault]bool{Unreadable: false, Xid: true, NVLinkErrors: false}, status.Faults)
-	assert.Equal(t, map[PodFault]bool{{next, Xid}: true}, status.Hurt)
+	assert.Equal(t, map[PodFault]bool{{next, Xid}: true}, status.AffectedPods)
 	assert.Empty(t, status.PodXids)
 }
 

@@ -15,11 +15,11 @@ import (
 const (
 	// timeout is for a NIC's firmware, or a pod's file system, that does not answer.
 	timeout = 2 * time.Second
-	// shortestSpan is the least time that a rate is taken over, however close two scrapes are.
-	shortestSpan = time.Second
-	// maxFalls is how often the TCPXO daemon's numbers may go down before we stop taking them for totals. Its
+	// minRateInterval is the least time that a rate is taken over, however close two scrapes are.
+	minRateInterval = time.Second
+	// maxDecreases is how often the TCPXO daemon's numbers may go down before we stop taking them for totals. Its
 	// source does not say that they are, and amounts for each period would go down half of the time.
-	maxFalls = 2
+	maxDecreases = 2
 )
 
 // Bytes are amounts, or rates, in each direction.
@@ -38,11 +38,11 @@ type Traffic struct {
 // Meter remembers enough of each pod to give rates. It is not safe for concurrent use.
 type Meter struct {
 	hostRoot string
-	pods     map[pods.Network]*meter
+	pods     map[pods.Network]*podMeter
 }
 
-// meter is one pod's, for as long as the container that it looks through runs.
-type meter struct {
+// podMeter is one pod's, for as long as the container that it looks through runs.
+type podMeter struct {
 	call deadline.Call[result]
 	nics map[string]*history
 }
@@ -55,7 +55,7 @@ type result struct {
 // history has the samples that a NIC's rate is taken between.
 type history struct {
 	earlier, later sample
-	falls          int
+	decreases      int
 }
 
 // NewMeter takes the directory where the node's root is mounted.
@@ -64,9 +64,9 @@ func NewMeter(hostRoot string) *Meter { return &Meter{hostRoot: hostRoot} }
 // Read reads the pods side by side, and says why each value that is missing is. processes maps a container's ID to
 // the directory in /proc of one of its processes.
 func (m *Meter) Read(now time.Time, networks []pods.Network, processes map[string]string) (traffic []Traffic, failures []gpu.Reason) {
-	meters, started := make(map[pods.Network]*meter, len(networks)), map[pods.Network]*meter{}
+	meters, started := make(map[pods.Network]*podMeter, len(networks)), map[pods.Network]*podMeter{}
 	for _, network := range networks {
-		pod := cmp.Or(m.pods[network], &meter{nics: map[string]*history{}})
+		pod := cmp.Or(m.pods[network], &podMeter{nics: map[string]*history{}})
 		meters[network] = pod
 		process, found := processes[network.ContainerID]
 		readPod := func() (r result) {
@@ -100,7 +100,7 @@ func (m *Meter) Read(now time.Time, networks []pods.Network, processes map[strin
 	return traffic, failures
 }
 
-func (m *meter) record(network pods.Network, samples map[string]sample) (traffic []Traffic, failures []gpu.Reason) {
+func (m *podMeter) record(network pods.Network, samples map[string]sample) (traffic []Traffic, failures []gpu.Reason) {
 	if network.Stack == "" && len(samples) <= 1 {
 		return nil, nil // It has no GPU NIC after all.
 	}
@@ -114,7 +114,7 @@ func (m *meter) record(network pods.Network, samples map[string]sample) (traffic
 			m.nics[name] = &history{later: s}
 		}
 		h, primary := m.nics[name], name == network.Primary
-		if h.add(s); h.falls > maxFalls && network.Stack == pods.TCPXO && !primary {
+		if h.add(s); h.decreases > maxDecreases && network.Stack == pods.TCPXO && !primary {
 			failures = append(failures, gpu.NotATotal)
 			continue
 		}
@@ -129,8 +129,8 @@ func (m *meter) record(network pods.Network, samples map[string]sample) (traffic
 func (h *history) add(s sample) {
 	switch {
 	case s.Received < h.later.Received || s.Sent < h.later.Sent:
-		*h = history{later: s, falls: h.falls + 1}
-	case s.at.Sub(h.later.at) >= shortestSpan:
+		*h = history{later: s, decreases: h.decreases + 1}
+	case s.at.Sub(h.later.at) >= minRateInterval:
 		h.earlier, h.later = h.later, s
 	}
 }

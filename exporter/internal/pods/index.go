@@ -29,10 +29,9 @@ type pod struct {
 	// cgroupUID is the UID that the kubelet knows it by.
 	cgroupUID string
 	// containers maps an ID to a name.
-	containers map[string]string
-	// only is the name of its container, if it has just one.
-	only     string
-	requests []Request
+	containers    map[string]string
+	soleContainer string
+	requests      []Request
 	// daemon is the name of its TCPX or TCPXO daemon, if it has one.
 	daemon  string
 	network *Network
@@ -60,7 +59,7 @@ func trim(p *corev1.Pod) *pod {
 		}
 	}
 	if len(p.Spec.Containers) == 1 && len(p.Spec.InitContainers)+len(p.Spec.EphemeralContainers) == 0 {
-		t.only = p.Spec.Containers[0].Name
+		t.soleContainer = p.Spec.Containers[0].Name
 	}
 	if p.Status.Phase == corev1.PodSucceeded || p.Status.Phase == corev1.PodFailed {
 		return t
@@ -104,7 +103,7 @@ func (x *Index) Owner(podUID string, containerIDs []string) (Owner, bool) {
 	}
 	// A container runs before the kubelet has published its ID.
 	if p := x.byUID[podUID]; p != nil && podUID != "" {
-		return Owner{p.Namespace, p.Name, p.only}, true
+		return Owner{p.Namespace, p.Name, p.soleContainer}, true
 	}
 	return Owner{}, false
 }

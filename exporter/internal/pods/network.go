@@ -45,7 +45,7 @@ type Network struct {
 
 // daemonOf returns the container that receives for TCPX or TCPXO, whether the webhook added it or the user did.
 func daemonOf(p *corev1.Pod) *corev1.Container {
-	recorded := field(p.Annotations[needsAnnotation], "daemon")
+	recorded := annotationField(p.Annotations[needsAnnotation], "daemon")
 	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		if c.Name == recorded || strings.Contains(c.Image, daemonImage) {
 			return &c
@@ -55,7 +55,7 @@ func daemonOf(p *corev1.Pod) *corev1.Container {
 }
 
 func stackOf(p *corev1.Pod, daemon *corev1.Container) Stack {
-	switch recorded := Stack(field(p.Annotations[recordAnnotation], "stack")); {
+	switch recorded := Stack(annotationField(p.Annotations[recordAnnotation], "stack")); {
 	case recorded == TCPX, recorded == TCPXO, recorded == RDMA:
 		return recorded
 	case daemon == nil:
@@ -89,8 +89,8 @@ func networkOf(p *corev1.Pod, daemon *corev1.Container, holdsGPUs bool) *Network
 	return nil
 }
 
-// field reads an annotation such as "machine=a3-megagpu-8g,stack=tcpxo".
-func field(annotation, key string) string {
+// annotationField reads an annotation such as "machine=a3-megagpu-8g,stack=tcpxo".
+func annotationField(annotation, key string) string {
 	for pair := range strings.SplitSeq(annotation, ",") {
 		if value, ok := strings.CutPrefix(pair, key+"="); ok {
 			return value

@@ -80,7 +80,7 @@ func (w *Watcher) request(opts metav1.ListOptions) *rest.Request {
 
 func (w *Watcher) list(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 	list, err := w.request(opts).Do(ctx).Get()
-	w.note(err)
+	w.recordErr(err)
 	return list, err
 }
 
@@ -90,16 +90,16 @@ func (w *Watcher) watch(ctx context.Context, opts metav1.ListOptions) (watch.Int
 	switch _, streaming := events.(*watch.StreamWatcher); {
 	case err == nil && !streaming:
 		// client-go turns these into a watch that has ended.
-		w.note(errors.New("the connection timed out or was dropped"))
+		w.recordErr(errors.New("the connection timed out or was dropped"))
 	case opts.SendInitialEvents != nil && (apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
 		// The server cannot stream a listing, so the reflector will ask for one.
 	default:
-		w.note(err)
+		w.recordErr(err)
 	}
 	return events, err
 }
 
-func (w *Watcher) note(err error) {
+func (w *Watcher) recordErr(err error) {
 	// After an expired version, the reflector lists again as a matter of course.
 	if apierrors.IsResourceExpired(err) || apierrors.IsGone(err) {
 		return

@@ -45,7 +45,7 @@ func parseCgroup(text string) Cgroup {
 		if c.PodUID == "" {
 			c.PodUID = uid
 		}
-		if uid != "" || strings.Contains(path, "kubepods") || len(ids) > 1 || len(ids) == 1 && !isDockers(path) {
+		if uid != "" || strings.Contains(path, "kubepods") || len(ids) > 1 || len(ids) == 1 && !isDockerPath(path) {
 			c.Host = false
 		}
 	}
@@ -71,7 +71,7 @@ func containerIDs(path string) (ids []string) {
 	return ids
 }
 
-// isDockers reports whether the path is where Docker puts a container that the kubelet did not ask for.
-func isDockers(path string) bool {
+// isDockerPath reports whether the path is where Docker puts a container that the kubelet did not ask for.
+func isDockerPath(path string) bool {
 	return strings.Contains(path, "/system.slice/docker-") || strings.Contains(path, "/docker/")
 }

@@ -10,27 +10,27 @@ import (
 // searchEvery is the number of passes after which a container that had no process is looked for again.
 const searchEvery = 4
 
-// member is a process of a container, or with no PID, a search that found none.
-type member struct{ pid, pass int }
+// containerProcess is a process of a container, or with no PID, a search that found none.
+type containerProcess struct{ pid, pass int }
 
-// Members returns the directory of a process in each container that has one. It reads every process's cgroup
+// ContainerProcesses returns the directory of a process in each container that has one. It reads every process's cgroup
 // only when it meets a new container, or the process that it knew has ended.
-func (t *Table) Members(containerIDs []string) map[string]string {
-	members, wanted := make(map[string]member, len(containerIDs)), map[string]bool{}
+func (t *Table) ContainerProcesses(containerIDs []string) map[string]string {
+	byContainer, wanted := make(map[string]containerProcess, len(containerIDs)), map[string]bool{}
 	for _, id := range containerIDs {
-		switch m, known := t.members[id]; {
+		switch m, known := t.byContainer[id]; {
 		case known && m.pid == 0 && t.pass < m.pass+searchEvery, m.pid != 0 && t.isIn(m.pid, id):
-			members[id] = m
+			byContainer[id] = m
 		default:
-			members[id], wanted[id] = member{pass: t.pass}, true
+			byContainer[id], wanted[id] = containerProcess{pass: t.pass}, true
 		}
 	}
-	t.members = members
+	t.byContainer = byContainer
 	if len(wanted) > 0 {
 		t.search(wanted)
 	}
 	dirs := map[string]string{}
-	for id, m := range members {
+	for id, m := range byContainer {
 		if m.pid != 0 {
 			dirs[id] = filepath.Join(t.root, strconv.Itoa(m.pid))
 		}
@@ -57,7 +57,7 @@ func (t *Table) search(wanted map[string]bool) {
 		text, _ := t.readFile(filepath.Join(t.root, strconv.Itoa(pid), "cgroup"))
 		for _, id := range containerIDs(string(text)) {
 			if wanted[id] && !t.isOnNodeNetwork(pid) {
-				t.members[id] = member{pid: pid}
+				t.byContainer[id] = containerProcess{pid: pid}
 				delete(wanted, id)
 			}
 		}

@@ -64,24 +64,24 @@ func realProcess(t *testing.T, root, containerID string) (kill func()) {
 func TestAReusedPIDIsNoticedAtOnce(t *testing.T) {
 	root := t.TempDir()
 	table := NewTable(root, false)
-	spare := table.spare
+	filesLeft := table.filesLeft
 	for _, containerID := range []string{id, innerID} {
 		kill := realProcess(t, root, containerID)
 		assert.Equal(t, []string{containerID}, table.Lookup(100).Cgroup.ContainerIDs)
-		assert.Equal(t, spare-1, table.spare, "one file is kept open")
+		assert.Equal(t, filesLeft-1, table.filesLeft, "one file is kept open")
 		table.Sweep()
 		kill()
 	}
 	table.Sweep()
-	assert.Equal(t, spare, table.spare, "it is closed once the process is off the GPU")
+	assert.Equal(t, filesLeft, table.filesLeft, "it is closed once the process is off the GPU")
 	assert.Nil(t, table.Lookup(101))
 }
 
 func TestAMovedProcessIsNoticed(t *testing.T) {
-	for spare, passes := range map[int]int{1: recheckEvery, 0: 1} {
+	for filesLeft, passes := range map[int]int{1: recheckEvery, 0: 1} {
 		root := t.TempDir()
 		table := NewTable(root, true)
-		table.spare = spare
+		table.filesLeft = filesLeft
 		defer realProcess(t, root, id)()
 		process := table.Lookup(100)
 		write(t, root, "100/cgroup", strings.Repeat("1:cpu:/\n", 1000)+"0::/k8s.io/"+innerID)
@@ -89,7 +89,7 @@ func TestAMovedProcessIsNoticed(t *testing.T) {
 			table.Sweep()
 			process = table.Lookup(100)
 		}
-		assert.Equal(t, []string{innerID}, process.Cgroup.ContainerIDs, "with %d files to spare", spare)
+		assert.Equal(t, []string{innerID}, process.Cgroup.ContainerIDs, "with %d files to spare", filesLeft)
 		assert.Equal(t, "sleep", process.Name)
 	}
 }
@@ -119,8 +119,8 @@ func TestIsolationTakesEvidence(t *testing.T) {
 			require.NoError(t, os.Symlink(c.self, root+"/self"))
 		}
 		table := NewTable(root, false)
-		table.live = true
-		got := table.Isolation(c.inPod, func(c *Cgroup) bool { return len(c.ContainerIDs) > 0 && c.ContainerIDs[0] == id })
+		table.isProcfs = true
+		got := table.PIDIsolation(c.inPod, func(c *Cgroup) bool { return len(c.ContainerIDs) > 0 && c.ContainerIDs[0] == id })
 		assert.Contains(t, got, c.want, c.name)
 		assert.Equal(t, c.want == "", got == "", "%s: %s", c.name, got)
 	}

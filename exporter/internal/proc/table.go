@@ -29,19 +29,16 @@ type Process struct {
 // comm open. The kernel ties that file to the process and not to its number, so a read, which is ten times
 // cheaper, fails once the process has gone, even if its PID is in use again.
 type Table struct {
-	root string
-	// live means that root is a procfs, and not a copy of one.
-	live      bool
+	root      string
+	isProcfs  bool
 	withNames bool
 	pass      int
 	entries   map[int]*entry
 	// cgroups saves parsing a container's once for each of its processes.
-	cgroups map[string]*parsed
-	// members are by container ID.
-	members map[string]member
-	// spare is how many more files may be kept open.
-	spare  int
-	buffer []byte
+	cgroups     map[string]*cachedCgroup
+	byContainer map[string]containerProcess
+	filesLeft   int
+	buffer      []byte
 }
 
 type entry struct {
@@ -51,7 +48,7 @@ type entry struct {
 	comm int // an open file, or -1
 }
 
-type parsed struct {
+type cachedCgroup struct {
 	Cgroup
 	pass int
 }
@@ -61,10 +58,10 @@ func NewTable(root string, withNames bool) *Table {
 	var limit unix.Rlimit
 	_ = unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) // With no limit known, no file is kept.
 	var fs unix.Statfs_t
-	live := unix.Statfs(root, &fs) == nil && fs.Type == procSuperMagic
+	isProcfs := unix.Statfs(root, &fs) == nil && fs.Type == procSuperMagic
 	return &Table{
-		root: root, live: live, withNames: withNames, entries: map[int]*entry{}, cgroups: map[string]*parsed{},
-		spare: int(min(limit.Cur/2, 1<<20)), buffer: make([]byte, 4096),
+		root: root, isProcfs: isProcfs, withNames: withNames, entries: map[int]*entry{}, cgroups: map[string]*cachedCgroup{},
+		filesLeft: int(min(limit.Cur/2, 1<<20)), buffer: make([]byte, 4096),
 	}
 }
 
@@ -82,7 +79,7 @@ func (t *Table) Lookup(pid int) *Process {
 		e = &entry{dir: filepath.Join(t.root, strconv.Itoa(pid)), comm: -1}
 		t.entries[pid] = e
 		// This comes before the cgroup is read, so that a new owner of the PID can never pass for the old.
-		t.pin(e)
+		t.keepCommOpen(e)
 	}
 	if e.comm < 0 || e.Cgroup == nil || (pid+t.pass)%recheckEvery == 0 {
 		if !t.refresh(e) {
@@ -109,8 +106,8 @@ func (t *Table) Sweep() {
 	t.pass++
 }
 
-func (t *Table) pin(e *entry) {
-	if t.spare == 0 {
+func (t *Table) keepCommOpen(e *entry) {
+	if t.filesLeft == 0 {
 		return
 	}
 	fd, err := open(e.dir + "/comm")
@@ -124,13 +121,13 @@ func (t *Table) pin(e *entry) {
 		return
 	}
 	e.comm = fd
-	t.spare--
+	t.filesLeft--
 }
 
 func (t *Table) drop(pid int) {
 	if e := t.entries[pid]; e.comm >= 0 {
 		unix.Close(e.comm)
-		t.spare++
+		t.filesLeft++
 	}
 	delete(t.entries, pid)
 }
@@ -143,7 +140,7 @@ func (t *Table) refresh(e *entry) bool {
 	c := t.cgroups[string(text)]
 	if c == nil {
 		key := string(text)
-		c = &parsed{Cgroup: parseCgroup(key)}
+		c = &cachedCgroup{Cgroup: parseCgroup(key)}
 		t.cgroups[key] = c
 	}
 	c.pass, e.Cgroup = t.pass, &c.Cgroup

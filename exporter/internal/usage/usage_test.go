@@ -22,10 +22,10 @@ func TestMain(m *testing.M) {
 }
 
 func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
-	places := []Whereabouts{{Host: true}, {Unknown: gpu.NoProcess}, {Owner: pods.Owner{Pod: "a"}}, {Owner: pods.Owner{Pod: "b"}}}
+	places := []Location{{Host: true}, {Unknown: gpu.NoProcess}, {Owner: pods.Owner{Pod: "a"}}, {Owner: pods.Owner{Pod: "b"}}}
 	rapid.Check(t, func(t *rapid.T) {
 		noHostPID, byProcess := rapid.Bool().Draw(t, "noHostPID"), rapid.Bool().Draw(t, "byProcess")
-		device := gpu.Device{Memory: &gpu.Memory{Used: rapid.Uint64Range(0, 1<<30).Draw(t, "overhead")}, Listed: true}
+		device := gpu.Device{Memory: &gpu.Memory{Used: rapid.Uint64Range(0, 1<<30).Draw(t, "overhead")}, AllProcessesListed: true}
 		where := rapid.SliceOf(rapid.SampledFrom(places)).Draw(t, "places")
 		want, unattributed := map[string]uint64{}, 0
 		for i, place := range where {
@@ -42,10 +42,10 @@ func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 			device.Processes, device.Memory.Used = append(device.Processes, process), device.Memory.Used+bytes
 		}
 
-		shares := Divide(&device, func(pid int) Whereabouts { return where[pid-1] }, noHostPID, byProcess)
-		got, sum := map[string]uint64{}, *shares.Rest
-		for holder, bytes := range shares.Containers {
-			got[holder.Pod] += bytes
+		shares := Divide(&device, func(pid int) Location { return where[pid-1] }, noHostPID, byProcess)
+		got, sum := map[string]uint64{}, *shares.UnattributedBytes
+		for consumer, bytes := range shares.Containers {
+			got[consumer.Pod] += bytes
 			sum += bytes
 		}
 		if shares.Host != nil {
@@ -53,11 +53,11 @@ func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 		}
 		require.Equal(t, want, got)
 		require.Equal(t, device.Memory.Used, sum)
-		require.Equal(t, unattributed, *shares.Unattributed)
+		require.Equal(t, unattributed, *shares.UnattributedProcesses)
 	})
 }
 
 func TestAHostProcessThatCannotBeReadIsNotZero(t *testing.T) {
-	device := gpu.Device{Memory: &gpu.Memory{Used: 5}, Listed: true, Processes: []gpu.Process{{PID: 1}}}
-	require.Nil(t, Divide(&device, func(int) Whereabouts { return Whereabouts{Host: true} }, false, false).Host)
+	device := gpu.Device{Memory: &gpu.Memory{Used: 5}, AllProcessesListed: true, Processes: []gpu.Process{{PID: 1}}}
+	require.Nil(t, Divide(&device, func(int) Location { return Location{Host: true} }, false, false).Host)
 }

@@ -67,7 +67,7 @@ type admission struct {
 }
 
 func (p *planner) dryRun(ctx context.Context, spec launch.Spec, nodes []string) admission {
-	pod, warnings, err := p.Launcher.Try(ctx, spec.Pod(nodes))
+	pod, warnings, err := p.Launcher.DryRun(ctx, spec.Pod(nodes))
 	if err == nil && !isWired(pod) && spec.Labels == nil {
 		// With the chart's webhook.requireLabel, an annotation does not opt in.
 		spec.Labels = map[string]string{v1alpha1.InjectKey: spec.Annotations[v1alpha1.InjectKey]}
@@ -87,7 +87,7 @@ func isDeniedByAnotherWebhook(err error) bool {
 // unbuiltPool returns the GPUPool that a pod for the machine would wait for, if there is one.
 func (p *planner) unbuiltPool(m *machineconfig.Machine) *v1alpha1.GPUPool {
 	for i, pool := range p.Cluster.Pools.Items {
-		if its, _ := p.Table.Machine(pool.Spec.MachineType); its == m && !pool.IsReady() && cmp.Or(p.Pool, pool.Name) == pool.Name {
+		if machine, _ := p.Table.Machine(pool.Spec.MachineType); machine == m && !pool.IsReady() && cmp.Or(p.Pool, pool.Name) == pool.Name {
 			return &p.Cluster.Pools.Items[i]
 		}
 	}

@@ -25,27 +25,27 @@ import (
 	"github.com/gpudirect/gpudirect/internal/text"
 )
 
-// Standing is what a run showed of an assumption.
-type Standing string
+// Conclusion is what a run showed of an assumption.
+type Conclusion string
 
-// The standings.
+// The conclusions.
 const (
-	Confirmed Standing = "Confirmed"
-	Refuted   Standing = "Refuted"
-	Untested  Standing = "Not tested"
+	Confirmed Conclusion = "Confirmed"
+	Refuted   Conclusion = "Refuted"
+	Untested  Conclusion = "Not tested"
 )
 
 // Assumption is something about GKE that gpudirect's own tests can only simulate.
 type Assumption struct {
-	Claim    string
-	Standing Standing
-	Evidence string
+	Claim      string
+	Conclusion Conclusion
+	Evidence   string
 }
 
 // claims are those of docs/first-run.md.
 var claims = []struct {
-	text  string
-	weigh func(*evidence, context.Context) (Standing, string)
+	text     string
+	evaluate func(*evidence, context.Context) (Conclusion, string)
 }{
 	{"The control plane reaches the webhook, and it wires the pods", (*evidence).webhookWires},
 	{"The cluster has what GPUDirect needs", (*evidence).checksPass},
@@ -71,19 +71,19 @@ func Claims() (texts []string) {
 type evidence struct {
 	*Tester
 	*Result
-	stopped error
-	pods    []corev1.Pod
+	runErr error
+	pods   []corev1.Pod
 }
 
-// Weigh says what a run showed of each assumption. Stopped is the error that ended it early, if any.
-func (t *Tester) Weigh(ctx context.Context, r *Result, stopped error) (assumptions []Assumption) {
-	e := &evidence{Tester: t, Result: r, stopped: stopped}
+// Evaluate says what a run showed of each assumption. RunErr is the error that ended it early, if any.
+func (t *Tester) Evaluate(ctx context.Context, r *Result, runErr error) (assumptions []Assumption) {
+	e := &evidence{Tester: t, Result: r, runErr: runErr}
 	for _, pair := range r.Pairs {
 		e.pods = append(e.pods, pair.outcome.Pods...)
 	}
 	for _, c := range claims {
-		standing, why := c.weigh(e, ctx)
-		assumptions = append(assumptions, Assumption{c.text, standing, why})
+		conclusion, why := c.evaluate(e, ctx)
+		assumptions = append(assumptions, Assumption{c.text, conclusion, why})
 	}
 	return assumptions
 }
@@ -99,39 +99,39 @@ func (e *evidence) wiredPod() *corev1.Pod {
 	return nil
 }
 
-func (e *evidence) webhookWires(context.Context) (Standing, string) {
+func (e *evidence) webhookWires(context.Context) (Conclusion, string) {
 	switch pod := e.wiredPod(); {
 	case pod != nil && isWired(pod):
 		return Confirmed, "a pod has the record " + pod.Annotations[v1alpha1.InjectedAnnotation]
-	case pod != nil || errors.Is(e.stopped, errUnwired):
+	case pod != nil || errors.Is(e.runErr, errUnwired):
 		return Refuted, errUnwired.Error()
-	case e.stopped != nil && strings.Contains(e.stopped.Error(), "failed calling webhook"):
-		return Refuted, e.stopped.Error()
+	case e.runErr != nil && strings.Contains(e.runErr.Error(), "failed calling webhook"):
+		return Refuted, e.runErr.Error()
 	}
 	return Untested, "no pod was admitted"
 }
 
-func (e *evidence) checksPass(ctx context.Context) (Standing, string) {
+func (e *evidence) checksPass(ctx context.Context) (Conclusion, string) {
 	var opts check.Options
 	opts.Cluster, opts.Table, opts.Namespace = e.Cluster, e.Table, e.Namespace
 	report, err := check.Run(ctx, opts)
 	if err != nil {
 		return Untested, err.Error()
 	}
-	those := func(status check.Status) string {
+	describeChecks := func(status check.Status) string {
 		return text.List(list.Map(list.Filter(report, func(r check.Result) bool { return r.Status == status }), func(r check.Result) string { return r.Check + ": " + r.Message }), 5)
 	}
 	switch {
 	case report.Count(check.Failed) > 0:
-		return Refuted, those(check.Failed)
+		return Refuted, describeChecks(check.Failed)
 	case report.Count(check.Unseen) > 0:
-		return Untested, those(check.Unseen)
+		return Untested, describeChecks(check.Unseen)
 	}
-	return Confirmed, strings.TrimSuffix("`gpudirect check` finds no failure; it warns of "+those(check.Warning), "; it warns of ")
+	return Confirmed, strings.TrimSuffix("`gpudirect check` finds no failure; it warns of "+describeChecks(check.Warning), "; it warns of ")
 }
 
-// pooled returns a group that has a GPUPool, and that pool as it was before the run.
-func (e *evidence) pooled() (*Group, *v1alpha1.GPUPool) {
+// groupWithPool returns a group that has a GPUPool, and that pool as it was before the run.
+func (e *evidence) groupWithPool() (*Group, *v1alpha1.GPUPool) {
 	for _, g := range e.Result.Plan.Groups {
 		if pool := e.gpuPoolNamed(g.GPUPool); pool != nil {
 			return g, pool
@@ -140,8 +140,8 @@ func (e *evidence) pooled() (*Group, *v1alpha1.GPUPool) {
 	return nil, nil
 }
 
-func (e *evidence) poolBuilds(ctx context.Context) (Standing, string) {
-	_, pool := e.pooled()
+func (e *evidence) poolBuilds(ctx context.Context) (Conclusion, string) {
+	_, pool := e.groupWithPool()
 	if pool == nil {
 		return Untested, "the pods went to no GPUPool"
 	}
@@ -160,8 +160,8 @@ func (e *evidence) poolBuilds(ctx context.Context) (Standing, string) {
 	return Untested, why
 }
 
-func (e *evidence) earlyPodIsAdmitted(context.Context) (Standing, string) {
-	switch g, pool := e.pooled(); {
+func (e *evidence) earlyPodIsAdmitted(context.Context) (Conclusion, string) {
+	switch g, pool := e.groupWithPool(); {
 	case pool == nil || pool.Spec.DRANET || meta.IsStatusConditionTrue(pool.Status.Conditions, v1alpha1.NetworksReadyCondition):
 		return Untested, "no pod came before its GPUPool's Networks"
 	case g.wired == nil:
@@ -171,7 +171,7 @@ func (e *evidence) earlyPodIsAdmitted(context.Context) (Standing, string) {
 	}
 }
 
-func (e *evidence) networksBecomeResources(context.Context) (Standing, string) {
+func (e *evidence) networksBecomeResources(context.Context) (Conclusion, string) {
 	pod := e.wiredPod()
 	if pod == nil || pod.Annotations[facts.InterfacesAnnotation] == "" {
 		return Untested, "no pod named Networks"
@@ -187,7 +187,7 @@ func (e *evidence) networksBecomeResources(context.Context) (Standing, string) {
 	return Refuted, "the pod's limits have no `networking.gke.io.networks/` resource; set `requestNetworkResources: true` in the machine table"
 }
 
-func (e *evidence) poolGrows(ctx context.Context) (Standing, string) {
+func (e *evidence) poolGrows(ctx context.Context) (Conclusion, string) {
 	for _, pod := range list.Filter(e.pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName != "" && e.Cluster.Nodes.Err == nil }) {
 		var now corev1.Node
 		err := e.Cluster.Get(ctx, client.ObjectKey{Name: pod.Spec.NodeName}, &now)
@@ -205,8 +205,8 @@ func (e *evidence) poolGrows(ctx context.Context) (Standing, string) {
 	return Untested, "no pod went to a pool that was at zero"
 }
 
-// pairWith returns what the first pair with any of the codes says.
-func (e *evidence) pairWith(codes ...finding.Code) (cause string, found bool) {
+// firstCause returns what the first pair with any of the codes says.
+func (e *evidence) firstCause(codes ...finding.Code) (cause string, found bool) {
 	for _, pair := range e.Pairs {
 		if f, found := list.Find(pair.Findings, func(f finding.Finding) bool { return slices.Contains(codes, f.Code) }); found {
 			return strings.Join(pair.Nodes, " + ") + ": " + f.Cause, true
@@ -215,36 +215,36 @@ func (e *evidence) pairWith(codes ...finding.Code) (cause string, found bool) {
 	return "", false
 }
 
-func (e *evidence) daemonRuns(context.Context) (Standing, string) {
+func (e *evidence) daemonRuns(context.Context) (Conclusion, string) {
 	for _, pod := range e.pods {
 		if daemon := facts.Recorded(pod.Annotations, "daemon"); daemon != "" && pod.Status.Phase == corev1.PodSucceeded {
 			return Confirmed, "a pod with " + daemon + " completed on " + pod.Spec.NodeName
 		}
 	}
-	if cause, found := e.pairWith(finding.DaemonFailed, finding.DaemonUnreachable); found {
+	if cause, found := e.firstCause(finding.DaemonFailed, finding.DaemonUnreachable); found {
 		return Refuted, cause
 	}
 	return Untested, "no pod with a daemon completed"
 }
 
 // fastPathIsTaken, like floorIsReached, is confirmed by one pair. Others that fail then have a fault of their own.
-func (e *evidence) fastPathIsTaken(context.Context) (Standing, string) {
+func (e *evidence) fastPathIsTaken(context.Context) (Conclusion, string) {
 	for _, pair := range e.Pairs {
 		if pair.Transport != "" && pair.BusBandwidth != nil && !pair.Has(finding.WrongTransport, finding.NotComparable) {
 			return Confirmed, fmt.Sprintf("NCCL used %s between %s", pair.Transport, strings.Join(pair.Nodes, " and "))
 		}
 	}
-	if cause, found := e.pairWith(finding.WrongTransport, finding.PluginNotLoaded, finding.CheckerAborted, finding.LibraryNotLoaded); found {
+	if cause, found := e.firstCause(finding.WrongTransport, finding.PluginNotLoaded, finding.CheckerAborted, finding.LibraryNotLoaded); found {
 		return Refuted, cause
 	}
 	return Untested, "no test ran to its end"
 }
 
-func (e *evidence) floorIsReached(context.Context) (Standing, string) {
+func (e *evidence) floorIsReached(context.Context) (Conclusion, string) {
 	if pair, found := list.Find(e.Pairs, func(p *Pair) bool { return p.Status == nccl.Passed }); found && e.Floor == 0 {
 		return Confirmed, fmt.Sprintf("%.2f GB/s on %s, where the floor is %d", *pair.BusBandwidth, pair.Machine, pair.Floor)
 	}
-	if cause, found := e.pairWith(finding.BelowFloor); found && e.Floor == 0 {
+	if cause, found := e.firstCause(finding.BelowFloor); found && e.Floor == 0 {
 		return Refuted, cause
 	}
 	return Untested, "no test on the fast path was held to the table's floor"
@@ -253,14 +253,14 @@ func (e *evidence) floorIsReached(context.Context) (Standing, string) {
 // gpuLine is nvidia-smi's, which each pod prints first: a GPU's UUID, and its memory in MiB.
 var gpuLine = regexp.MustCompile(`(?m)^(GPU-[\w-]+), (\d+) MiB$`)
 
-func (e *evidence) exporterAgrees(ctx context.Context) (Standing, string) {
+func (e *evidence) exporterAgrees(ctx context.Context) (Conclusion, string) {
 	report, err := top.Gather(ctx, e.Cluster.Core, top.Options{Timeout: 15 * time.Second})
 	if err != nil {
 		return Untested, err.Error()
 	}
 	agreed := map[string]bool{}
 	for _, pair := range e.Pairs {
-		for _, log := range list.Filter(pair.outcome.Logs, func(l launch.Log) bool { return l.Container == launch.Container }) {
+		for _, log := range list.Filter(pair.outcome.Logs, launch.Log.IsOfTest) {
 			node, found := list.Find(report.Nodes, func(n *top.Node) bool { return n.Name == log.Node })
 			if !found {
 				continue

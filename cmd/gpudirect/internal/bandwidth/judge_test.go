@@ -22,7 +22,7 @@ func TestWhatAPairsEndingAddsToItsLog(t *testing.T) {
 	}
 	const start, exited = "GPU-1, 9 MiB\n" + launch.StartLine + "\n", "it exited with status 1"
 	for _, c := range []struct {
-		ending      launch.Ending
+		ending      launch.Termination
 		reason, log string
 		status      nccl.Status
 		says        string
@@ -35,7 +35,7 @@ func TestWhatAPairsEndingAddsToItsLog(t *testing.T) {
 		{launch.Abandoned, "it was still running", run.Start(), nccl.Unknown, "[TestNotRun]"},
 		{launch.SidecarFailed, "it keeps stopping", "", nccl.Failed, "[DaemonFailed]"},
 	} {
-		outcome := &launch.Outcome{Ending: c.ending, Reason: c.reason, Logs: []launch.Log{{Node: "a", Container: launch.Container, HasResults: true, Text: c.log}}}
+		outcome := &launch.Outcome{Termination: c.ending, Reason: c.reason, Logs: []launch.Log{{Node: "a", Container: launch.Container, HasResults: true, Text: c.log}}}
 		v := (&Tester{Table: table}).judge(&Group{Machine: "a3-ultragpu-8g"}, outcome)
 		assert.Equal(t, c.status, v.Status, c.says)
 		if assert.Len(t, v.Findings, 1, c.says) {

@@ -25,23 +25,22 @@ const claimsOnly = "offers its GPUs only to resource claims"
 // node is one of a GPUDirect machine.
 type node struct {
 	*corev1.Node
-	machine *machineconfig.Machine
-	// obstacle says why it cannot be tested now.
-	obstacle string
+	machine           *machineconfig.Machine
+	unavailableReason string
 }
 
-// pool is shared by nodes that are sure to have the same Networks. RoCE does not reach across zones.
-func (n *node) pool() [3]string {
+// peerKey is shared by nodes that are sure to have the same Networks. RoCE does not reach across zones.
+func (n *node) peerKey() [3]string {
 	return [3]string{n.machine.Name, n.Labels[facts.NodePoolLabel], n.Labels[corev1.LabelTopologyZone]}
 }
 
-func byPool(nodes []*node) (pools [][]*node) {
+func groupPeers(nodes []*node) (pools [][]*node) {
 	index := map[[3]string]int{}
 	for _, n := range nodes {
-		if _, seen := index[n.pool()]; !seen {
-			index[n.pool()], pools = len(pools), append(pools, nil)
+		if _, seen := index[n.peerKey()]; !seen {
+			index[n.peerKey()], pools = len(pools), append(pools, nil)
 		}
-		pools[index[n.pool()]] = append(pools[index[n.pool()]], n)
+		pools[index[n.peerKey()]] = append(pools[index[n.peerKey()]], n)
 	}
 	return pools
 }
@@ -64,7 +63,7 @@ func (p *planner) candidates(ctx context.Context) (nodes []*node, _ error) {
 			continue
 		}
 		if n.machine, _ = list.Find(machines, facts.NodeOf(n).Is); n.machine != nil {
-			n.obstacle, nodes = p.obstacleOf(n, users[n.Name], hasGPUSlice[n.Name]), append(nodes, n)
+			n.unavailableReason, nodes = p.whyUnavailable(n, users[n.Name], hasGPUSlice[n.Name]), append(nodes, n)
 		}
 	}
 	return nodes, errors.Join(p.Cluster.Nodes.Err, pods.Err)
@@ -84,14 +83,14 @@ func (p *planner) nodesWithGPUSlices(ctx context.Context) map[string]bool {
 // refuseClaimsOnly keeps a run from waiting, or paying for new nodes, where no node would take its pods.
 func (p *planner) refuseClaimsOnly(nodes []*node) error {
 	nodes = list.Filter(nodes, func(n *node) bool { return len(p.Nodes) == 0 || slices.Contains(p.Nodes, n.Name) })
-	if len(nodes) == 0 || !list.All(nodes, func(n *node) bool { return n.obstacle == claimsOnly }) {
+	if len(nodes) == 0 || !list.All(nodes, func(n *node) bool { return n.unavailableReason == claimsOnly }) {
 		return nil
 	}
 	return fmt.Errorf("the GPUs of %s come only by resource claim, and this test can only request %s; run all_gather_perf in a job of your own and "+
 		"give its log to --from-log, or choose other nodes with --pool", text.List(list.Map(nodes, (*node).GetName), 3), facts.GPUResource)
 }
 
-func (p *planner) obstacleOf(n *node, user string, hasGPUSlice bool) string {
+func (p *planner) whyUnavailable(n *node, user string, hasGPUSlice bool) string {
 	gpus := n.Status.Allocatable[facts.GPUResource]
 	switch {
 	case gpus.IsZero() && hasGPUSlice:
@@ -111,13 +110,13 @@ func (p *planner) obstacleOf(n *node, user string, hasGPUSlice bool) string {
 	return ""
 }
 
-func usable(nodes []*node) []string {
-	return list.Map(list.Filter(nodes, func(n *node) bool { return n.obstacle == "" }), (*node).GetName)
+func availableNames(nodes []*node) []string {
+	return list.Map(list.Filter(nodes, func(n *node) bool { return n.unavailableReason == "" }), (*node).GetName)
 }
 
-// pin returns a group of those of the nodes that can be tested, or nil if fewer than two can. It notes the others' obstacles.
-func (p *planner) pin(ctx context.Context, nodes []*node) (*Group, error) {
-	names := usable(nodes)
+// groupAvailable returns a group of those of the nodes that can be tested, or nil if fewer than two can. It notes why the others cannot.
+func (p *planner) groupAvailable(ctx context.Context, nodes []*node) (*Group, error) {
+	names := availableNames(nodes)
 	if len(names) < 2 {
 		return nil, nil
 	}
@@ -131,18 +130,18 @@ func (p *planner) pin(ctx context.Context, nodes []*node) (*Group, error) {
 		return nil, err
 	}
 	for _, n := range nodes {
-		if n.obstacle == "" && g.wired != nil {
-			n.obstacle = repels(n, g.wired)
+		if n.unavailableReason == "" && g.wired != nil {
+			n.unavailableReason = schedulingConflict(n, g.wired)
 		}
 	}
-	if g.Nodes = usable(nodes); len(g.Nodes) < 2 {
+	if g.Nodes = availableNames(nodes); len(g.Nodes) < 2 {
 		return nil, nil
 	}
 	return g, nil
 }
 
-// repels says why the scheduler would keep a wired pod off a node.
-func repels(n *node, pod *corev1.Pod) string {
+// schedulingConflict says why the scheduler would keep a wired pod off a node.
+func schedulingConflict(n *node, pod *corev1.Pod) string {
 	binds := func(t *corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule }
 	if taint, found := scheduling.FindMatchingUntoleratedTaint(logr.Discard(), n.Spec.Taints, pod.Spec.Tolerations, binds, false); found {
 		return "has the taint " + taint.ToString()

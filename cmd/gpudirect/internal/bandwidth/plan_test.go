@@ -112,5 +112,5 @@ func TestNodesThatOfferGPUsOnlyToClaimsAreRefusedAtOnce(t *testing.T) {
 
 	plan, err := testerFor(t, "0", admitAll).Plan(t.Context())
 	require.NoError(t, err)
-	assert.Contains(t, plan.Groups[0].Growth, "a: offers 0 GPUs, and not 8", "a device plugin that is down is another matter")
+	assert.Contains(t, plan.Groups[0].ScaleUpReason, "a: offers 0 GPUs, and not 8", "a device plugin that is down is another matter")
 }

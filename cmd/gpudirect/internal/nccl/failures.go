@@ -1,7 +1,6 @@
 package nccl
 
 import (
-	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -18,8 +17,8 @@ type signature struct {
 	texts      []string
 	code       finding.Code
 	cause, fix string
-	// vague is set for a line that says only that a rank stopped.
-	vague bool
+	// generic is set for a line that says only that a rank stopped.
+	generic bool
 }
 
 const (
@@ -69,11 +68,11 @@ var signatures = []signature{
 	{texts: []string{"MNNVL", "is available but not working"}, code: finding.NoIMEXChannel, cause: "NVLink between nodes is there, and the pod has no channel for it",
 		fix: "give the job a ComputeDomain, or set NCCL_MNNVL_ENABLE=0 to use the NICs"},
 
-	{texts: []string{"Test NCCL failure"}, vague: true, code: finding.TestCrashed, cause: "NCCL failed", fix: "look for a line with NCCL WARN before it, with NCCL_DEBUG=INFO set"},
-	{texts: []string{"Test CUDA failure"}, vague: true, code: finding.TestCrashed, cause: "CUDA failed", fix: "see that the node's driver is new enough for the image, and that its GPUs are healthy"},
-	{texts: []string{"Test timeout"}, vague: true, code: finding.TestHung, cause: "a rank waited too long for the others", fix: findTheNode},
-	{texts: []string{"time limit for job execution has been reached"}, vague: true, code: finding.TestHung, cause: "the test did not end", fix: findTheNode},
-	{texts: []string{"exited on signal", "mpirun noticed"}, vague: true, code: finding.TestCrashed, cause: "a rank was killed", fix: "read the lines before it; signal 9 often means too little memory"},
+	{texts: []string{"Test NCCL failure"}, generic: true, code: finding.TestCrashed, cause: "NCCL failed", fix: "look for a line with NCCL WARN before it, with NCCL_DEBUG=INFO set"},
+	{texts: []string{"Test CUDA failure"}, generic: true, code: finding.TestCrashed, cause: "CUDA failed", fix: "see that the node's driver is new enough for the image, and that its GPUs are healthy"},
+	{texts: []string{"Test timeout"}, generic: true, code: finding.TestHung, cause: "a rank waited too long for the others", fix: findTheNode},
+	{texts: []string{"time limit for job execution has been reached"}, generic: true, code: finding.TestHung, cause: "the test did not end", fix: findTheNode},
+	{texts: []string{"exited on signal", "mpirun noticed"}, generic: true, code: finding.TestCrashed, cause: "a rank was killed", fix: "read the lines before it; signal 9 often means too little memory"},
 
 	// A job on one node runs well without the plugin, so this only explains a wrong transport.
 	{texts: []string{"NET/Plugin: Could not find: libnccl-net.so"}},
@@ -88,7 +87,7 @@ type failure struct {
 
 var testHost = regexp.MustCompile(`^([\w.-]{1,253}): Test `)
 
-func (l *Log) noteFailure(number int, host, line string) {
+func (l *Log) matchSignatures(number int, host, line string) {
 	for i := range signatures {
 		s := &signatures[i]
 		if !list.All(s.texts, func(t string) bool { return strings.Contains(line, t) }) {
@@ -98,7 +97,7 @@ func (l *Log) noteFailure(number int, host, line string) {
 			host = m[1]
 		}
 		if s.code == "" {
-			l.noPlugin = true
+			l.pluginMissing = true
 		} else if !slices.ContainsFunc(l.failures, func(f failure) bool { return f.cause == s.cause }) {
 			_, rest, _ := strings.Cut(line, s.texts[0])
 			l.failures = append(l.failures, failure{s, number, host, s.texts[0] + rest})
@@ -113,32 +112,4 @@ func (f failure) finding() *finding.Finding {
 		where += ", from " + f.host
 	}
 	return f.code.Cause("%s (%s: %s)", f.cause, where, text.Quote(f.quote)).Fix("%s", f.fix)
-}
-
-// socketTransport is NCCL's name for plain TCP.
-const socketTransport = "Socket"
-
-var interfaceVersion = regexp.MustCompile(`_v\d+$`)
-
-// sameTransport ignores the version of NCCL's plugin interface, which TCPX has in its name.
-func sameTransport(a, b string) bool {
-	return interfaceVersion.ReplaceAllString(a, "") == interfaceVersion.ReplaceAllString(b, "")
-}
-
-func (l *Log) judgeTransport(used Transport, expected string) *finding.Finding {
-	if sameTransport(used.Name, expected) || (expected == "" && used.Name != socketTransport) {
-		return nil
-	}
-	name := used.Name
-	if name == socketTransport {
-		name = "plain TCP (" + name + ")"
-	}
-	cause := fmt.Sprintf("%s used %s, and not %s", cmp.Or(used.Host, "NCCL"), name, cmp.Or(expected, "GPUDirect"))
-	switch {
-	case l.noPlugin:
-		return finding.WrongTransport.Cause("%s, because NCCL found no plugin on its library path", cause).Fix("%s, and that nothing replaces LD_LIBRARY_PATH", checkInstaller)
-	case used.Name == socketTransport || used.Name == "IB":
-		return finding.WrongTransport.Cause("%s, so the plugin did not load or did not start", cause).Fix("read the lines with NET/ before that; %s", checkInstaller)
-	}
-	return finding.WrongTransport.Cause("%s", cause).Fix("see that the machine type is the right one, and that no other stack's installer runs on its nodes")
 }

@@ -2,6 +2,7 @@ package nccl
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -66,8 +67,8 @@ func (v *Verdict) Has(codes ...finding.Code) bool {
 	return slices.ContainsFunc(v.Findings, func(f finding.Finding) bool { return slices.Contains(codes, f.Code) })
 }
 
-// Standard is what a log is held to.
-type Standard struct {
+// Criteria are what a log is held to.
+type Criteria struct {
 	Table *machineconfig.Table
 	// Machine is nil to go by the log's transport and GPUs.
 	Machine *machineconfig.Machine
@@ -76,11 +77,11 @@ type Standard struct {
 }
 
 // Judge passes only a whole all-gather between nodes, over the machine's transport, that reaches the floor.
-func (l *Log) Judge(s Standard) Verdict {
+func (l *Log) Judge(s Criteria) Verdict {
 	v := Verdict{Status: Passed, Floor: s.Floor, Transport: strings.Join(list.Map(l.Transports, func(t Transport) string { return t.Name }), ", ")}
 	machine, transport := s.Machine, ""
 	if machine == nil {
-		machine = l.machineIn(s.Table)
+		machine = l.inferMachine(s.Table)
 	}
 	if machine != nil {
 		v.Machine, v.Floor, transport = machine.Name, cmp.Or(s.Floor, s.Table.BandwidthTestOf(machine).Floor), s.Table.StackOf(machine).Transport
@@ -101,63 +102,67 @@ func (l *Log) Judge(s Standard) Verdict {
 				Fix("train nothing on these nodes; find the one at fault with `gpudirect bandwidth --all`, and report it to Google"))
 		}
 	}
-	// A crash explains why a log is cut off, and which figure it has matters little after any failure.
-	failed := v.Status == Failed
 	t := l.testToJudge(machine)
-	v.describe(t)
-	for _, doubt := range l.doubts(t, machine, v.Floor) {
-		if !failed {
-			v.Add(doubt)
-		}
+	v.setFigures(t)
+	if v.Status == Failed {
+		return v // A crash explains why a log is cut off, and the figure matters little after any failure.
 	}
-	if !failed && t.Flaw == "" && l.whyNotComparable(t, machine) == nil {
-		v.compare(t)
+	for _, reason := range l.whyInconclusive(t, machine, v.Floor) {
+		v.Add(reason)
+	}
+	if l.isComparable(t, machine) {
+		v.compareWithFloor(t)
 	}
 	return v
 }
 
 // testToJudge returns the slowest that can be held to the floor, or else the first.
 func (l *Log) testToJudge(m *machineconfig.Machine) *Test {
-	fit := list.Filter(l.Tests, func(t *Test) bool { return t.Flaw == "" && l.whyNotComparable(t, m) == nil })
+	fit := list.Filter(l.Tests, func(t *Test) bool { return l.isComparable(t, m) })
 	if len(fit) == 0 {
 		return l.Tests[0]
 	}
-	return slices.MinFunc(fit, func(a, b *Test) int { return cmp.Compare(meanBus(a.floorRows()), meanBus(b.floorRows())) })
+	return slices.MinFunc(fit, func(a, b *Test) int {
+		return cmp.Compare(meanBusBandwidth(a.floorRows()), meanBusBandwidth(b.floorRows()))
+	})
+}
+
+func (l *Log) isComparable(t *Test, m *machineconfig.Machine) bool {
+	return t.Damage == "" && l.whyNotComparable(t, m) == nil
 }
 
 func (t *Test) floorRows() []Row {
 	return list.Filter(t.Rows, func(row Row) bool { return CountsForFloor(row.Bytes) })
 }
 
-func (v *Verdict) describe(t *Test) {
-	if v.Hosts, v.Ranks, v.GPU = t.Hosts, t.Ranks, t.GPU; t.Flaw != "" {
+func (v *Verdict) setFigures(t *Test) {
+	if v.Hosts, v.Ranks, v.GPU = t.Hosts, t.Ranks, t.GPU; t.Damage != "" {
 		return
 	}
 	v.Average = t.Average
 	for _, row := range t.Rows {
-		v.Peak, v.Curve = max(v.Peak, row.Bus[0], row.Bus[1]), append(v.Curve, Point{row.Bytes, rounded(meanBus([]Row{row}))})
+		v.Peak, v.Curve = max(v.Peak, row.Bus[0], row.Bus[1]), append(v.Curve, Point{row.Bytes, rounded(meanBusBandwidth([]Row{row}))})
 	}
 	if rows := t.floorRows(); len(rows) > 0 {
-		v.BusBandwidth = new(rounded(meanBus(rows)))
+		v.BusBandwidth = new(rounded(meanBusBandwidth(rows)))
 	}
 }
 
-func rounded(bandwidth float64) float64 { return float64(int64(bandwidth*100+0.5)) / 100 }
+func rounded(bandwidth float64) float64 { return math.Round(bandwidth*100) / 100 }
 
-// doubts are the reasons why a test that shows no failure is still no pass.
-func (l *Log) doubts(t *Test, m *machineconfig.Machine, floor int) (doubts []*finding.Finding) {
-	if flawed, found := list.Find(l.Tests, func(t *Test) bool { return t.Flaw != "" }); found {
-		return append(doubts, finding.LogIncomplete.Cause("the log is cut off or damaged: %s", flawed.Flaw).Fix("give the whole output, as the test wrote it, or run it again"))
+func (l *Log) whyInconclusive(t *Test, m *machineconfig.Machine, floor int) (reasons []*finding.Finding) {
+	if damaged, found := list.Find(l.Tests, func(t *Test) bool { return t.Damage != "" }); found {
+		return append(reasons, finding.LogIncomplete.Cause("the log is cut off or damaged: %s", damaged.Damage).Fix("give the whole output, as the test wrote it, or run it again"))
 	}
 	if len(l.Transports) == 0 {
-		doubts = append(doubts, finding.TransportUnknown.Cause("the log does not say which network NCCL used").Fix("run with NCCL_DEBUG=INFO, and with no NCCL_DEBUG_FILE"))
+		reasons = append(reasons, finding.TransportUnknown.Cause("the log does not say which network NCCL used").Fix("run with NCCL_DEBUG=INFO, and with no NCCL_DEBUG_FILE"))
 	}
 	if m == nil {
-		doubts = append(doubts, finding.NoFloor.Cause("the log does not tell the machine").Fix("pass --machine-type"))
+		reasons = append(reasons, finding.NoFloor.Cause("the log does not tell the machine").Fix("pass --machine-type"))
 	} else if floor == 0 {
-		doubts = append(doubts, finding.NoFloor.Cause("no floor is published for %s", m.Name).Fix("pass one with --floor, or set bandwidth.floor in the machine table"))
+		reasons = append(reasons, finding.NoFloor.Cause("no floor is published for %s", m.Name).Fix("pass one with --floor, or set bandwidth.floor in the machine table"))
 	}
-	return append(doubts, l.whyNotComparable(t, m))
+	return append(reasons, l.whyNotComparable(t, m))
 }
 
 func (l *Log) whyNotComparable(t *Test, m *machineconfig.Machine) *finding.Finding {
@@ -174,13 +179,13 @@ func (l *Log) whyNotComparable(t *Test, m *machineconfig.Machine) *finding.Findi
 	case m == nil:
 	case !hasGPU(m, t.GPU):
 		return cause("the test ran on %s, which is not the GPU of %s", text.Quote(t.GPU), m.Name).Fix("pass the right --machine-type")
-	case slices.ContainsFunc(t.Hosts, func(host string) bool { return t.gpusOf[host] != m.GPUs }):
+	case slices.ContainsFunc(t.Hosts, func(host string) bool { return t.gpusByHost[host] != m.GPUs }):
 		return cause("the floor is for all %d GPUs of each node, and the test had %d on %d nodes", m.GPUs, t.Ranks, len(t.Hosts)).Fix(rerun)
 	}
 	return nil
 }
 
-func (v *Verdict) compare(t *Test) {
+func (v *Verdict) compareWithFloor(t *Test) {
 	if t.Unchecked {
 		v.Add(finding.ResultsUnchecked.Cause("the test did not check the values that arrived").Fix("to have them checked, run it with -c 1"))
 	}
@@ -202,8 +207,8 @@ func hasGPU(m *machineconfig.Machine, name string) bool {
 	return len(label) < 2 || len(words) == 0 || slices.Contains(words, label[1])
 }
 
-// machineIn returns the one machine that has the log's transport and GPUs, or nil.
-func (l *Log) machineIn(table *machineconfig.Table) *machineconfig.Machine {
+// inferMachine returns the one machine that has the log's transport and GPUs, or nil.
+func (l *Log) inferMachine(table *machineconfig.Table) *machineconfig.Machine {
 	if len(l.Tests) == 0 || l.Tests[0].GPU == "" {
 		return nil
 	}

@@ -26,10 +26,10 @@ func mega(changes ...func(*fakenccl.Run)) fakenccl.Run {
 	return r
 }
 
-func standard(t testing.TB, machine string) Standard {
+func criteria(t testing.TB, machine string) Criteria {
 	table, err := machineconfig.Load("")
 	require.NoError(t, err)
-	s := Standard{Table: table}
+	s := Criteria{Table: table}
 	if machine != "" {
 		s.Machine, err = table.Machine(machine)
 		require.NoError(t, err)
@@ -98,7 +98,7 @@ func TestVerdicts(t *testing.T) {
 		{"an unknown machine", "", with(func(r *run) { r.Model = "NVIDIA A10" }), "unknown NoFloor"},
 		{"nothing", "", "", "unknown NoTestInLog"},
 	} {
-		t.Run(c.name, func(t *testing.T) { assert.Equal(t, c.want, summary(Parse(c.log).Judge(standard(t, c.machine)))) })
+		t.Run(c.name, func(t *testing.T) { assert.Equal(t, c.want, summary(Parse(c.log).Judge(criteria(t, c.machine)))) })
 	}
 }
 
@@ -113,7 +113,7 @@ a:7:8 [0] NCCL INFO Using network gIB
  17179869184    2147483648     float    none      -1   171799  100.00   50.00      0   171799  100.00   50.00      0
 # Out of bounds values : 0 OK
 # Avg bus bandwidth    : 34
-`).Judge(standard(t, ""))
+`).Judge(criteria(t, ""))
 	v.Findings = nil
 	assert.Equal(t, Verdict{
 		Status: Unknown, Machine: "a3-ultragpu-8g", Transport: "gIB", Hosts: []string{"a", "b"}, Ranks: 2, GPU: "NVIDIA H200",
@@ -122,12 +122,12 @@ a:7:8 [0] NCCL INFO Using network gIB
 }
 
 func TestTheMachineIsReadFromTheLog(t *testing.T) {
-	assert.Equal(t, "a3-megagpu-8g", Parse(mega().String()).Judge(standard(t, "")).Machine)
-	assert.Equal(t, "a3-highgpu-8g", Parse(mega(func(r *fakenccl.Run) { r.Transport = "GPUDirectTCPX_v7" }).String()).Judge(standard(t, "")).Machine)
+	assert.Equal(t, "a3-megagpu-8g", Parse(mega().String()).Judge(criteria(t, "")).Machine)
+	assert.Equal(t, "a3-highgpu-8g", Parse(mega(func(r *fakenccl.Run) { r.Transport = "GPUDirectTCPX_v7" }).String()).Judge(criteria(t, "")).Machine)
 }
 
 func TestALogAsItIsReallySaved(t *testing.T) {
-	s, log := standard(t, "a3-mega"), mega().String()
+	s, log := criteria(t, "a3-mega"), mega().String()
 	prefixed := func(prefix string) string { return regexp.MustCompile(`(?m)^`).ReplaceAllLiteralString(log, prefix) }
 	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(log)
 	require.NoError(t, err)
@@ -153,7 +153,7 @@ func TestALogAsItIsReallySaved(t *testing.T) {
 }
 
 func TestACutOffOrGarbledLogIsNeverAPass(t *testing.T) {
-	s, log := standard(t, "a3-mega"), mega(func(r *fakenccl.Run) { r.MinBytes = 2 << 30 }).String()
+	s, log := criteria(t, "a3-mega"), mega(func(r *fakenccl.Run) { r.MinBytes = 2 << 30 }).String()
 	require.Equal(t, Passed, Parse(log).Judge(s).Status)
 	never := func(text, what string) { assert.NotEqual(t, Passed, Parse(text).Judge(s).Status, what) }
 	footer := strings.Index(log, "# Avg")
@@ -221,7 +221,7 @@ func FuzzJudge(f *testing.F) {
 	for _, layout := range []fakenccl.Layout{fakenccl.Current, fakenccl.Old, fakenccl.Detailed} {
 		f.Add(mega(func(r *fakenccl.Run) { r.Layout, r.MinBytes = layout, 4<<30 }).String())
 	}
-	s := standard(f, "a3-mega")
+	s := criteria(f, "a3-mega")
 	f.Fuzz(func(t *testing.T, text string) {
 		v := Parse(text).Judge(s)
 		_, err := json.Marshal(v)

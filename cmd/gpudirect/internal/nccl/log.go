@@ -26,10 +26,10 @@ type Log struct {
 	// Tests are the runs of nccl-tests. A job's own log has none.
 	Tests []*Test
 
-	// oneNode and manyNodes say which sizes of communicator NCCL reported.
-	oneNode, manyNodes bool
-	// noPlugin is set if NCCL looked for a network plugin in vain.
-	noPlugin bool
+	// sawOneNode and sawManyNodes say which sizes of communicator NCCL reported.
+	sawOneNode, sawManyNodes bool
+	// pluginMissing is set if NCCL looked for a network plugin in vain.
+	pluginMissing bool
 	// failures has the first line of each kind.
 	failures []failure
 }
@@ -74,7 +74,7 @@ func Parse(text string) *Log {
 		}
 	}
 	for _, test := range l.Tests {
-		test.check()
+		test.validate()
 	}
 	return l
 }
@@ -99,7 +99,7 @@ func (l *Log) readLine(number int, line string) {
 			l.readEntry("", line)
 		}
 	}
-	l.noteFailure(number, host, line)
+	l.matchSignatures(number, host, line)
 	l.readTestLine(number, strings.TrimSpace(before))
 }
 
@@ -110,7 +110,7 @@ func (l *Log) cutHost(text string) (before, host string) {
 	host = hostName.FindString(text[max(strings.LastIndexByte(text, ' ')+1, len(text)-maxHost):])
 	if len(l.Tests) > 0 {
 		for i := range len(host) {
-			if l.Tests[len(l.Tests)-1].gpusOf[host[i:]] > 0 {
+			if l.Tests[len(l.Tests)-1].gpusByHost[host[i:]] > 0 {
 				host = host[i:]
 				break
 			}
@@ -135,7 +135,7 @@ func (l *Log) readEntry(host, entry string) {
 		l.OverNVLink = true
 	case strings.Contains(entry, " nNodes "):
 		if m := nodeCount.FindStringSubmatch(entry); m != nil {
-			l.oneNode, l.manyNodes = l.oneNode || m[1] == "1", l.manyNodes || m[1] != "1"
+			l.sawOneNode, l.sawManyNodes = l.sawOneNode || m[1] == "1", l.sawManyNodes || m[1] != "1"
 			// NCCL counts the hosts that NVLink joins as one node.
 			l.OverNVLink = l.OverNVLink || m[1] == "1" && strings.Contains(entry, " MNNVL 1")
 		}
@@ -154,19 +154,19 @@ func (l *Log) staysOnOneNode() bool {
 	if len(l.Tests) > 0 {
 		return !slices.ContainsFunc(l.Tests, func(t *Test) bool { return len(t.Hosts) != 1 || !t.Ended })
 	}
-	return l.oneNode && !l.manyNodes
+	return l.sawOneNode && !l.sawManyNodes
 }
 
 // Diagnose names the known failures in the log. Transport is the one that NCCL should have used, or "" if any
 // but plain TCP will do.
 func (l *Log) Diagnose(transport string) (findings finding.List) {
 	for _, f := range l.failures {
-		if !f.vague {
+		if !f.generic {
 			findings.Add(f.finding())
 		}
 	}
 	// That a rank stopped is news only if nothing says why.
-	if i := slices.IndexFunc(l.failures, func(f failure) bool { return f.vague }); i >= 0 && len(findings) == 0 {
+	if i := slices.IndexFunc(l.failures, func(f failure) bool { return f.generic }); i >= 0 && len(findings) == 0 {
 		findings.Add(l.failures[i].finding())
 	}
 	if !l.staysOnOneNode() {

@@ -23,15 +23,15 @@ type Test struct {
 	// Ended is set by the footer, and Average is the footer's bus bandwidth.
 	Ended   bool
 	Average float64
-	// Flaw says why the table cannot be trusted.
-	Flaw string
+	// Damage says why the table cannot be trusted.
+	Damage string
 
-	gpusOf map[string]int
+	gpusByHost map[string]int
 	// sizes is how many the header announces, or 0.
 	sizes   int
 	columns []string
-	// pending holds the cells of a row that a line of NCCL's has split.
-	pending                  []string
+	// A line of NCCL's can split a row.
+	partialRow               []string
 	hasHeader, hasWrongCount bool
 	// Each of these rules out an all-gather. Only an all-to-all checks one half of a row and not the other.
 	reduces, hasRoot, checksOneHalf bool
@@ -67,7 +67,7 @@ func (l *Log) readTestLine(number int, line string) {
 	isFirstLine := startLine.MatchString(line) || headerLine.MatchString(line)
 	// A run that has lost its first lines still counts, or another run in the log could pass in its place.
 	if t == nil && (isFirstLine || columnsLine.MatchString(line) || boundsLine.MatchString(line)) || t != nil && t.hasHeader && isFirstLine {
-		t = &Test{gpusOf: map[string]int{}}
+		t = &Test{gpusByHost: map[string]int{}}
 		l.Tests = append(l.Tests, t)
 	}
 	if t != nil {
@@ -89,9 +89,9 @@ func countSizes(least, most, step, unit string) (n int) {
 	return n
 }
 
-func (t *Test) flaw(format string, args ...any) {
-	if t.Flaw == "" {
-		t.Flaw = fmt.Sprintf(format, args...)
+func (t *Test) markDamaged(format string, args ...any) {
+	if t.Damage == "" {
+		t.Damage = fmt.Sprintf(format, args...)
 	}
 }
 
@@ -102,12 +102,12 @@ func (t *Test) readComment(number int, line string) {
 		t.hasHeader, t.sizes = true, countSizes(m[1], m[2], m[3], m[4])
 	} else if m := rankLine.FindStringSubmatch(line); m != nil {
 		if m[1] != strconv.Itoa(t.Ranks) {
-			t.flaw("line %d should list rank %d", number, t.Ranks)
+			t.markDamaged("line %d should list rank %d", number, t.Ranks)
 		}
 		if t.Ranks++; t.Ranks == 1 {
 			t.GPU = strings.TrimSpace(m[3])
 		}
-		if t.gpusOf[m[2]]++; t.gpusOf[m[2]] == 1 {
+		if t.gpusByHost[m[2]]++; t.gpusByHost[m[2]] == 1 {
 			t.Hosts = append(t.Hosts, m[2])
 		}
 	} else if m := boundsLine.FindStringSubmatch(line); m != nil {
@@ -124,18 +124,18 @@ func (t *Test) readCells(number int, line string) {
 	cells := strings.Fields(line)
 	switch {
 	case rowStart.MatchString(line):
-		if t.pending != nil {
-			t.flaw("the row before line %d is not whole", number)
+		if t.partialRow != nil {
+			t.markDamaged("the row before line %d is not whole", number)
 		}
-		t.pending = cells
-	case t.pending != nil && isNumber(cells[0]):
-		t.pending = append(t.pending, cells...)
+		t.partialRow = cells
+	case t.partialRow != nil && isNumber(cells[0]):
+		t.partialRow = append(t.partialRow, cells...)
 	default:
 		return
 	}
-	if len(t.pending) >= len(t.columns) {
-		t.addRow(number, t.pending)
-		t.pending = nil
+	if len(t.partialRow) >= len(t.columns) {
+		t.addRow(number, t.partialRow)
+		t.partialRow = nil
 	}
 }
 
@@ -147,7 +147,7 @@ func isNumber(cell string) bool {
 func (t *Test) number(line int, cell string) float64 {
 	value, err := strconv.ParseFloat(cell, 64)
 	if err != nil || !(value >= 0 && value < 1e15) {
-		t.flaw("line %d has something else where a number belongs", line)
+		t.markDamaged("line %d has something else where a number belongs", line)
 		return 0
 	}
 	return value
@@ -169,8 +169,8 @@ func (t *Test) addRow(number int, cells []string) {
 			micros = t.number(number, cell)
 		case "algbw":
 			row.Algorithm[half%2] = t.number(number, cell)
-			if micros > 0 && !near(row.Algorithm[half%2], float64(row.Bytes)/micros/1e3, 0.02) {
-				t.flaw("on line %d, the size and the time do not give the bandwidth", number)
+			if micros > 0 && !approximatelyEqual(row.Algorithm[half%2], float64(row.Bytes)/micros/1e3, 0.02) {
+				t.markDamaged("on line %d, the size and the time do not give the bandwidth", number)
 			}
 		case "busbw":
 			row.Bus[half%2] = t.number(number, cell)
@@ -185,36 +185,36 @@ func (t *Test) addRow(number int, cells []string) {
 		}
 	}
 	if half != 2 {
-		t.flaw("the table's header should have two columns of busbw")
+		t.markDamaged("the table's header should have two columns of busbw")
 	}
 	t.Unchecked, t.checksOneHalf = t.Unchecked || uncheckedHalves > 0, t.checksOneHalf || uncheckedHalves == 1
 	t.Rows = append(t.Rows, row)
 }
 
-// near allows for two printed decimals, and for a share of the value.
-func near(a, b, share float64) bool { return math.Abs(a-b) <= 0.011+share*math.Abs(b) }
+// approximatelyEqual allows for two printed decimals, and for a share of the value.
+func approximatelyEqual(a, b, share float64) bool { return math.Abs(a-b) <= 0.011+share*math.Abs(b) }
 
-// check holds the table against its own header and footer, so that lost and damaged lines show.
-func (t *Test) check() {
+// validate holds the table against its own header and footer, so that lost and damaged lines show.
+func (t *Test) validate() {
 	switch {
 	case !t.Ended:
-		t.flaw("it ends before the test's footer")
+		t.markDamaged("it ends before the test's footer")
 	case !t.hasHeader:
-		t.flaw("it lacks the test's first lines")
-	case t.pending != nil:
-		t.flaw("its last row is not whole")
+		t.markDamaged("it lacks the test's first lines")
+	case t.partialRow != nil:
+		t.markDamaged("its last row is not whole")
 	case !t.hasWrongCount:
-		t.flaw("the footer lacks its count of wrong values")
+		t.markDamaged("the footer lacks its count of wrong values")
 	case t.Ranks == 0:
-		t.flaw("it lists no ranks")
+		t.markDamaged("it lists no ranks")
 	case len(t.Rows) == 0 || t.sizes <= 0 || len(t.Rows)%t.sizes != 0:
-		t.flaw("the header announces %d sizes, and the table has %d", t.sizes, len(t.Rows))
-	case !near(meanBus(t.Rows), t.Average, 0.0001):
-		t.flaw("the rows average %.2f GB/s, and the footer says %.2f", meanBus(t.Rows), t.Average)
+		t.markDamaged("the header announces %d sizes, and the table has %d", t.sizes, len(t.Rows))
+	case !approximatelyEqual(meanBusBandwidth(t.Rows), t.Average, 0.0001):
+		t.markDamaged("the rows average %.2f GB/s, and the footer says %.2f", meanBusBandwidth(t.Rows), t.Average)
 	}
 }
 
-func meanBus(rows []Row) (mean float64) {
+func meanBusBandwidth(rows []Row) (mean float64) {
 	for _, row := range rows {
 		mean += (row.Bus[0] + row.Bus[1]) / float64(2*len(rows))
 	}
@@ -228,6 +228,6 @@ func (t *Test) isAllGather() bool {
 	}
 	share := float64(t.Ranks-1) / float64(t.Ranks)
 	return !slices.ContainsFunc(t.Rows, func(row Row) bool {
-		return !near(row.Bus[0], row.Algorithm[0]*share, 0.001) || !near(row.Bus[1], row.Algorithm[1]*share, 0.001)
+		return !approximatelyEqual(row.Bus[0], row.Algorithm[0]*share, 0.001) || !approximatelyEqual(row.Bus[1], row.Algorithm[1]*share, 0.001)
 	})
 }

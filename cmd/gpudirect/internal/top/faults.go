@@ -57,11 +57,11 @@ func (s *scrape) sortedFaults(namespaces []string) []*Fault {
 	for _, fault := range s.faults {
 		fault.Pods = slices.DeleteFunc(fault.Pods, func(pod string) bool {
 			namespace, _, _ := strings.Cut(pod, "/")
-			return !selects(namespaces, namespace)
+			return !includesNamespace(namespaces, namespace)
 		})
 		slices.Sort(fault.Pods)
 		if fault.Name == "xid" {
-			fault.Xids = slices.SortedFunc(slices.Values(s.xids[fault.DeviceID]), compareNumbers)
+			fault.Xids = slices.SortedFunc(slices.Values(s.xids[fault.DeviceID]), text.CompareNumbered)
 		}
 	}
 	slices.SortFunc(s.faults, func(a, b *Fault) int { return cmp.Or(a.compare(b.DeviceID), cmp.Compare(a.Name, b.Name)) })

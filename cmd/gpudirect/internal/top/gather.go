@@ -16,6 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 const (
@@ -47,28 +49,28 @@ func Gather(ctx context.Context, client corev1client.PodsGetter, opts Options) (
 	group.SetLimit(parallelism)
 	for i := range exporters {
 		group.Go(func() error {
-			scrapes[i], errs[i] = sample(ctx, client, &exporters[i])
+			scrapes[i], errs[i] = scrapeWithRates(ctx, client, &exporters[i])
 			return nil
 		})
 	}
 	_ = group.Wait() // Each error is in errs.
 
-	report, troubles := &Report{Pods: []*Pod{}, Nodes: []*Node{}}, troubles{}
+	report, warnings := &Report{Pods: []*Pod{}, Nodes: []*Node{}}, nodesByMessage{}
 	for i, exporter := range exporters {
 		node := exporter.Spec.NodeName
 		if errs[i] != nil {
-			troubles.add(node, errs[i].Error())
+			warnings.add(node, errs[i].Error())
 			continue
 		}
 		report.add(node, scrapes[i], opts.Namespaces)
 		for _, problem := range scrapes[i].problems {
-			troubles.add(node, fmt.Sprintf("the exporter reports %s; its log, in namespace %s, says what to do", problem, exporter.Namespace))
+			warnings.add(node, fmt.Sprintf("the exporter reports %s; its log, in namespace %s, says what to do", problem, exporter.Namespace))
 		}
 	}
 	if !slices.Contains(errs, nil) {
-		return nil, errors.New(strings.Join(troubles.lines(), "\n"))
+		return nil, errors.New(strings.Join(warnings.lines(), "\n"))
 	}
-	report.Warnings = troubles.lines()
+	report.Warnings = warnings.lines()
 	report.sort()
 	return report, nil
 }
@@ -99,9 +101,9 @@ func isRunning(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodRunning && pod.Status.PodIP != ""
 }
 
-// sample asks again if a pod is so new that the exporter has only one sample of a NIC, and so no rate.
-func sample(ctx context.Context, client corev1client.PodsGetter, exporter *corev1.Pod) (*scrape, error) {
-	first, err := ask(ctx, client, exporter)
+// scrapeWithRates asks again if a pod is so new that the exporter has only one sample of a NIC, and so no rate.
+func scrapeWithRates(ctx context.Context, client corev1client.PodsGetter, exporter *corev1.Pod) (*scrape, error) {
+	first, err := scrapeOnce(ctx, client, exporter)
 	if err != nil || !first.lacksRate() {
 		return first, err
 	}
@@ -109,32 +111,32 @@ func sample(ctx context.Context, client corev1client.PodsGetter, exporter *corev
 	case <-ctx.Done():
 	case <-time.After(sampleGap):
 	}
-	second, _ := ask(ctx, client, exporter) // The first answer will do.
+	second, _ := scrapeOnce(ctx, client, exporter) // The first answer will do.
 	return cmp.Or(second, first), nil
 }
 
-// ask words its errors without the pod's name or address, so that many nodes with one fault make one line.
-func ask(ctx context.Context, client corev1client.PodsGetter, exporter *corev1.Pod) (*scrape, error) {
-	see := fmt.Sprintf("see `kubectl -n %s describe pods -l %s`", exporter.Namespace, exporterSelector)
+// scrapeOnce words its errors without the pod's name or address, so that many nodes with one fault make one line.
+func scrapeOnce(ctx context.Context, client corev1client.PodsGetter, exporter *corev1.Pod) (*scrape, error) {
+	advice := fmt.Sprintf("see `kubectl -n %s describe pods -l %s`", exporter.Namespace, exporterSelector)
 	if !isRunning(exporter) {
-		return nil, errors.New("the exporter is not running; " + see)
+		return nil, errors.New("the exporter is not running; " + advice)
 	}
 	port := metricsPort(exporter)
-	text, err := client.Pods(exporter.Namespace).ProxyGet("http", exporter.Name, fmt.Sprint(port), "metrics", nil).DoRaw(ctx)
+	body, err := client.Pods(exporter.Namespace).ProxyGet("http", exporter.Name, fmt.Sprint(port), "metrics", nil).DoRaw(ctx)
 	if err == nil {
-		return parse(text)
+		return parse(body)
 	}
 	// For a proxied request, client-go leaves the API server's own words in the body.
-	switch said := err.Error() + string(text); {
+	switch message := err.Error() + string(body); {
 	case apierrors.IsForbidden(err):
 		return nil, fmt.Errorf("you may not reach the exporter; ask for get on pods/proxy in namespace %s", exporter.Namespace)
-	case errors.Is(err, context.DeadlineExceeded), apierrors.IsTimeout(err), strings.Contains(said, "i/o timeout"), strings.Contains(said, "timed out"):
+	case errors.Is(err, context.DeadlineExceeded), apierrors.IsTimeout(err), strings.Contains(message, "i/o timeout"), strings.Contains(message, "timed out"):
 		return nil, fmt.Errorf("the API server got no answer from the exporter's port %d. A private cluster's firewall lets the control plane reach only "+
 			"ports 443 and 10250: allow TCP %[1]d from its range to the GPU nodes, or set exporter.port=10250 in the chart. A NetworkPolicy can do the same", port)
-	case strings.Contains(said, "connection refused"):
-		return nil, fmt.Errorf("nothing listens on the exporter's port %d; %s", port, see)
+	case strings.Contains(message, "connection refused"):
+		return nil, fmt.Errorf("nothing listens on the exporter's port %d; %s", port, advice)
 	default:
-		return nil, fmt.Errorf("asking the exporter: %w; %s", err, see)
+		return nil, fmt.Errorf("asking the exporter: %w; %s", err, advice)
 	}
 }
 
@@ -149,20 +151,14 @@ func metricsPort(pod *corev1.Pod) int32 {
 	return defaultPort
 }
 
-// troubles maps a message to the nodes that it is true of.
-type troubles map[string][]string
+type nodesByMessage map[string][]string
 
-func (t troubles) add(node, message string) { t[message] = append(t[message], node) }
+func (t nodesByMessage) add(node, message string) { t[message] = append(t[message], node) }
 
-func (t troubles) lines() (lines []string) {
-	const named = 3
+func (t nodesByMessage) lines() (lines []string) {
 	for message, nodes := range t {
 		slices.Sort(nodes)
-		where := strings.Join(nodes[:min(named, len(nodes))], ", ")
-		if len(nodes) > named {
-			where += fmt.Sprintf(" and %d more nodes", len(nodes)-named)
-		}
-		lines = append(lines, fmt.Sprintf("on %s, %s", where, message))
+		lines = append(lines, fmt.Sprintf("on %s, %s", text.List(nodes, 3), message))
 	}
 	slices.Sort(lines)
 	return lines

@@ -5,11 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"regexp"
 
 	dto "github.com/prometheus/client_model/go"
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // scrape is what one exporter said.
@@ -22,18 +23,18 @@ type scrape struct {
 }
 
 // readFamilies guards against Prometheus' parser, which panics on some malformed lines.
-func readFamilies(text []byte) (_ map[string]*dto.MetricFamily, err error) {
+func readFamilies(body []byte) (_ map[string]*dto.MetricFamily, err error) {
 	defer func() {
 		if recover() != nil {
 			err = errors.New("it is not in Prometheus' text format")
 		}
 	}()
 	parser := expfmt.NewTextParser(model.UTF8Validation)
-	return parser.TextToMetricFamilies(bytes.NewReader(text))
+	return parser.TextToMetricFamilies(bytes.NewReader(body))
 }
 
-func parse(text []byte) (*scrape, error) {
-	families, err := readFamilies(text)
+func parse(body []byte) (*scrape, error) {
+	families, err := readFamilies(body)
 	if err == nil && families["gpu_exporter_problem"] == nil {
 		err = errors.New("gpu_exporter_problem is missing")
 	}
@@ -74,7 +75,7 @@ func (s *scrape) record(name string, labels map[string]string, value float64) {
 	case "gpu_pod_memory_used_bytes":
 		// With process labels, one container has several series.
 		use := s.use(labels)
-		use.UsedBytes = sum(use.UsedBytes, new(int64(value)))
+		use.UsedBytes = addKnown(use.UsedBytes, new(int64(value)))
 	case "gpu_pod_sm_utilization_ratio":
 		s.use(labels).SMUtilization = &value
 	case "gpu_pod_daemon_info":
@@ -147,13 +148,11 @@ func deviceID(labels map[string]string) DeviceID {
 	return DeviceID{Index: labels["gpu"], UUID: labels["uuid"], MIGInstance: labels["mig_instance"]}
 }
 
-var controlCharacter = regexp.MustCompile(`\p{Cc}`)
-
 // labelsOf returns values that are safe to print to a terminal.
 func labelsOf(metric *dto.Metric) map[string]string {
 	labels := make(map[string]string, len(metric.GetLabel()))
 	for _, pair := range metric.GetLabel() {
-		labels[pair.GetName()] = controlCharacter.ReplaceAllString(pair.GetValue(), "?")
+		labels[pair.GetName()] = text.OneLine(pair.GetValue())
 	}
 	return labels
 }

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // Report is the use and the health of the cluster's GPUs. Throughout, a nil value is one that could not be read.
@@ -73,25 +75,25 @@ type Device struct {
 func (r *Report) add(name string, s *scrape, namespaces []string) {
 	node := &Node{Name: name, Devices: slices.AppendSeq([]*Device{}, maps.Values(s.devices)), Faults: s.sortedFaults(namespaces)}
 	slices.SortFunc(node.Devices, func(a, b *Device) int { return a.compare(b.DeviceID) })
-	accounted := !slices.ContainsFunc(s.problems, func(problem string) bool { return problem != "old_driver" }) &&
+	allAttributed := !slices.ContainsFunc(s.problems, func(problem string) bool { return problem != "old_driver" }) &&
 		!slices.ContainsFunc(node.Devices, func(d *Device) bool { return d.UnattributedProcesses > 0 })
-	if accounted {
+	if allAttributed {
 		node.PodBytes = new(int64)
 	}
 	shown := len(namespaces) == 0 || slices.ContainsFunc(node.Faults, func(f *Fault) bool { return len(f.Pods) > 0 })
 	for _, pod := range s.pods {
 		slices.SortFunc(pod.Uses, func(a, b *Use) int { return cmp.Or(a.compare(b.DeviceID), cmp.Compare(a.Container, b.Container)) })
 		for i, use := range pod.Uses {
-			pod.UsedBytes = sum(pod.UsedBytes, use.UsedBytes)
+			pod.UsedBytes = addKnown(pod.UsedBytes, use.UsedBytes)
 			if device := s.devices[use.DeviceID]; device != nil && (i == 0 || pod.Uses[i-1].DeviceID != use.DeviceID) {
-				pod.TotalBytes = sum(pod.TotalBytes, device.TotalBytes)
+				pod.TotalBytes = addKnown(pod.TotalBytes, device.TotalBytes)
 			}
 		}
-		slices.SortFunc(pod.NICs, func(a, b *NIC) int { return compareNumbers(a.Name, b.Name) })
-		works := slices.ContainsFunc(pod.Uses, func(use *Use) bool { return pod.Daemon == "" || use.Container != pod.Daemon })
-		pod.Node, pod.Idle = name, accounted && !works
-		node.PodBytes = sum(node.PodBytes, pod.UsedBytes)
-		if selects(namespaces, pod.Namespace) {
+		slices.SortFunc(pod.NICs, func(a, b *NIC) int { return text.CompareNumbered(a.Name, b.Name) })
+		isBusy := slices.ContainsFunc(pod.Uses, func(use *Use) bool { return pod.Daemon == "" || use.Container != pod.Daemon })
+		pod.Node, pod.Idle = name, allAttributed && !isBusy
+		node.PodBytes = addKnown(node.PodBytes, pod.UsedBytes)
+		if includesNamespace(namespaces, pod.Namespace) {
 			r.Pods, shown = append(r.Pods, pod), true
 		}
 	}
@@ -100,7 +102,7 @@ func (r *Report) add(name string, s *scrape, namespaces []string) {
 	}
 }
 
-func selects(namespaces []string, namespace string) bool {
+func includesNamespace(namespaces []string, namespace string) bool {
 	return len(namespaces) == 0 || slices.Contains(namespaces, namespace)
 }
 
@@ -113,13 +115,11 @@ func (r *Report) sort() {
 }
 
 func (id DeviceID) compare(other DeviceID) int {
-	return cmp.Or(compareNumbers(id.Index, other.Index), compareNumbers(id.MIGInstance, other.MIGInstance), cmp.Compare(id.UUID, other.UUID))
+	return cmp.Or(text.CompareNumbered(id.Index, other.Index), text.CompareNumbered(id.MIGInstance, other.MIGInstance), cmp.Compare(id.UUID, other.UUID))
 }
 
-func compareNumbers(a, b string) int { return cmp.Or(cmp.Compare(len(a), len(b)), cmp.Compare(a, b)) }
-
-// sum adds the values that are known. It is nil if neither is.
-func sum[T int64 | float64](a, b *T) *T {
+// addKnown is nil if neither value is known.
+func addKnown[T int64 | float64](a, b *T) *T {
 	if a == nil || b == nil {
 		return cmp.Or(a, b)
 	}

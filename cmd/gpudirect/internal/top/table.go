@@ -25,9 +25,9 @@ func (r *Report) WriteTable(w io.Writer) {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%d\t", pod.Namespace, pod.Name, pod.Node, pod.RequestedGPUs)
 		switch {
 		case !pod.Idle:
-			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", pod.deviceList(), pod.busiest(), size(pod.UsedBytes), bar(pod.UsedBytes, pod.TotalBytes))
+			fmt.Fprintf(w, "%s\t%s\t%s\t%s\n", pod.deviceList(), pod.peakSMUtilization(), formatBytes(pod.UsedBytes), usageBar(pod.UsedBytes, pod.TotalBytes))
 		case len(pod.Uses) > 0:
-			fmt.Fprintf(w, "%s\t-\t%s\tidle, but for its daemon\n", pod.deviceList(), size(pod.UsedBytes))
+			fmt.Fprintf(w, "%s\t-\t%s\tidle, but for its daemon\n", pod.deviceList(), formatBytes(pod.UsedBytes))
 		default:
 			fmt.Fprintln(w, "-\t-\t-\tidle")
 		}
@@ -39,11 +39,11 @@ func (r *Report) WriteTable(w io.Writer) {
 	for _, node := range r.Nodes {
 		var all Device
 		for _, d := range node.Devices {
-			all.HostBytes, all.UnattributedBytes = sum(all.HostBytes, d.HostBytes), sum(all.UnattributedBytes, d.UnattributedBytes)
-			all.UsedBytes, all.TotalBytes = sum(all.UsedBytes, d.UsedBytes), sum(all.TotalBytes, d.TotalBytes)
+			all.HostBytes, all.UnattributedBytes = addKnown(all.HostBytes, d.HostBytes), addKnown(all.UnattributedBytes, d.UnattributedBytes)
+			all.UsedBytes, all.TotalBytes = addKnown(all.UsedBytes, d.UsedBytes), addKnown(all.TotalBytes, d.TotalBytes)
 		}
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", node.Name, node.models(),
-			size(node.PodBytes), size(all.HostBytes), size(all.UnattributedBytes), size(all.TotalBytes), bar(all.UsedBytes, all.TotalBytes))
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", node.Name, node.describeModels(),
+			formatBytes(node.PodBytes), formatBytes(all.HostBytes), formatBytes(all.UnattributedBytes), formatBytes(all.TotalBytes), usageBar(all.UsedBytes, all.TotalBytes))
 	}
 	r.writeFaults(w)
 }
@@ -57,12 +57,11 @@ func (p *Pod) deviceList() string {
 	return cmp.Or(strings.Join(slices.Compact(names), ","), unknown)
 }
 
-// busiest gives the pod's SM utilisation on the device where it is highest.
-func (p *Pod) busiest() string {
+func (p *Pod) peakSMUtilization() string {
 	var highest *float64
 	byDevice := map[DeviceID]*float64{}
 	for _, use := range p.Uses {
-		total := sum(byDevice[use.DeviceID], use.SMUtilization)
+		total := addKnown(byDevice[use.DeviceID], use.SMUtilization)
 		byDevice[use.DeviceID] = total
 		if total != nil && (highest == nil || *total > *highest) {
 			highest = total
@@ -74,8 +73,8 @@ func (p *Pod) busiest() string {
 	return fmt.Sprintf("%.0f%%", 100*min(*highest, 1))
 }
 
-// models reads like "7 × NVIDIA L4, 1 × unreadable".
-func (n *Node) models() string {
+// describeModels reads like "7 × NVIDIA L4, 1 × unreadable".
+func (n *Node) describeModels() string {
 	var models []string
 	counts := map[string]int{}
 	for i, d := range n.Devices {
@@ -96,7 +95,7 @@ func (n *Node) models() string {
 	return cmp.Or(strings.Join(models, ", "), unknown)
 }
 
-func size(bytes *int64) string {
+func formatBytes(bytes *int64) string {
 	switch {
 	case bytes == nil:
 		return unknown
@@ -108,7 +107,7 @@ func size(bytes *int64) string {
 	return fmt.Sprintf("%.1f GiB", float64(*bytes)/(1<<30))
 }
 
-func bar(used, total *int64) string {
+func usageBar(used, total *int64) string {
 	if used == nil || total == nil || *total <= 0 {
 		return unknown
 	}

@@ -49,38 +49,38 @@ func (r *Report) writeTraffic(w io.Writer) {
 		if len(pod.NICs) == 0 {
 			continue
 		}
-		gpu, primary := pod.flow("gpu"), pod.flow("primary")
+		gpu, primary := pod.traffic("gpu"), pod.traffic("primary")
 		count := unknown
 		if gpu.nics > 0 {
 			count = fmt.Sprint(gpu.nics)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", pod.Namespace, pod.Name, pod.Stack, count,
-			rate(gpu.in), rate(gpu.out), rate(primary.in), rate(primary.out))
+			formatRate(gpu.in), formatRate(gpu.out), formatRate(primary.in), formatRate(primary.out))
 	}
 }
 
-// flow sums the rates of the NICs that have one role. They are nil unless each NIC has one.
-type flow struct {
+// traffic sums the rates of the NICs that have one role. They are nil unless each NIC has one.
+type traffic struct {
 	nics    int
 	in, out *float64
 }
 
-func (p *Pod) flow(role string) (f flow) {
+func (p *Pod) traffic(role string) (f traffic) {
 	complete := true
 	for _, nic := range p.NICs {
 		if nic.Role == role {
-			f = flow{f.nics + 1, sum(f.in, nic.ReceivedBytesPerSecond), sum(f.out, nic.SentBytesPerSecond)}
+			f = traffic{f.nics + 1, addKnown(f.in, nic.ReceivedBytesPerSecond), addKnown(f.out, nic.SentBytesPerSecond)}
 			complete = complete && nic.SentBytesPerSecond != nil
 		}
 	}
 	if !complete {
-		return flow{nics: f.nics}
+		return traffic{nics: f.nics}
 	}
 	return f
 }
 
-// rate is in powers of ten, as NCCL's tests give bandwidth.
-func rate(bytesPerSecond *float64) string {
+// formatRate is in powers of ten, as NCCL's tests give bandwidth.
+func formatRate(bytesPerSecond *float64) string {
 	switch {
 	case bytesPerSecond == nil:
 		return unknown

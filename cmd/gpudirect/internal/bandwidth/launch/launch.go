@@ -18,8 +18,8 @@ import (
 	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
-// grace is how long the objects outlive the timeout, which leaves time to read their logs.
-const grace = time.Minute
+// expiryGrace is how long the objects outlive the timeout, which leaves time to read their logs.
+const expiryGrace = time.Minute
 
 // Launcher runs rounds of tests.
 type Launcher struct {
@@ -30,8 +30,8 @@ type Launcher struct {
 	Progress func(subject, state string)
 }
 
-// Try sends a pod through admission as a dry run, and returns it as it would be stored.
-func (l *Launcher) Try(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, warnings []string, _ error) {
+// DryRun sends a pod through admission as a dry run, and returns it as it would be stored.
+func (l *Launcher) DryRun(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, warnings []string, _ error) {
 	result := l.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Param("dryRun", metav1.DryRunAll).Body(pod).Do(ctx)
 	for _, warning := range result.Warnings() {
 		warnings = append(warnings, warning.Text)
@@ -43,47 +43,46 @@ func (l *Launcher) Try(ctx context.Context, pod *corev1.Pod) (_ *corev1.Pod, war
 // Run tests each pair of nodes side by side; for an empty one, the scheduler chooses. Whatever happens, it
 // deletes what it created before it returns, and waits for the pods to go.
 func (l *Launcher) Run(ctx context.Context, spec Spec, pairs [][]string) (_ []*Outcome, err error) {
-	r := &running{Launcher: l, round: round{Spec: spec, name: Name + "-" + rand.String(5), lifetime: l.Timeout + grace}, deadline: time.Now().Add(l.Timeout), warningsRead: time.Now()}
+	r := &activeRound{Launcher: l, roundSpec: roundSpec{Spec: spec, name: Name + "-" + rand.String(5), lifetime: l.Timeout + expiryGrace}, deadline: time.Now().Add(l.Timeout), warningsReadAt: time.Now()}
 	defer func() { err = errors.Join(err, r.cleanUp(ctx)) }()
 	if err := r.start(ctx, pairs); err != nil {
 		return nil, err
 	}
-	if err := r.follow(ctx); err != nil {
+	if err := r.awaitOutcomes(ctx); err != nil {
 		return nil, err
 	}
 	return r.outcomes, nil
 }
 
-// running is a round in the cluster.
-type running struct {
+type activeRound struct {
 	*Launcher
-	round
+	roundSpec
 	deadline time.Time
 	created  []client.Object
 	outcomes []*Outcome
-	// warnings has the newest failure in the events of each object, as of warningsRead.
-	warnings     map[string]string
-	warningsRead time.Time
+	// warnings has the newest failure in the events of each object, as of warningsReadAt.
+	warnings       map[string]string
+	warningsReadAt time.Time
 }
 
-func (r *running) start(ctx context.Context, pairs [][]string) error {
-	timer := r.timer()
-	if err := r.create(ctx, timer); err != nil {
+func (r *activeRound) start(ctx context.Context, pairs [][]string) error {
+	expiryJob := r.expiryJob()
+	if err := r.create(ctx, expiryJob); err != nil {
 		return err
 	}
 	// Kueue can be set to suspend every Job, and a suspended one never expires. In a queue, one with no pods needs no quota.
-	if isSuspended(timer) && timer.Labels[facts.QueueLabel] == "" {
+	if isSuspended(expiryJob) && expiryJob.Labels[facts.QueueLabel] == "" {
 		if r.Queue == "" {
 			return fmt.Errorf("namespace %s suspends every Job until a queue admits it; pass --queue, or -n with another namespace", r.Namespace)
 		}
-		before := client.MergeFrom(timer.DeepCopy())
-		timer.Labels[facts.QueueLabel] = r.Queue
-		if err := r.Patch(ctx, timer, before); err != nil {
+		before := client.MergeFrom(expiryJob.DeepCopy())
+		expiryJob.Labels[facts.QueueLabel] = r.Queue
+		if err := r.Patch(ctx, expiryJob, before); err != nil {
 			return err
 		}
 	}
-	// The timer is not their controller, or Kueue would take the tests for parts of it.
-	r.owners = []metav1.OwnerReference{{APIVersion: batchv1.SchemeGroupVersion.String(), Kind: "Job", Name: timer.Name, UID: timer.UID}}
+	// The expiry Job is not their controller, or Kueue would take the tests for parts of it.
+	r.owners = []metav1.OwnerReference{{APIVersion: batchv1.SchemeGroupVersion.String(), Kind: "Job", Name: expiryJob.Name, UID: expiryJob.UID}}
 	key, err := keyutil.MakeEllipticPrivateKeyPEM()
 	if err != nil {
 		return err
@@ -101,7 +100,7 @@ func (r *running) start(ctx context.Context, pairs [][]string) error {
 	return nil
 }
 
-func (r *running) create(ctx context.Context, object client.Object) error {
+func (r *activeRound) create(ctx context.Context, object client.Object) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -113,23 +112,23 @@ func (r *running) create(ctx context.Context, object client.Object) error {
 	return nil
 }
 
-func (r *running) delete(ctx context.Context, object client.Object) error {
+func (r *activeRound) delete(ctx context.Context, object client.Object) error {
 	return client.IgnoreNotFound(r.Delete(ctx, object, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
-func (r *running) cleanUp(ctx context.Context) error {
+func (r *activeRound) cleanUp(ctx context.Context) error {
 	if len(r.created) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
 	defer cancel()
-	// The timer goes first. The garbage collector would then see to the rest, but in its own time.
+	// The expiry Job goes first. The garbage collector would then see to the rest, but in its own time.
 	for _, object := range r.created {
 		if err := r.delete(ctx, object); err != nil {
 			return fmt.Errorf("cleaning up: %w; it expires by itself, or run `kubectl -n %s delete job %s`", err, r.Namespace, r.name)
 		}
 	}
-	err := wait.PollUntilContextCancel(ctx, r.interval(), true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, r.pollInterval(), true, func(ctx context.Context) (bool, error) {
 		pods, err := r.pods(ctx)
 		return err == nil && len(pods) == 0, nil
 	})
@@ -140,14 +139,14 @@ func (r *running) cleanUp(ctx context.Context) error {
 	return nil
 }
 
-func (r *running) pods(ctx context.Context) ([]corev1.Pod, error) {
+func (r *activeRound) pods(ctx context.Context) ([]corev1.Pod, error) {
 	var pods corev1.PodList
 	err := r.List(ctx, &pods, client.InNamespace(r.Namespace), client.MatchingLabels(r.labels()))
 	return pods.Items, err
 }
 
-// interval grows with the round, since each look lists all its pods.
-func (r *running) interval() time.Duration {
+// pollInterval grows with the round, since each poll lists all its pods.
+func (r *activeRound) pollInterval() time.Duration {
 	return max(time.Second, time.Duration(len(r.outcomes))*20*time.Millisecond)
 }
 

@@ -46,7 +46,7 @@ func TestAPairThatIsStuckFreesItsGPUs(t *testing.T) {
 		name          string
 		before, after corev1.PodStatus
 		elapsed       time.Duration
-		want          Ending
+		want          Termination
 	}{
 		{"the ranks have time left", running, running, 6 * time.Minute, ""},
 		{"the pods never find each other", running, running, 11 * time.Minute, Abandoned},
@@ -55,9 +55,9 @@ func TestAPairThatIsStuckFreesItsGPUs(t *testing.T) {
 		{"a long start", corev1.PodStatus{Phase: corev1.PodPending}, running, 20 * time.Minute, ""},
 	} {
 		o := &Outcome{Pods: []corev1.Pod{{Status: c.before}, {Status: running}}}
-		_, o.Reason = o.judge(&batchv1.Job{}, nil)
+		_, o.Reason = o.state(&batchv1.Job{}, nil)
 		o.reasonSince, o.Pods[0].Status = time.Now().Add(-c.elapsed), c.after
-		ending, _ := o.judge(&batchv1.Job{}, nil)
+		ending, _ := o.state(&batchv1.Job{}, nil)
 		assert.Equal(t, c.want, ending, c.name)
 	}
 }

@@ -1,7 +1,7 @@
 // Package launch runs nccl-tests on pairs of nodes, with nothing but Kubernetes' own controllers.
 //
 // Each pair is an indexed Job of two pods. The Jobs of a round share a headless Service and a Secret with a
-// key. All of them belong to a timer: a Job that runs no pods, and that Kubernetes deletes at its deadline.
+// key. All of them belong to an expiry Job, which runs no pods, and which Kubernetes deletes at its deadline.
 // A test's own deadline would not do, since it does not count while the Job waits in a queue.
 package launch
 
@@ -54,13 +54,13 @@ type Spec struct {
 
 // Pod returns one as its Job would make it, for a dry run. With no nodes, the scheduler chooses.
 func (s Spec) Pod(nodes []string) *corev1.Pod {
-	template := round{Spec: s, name: Name}.template(Name, nodes)
+	template := roundSpec{Spec: s, name: Name}.template(Name, nodes)
 	template.Namespace, template.GenerateName = s.Namespace, Name+"-"
 	return &corev1.Pod{ObjectMeta: template.ObjectMeta, Spec: template.Spec}
 }
 
-// round makes the objects for pairs that run side by side.
-type round struct {
+// roundSpec makes the objects for pairs that run side by side.
+type roundSpec struct {
 	Spec
 	name string
 	// lifetime is how long they last if nobody deletes them.
@@ -68,43 +68,43 @@ type round struct {
 	owners   []metav1.OwnerReference
 }
 
-func (r round) labels() map[string]string {
+func (r roundSpec) labels() map[string]string {
 	return map[string]string{nameLabel: Name, roundLabel: r.name}
 }
 
-func (r round) meta(name string) metav1.ObjectMeta {
+func (r roundSpec) objectMeta(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: r.Namespace, Name: name, Labels: r.labels(), OwnerReferences: r.owners}
 }
 
-func (r round) seconds() *int64 { return new(int64(math.Ceil(r.lifetime.Seconds()))) }
+func (r roundSpec) deadlineSeconds() *int64 { return new(int64(math.Ceil(r.lifetime.Seconds()))) }
 
-func (r round) timer() *batchv1.Job {
-	return &batchv1.Job{ObjectMeta: r.meta(r.name), Spec: batchv1.JobSpec{
-		Parallelism: new(int32(0)), Completions: new(int32(1)), ActiveDeadlineSeconds: r.seconds(), TTLSecondsAfterFinished: new(int32(0)),
+func (r roundSpec) expiryJob() *batchv1.Job {
+	return &batchv1.Job{ObjectMeta: r.objectMeta(r.name), Spec: batchv1.JobSpec{
+		Parallelism: new(int32(0)), Completions: new(int32(1)), ActiveDeadlineSeconds: r.deadlineSeconds(), TTLSecondsAfterFinished: new(int32(0)),
 		Template: corev1.PodTemplateSpec{Spec: corev1.PodSpec{
 			RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "never-run", Image: r.Test.Image}},
 		}},
 	}}
 }
 
-func (r round) secret(key []byte) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: r.meta(r.name), Immutable: new(true), Data: map[string][]byte{keyFile: key}}
+func (r roundSpec) secret(key []byte) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: r.objectMeta(r.name), Immutable: new(true), Data: map[string][]byte{keyFile: key}}
 }
 
 // service gives each second pod a name in DNS.
-func (r round) service() *corev1.Service {
-	return &corev1.Service{ObjectMeta: r.meta(r.name), Spec: corev1.ServiceSpec{
+func (r roundSpec) service() *corev1.Service {
+	return &corev1.Service{ObjectMeta: r.objectMeta(r.name), Spec: corev1.ServiceSpec{
 		ClusterIP: corev1.ClusterIPNone, PublishNotReadyAddresses: true,
 		Selector: map[string]string{roundLabel: r.name, batchv1.JobCompletionIndexAnnotation: "1"},
 	}}
 }
 
-func (r round) job(name string, nodes []string) *batchv1.Job {
-	job := &batchv1.Job{ObjectMeta: r.meta(name), Spec: batchv1.JobSpec{
+func (r roundSpec) job(name string, nodes []string) *batchv1.Job {
+	job := &batchv1.Job{ObjectMeta: r.objectMeta(name), Spec: batchv1.JobSpec{
 		CompletionMode: new(batchv1.IndexedCompletion), Completions: new(int32(2)), Parallelism: new(int32(2)),
 		// With a limit for the whole Job, one pod's failure would delete the other, and its log.
 		BackoffLimitPerIndex:  new(int32(0)),
-		ActiveDeadlineSeconds: r.seconds(),
+		ActiveDeadlineSeconds: r.deadlineSeconds(),
 		Template:              r.template(name, nodes),
 	}}
 	if r.Queue != "" {
@@ -113,7 +113,7 @@ func (r round) job(name string, nodes []string) *batchv1.Job {
 	return job
 }
 
-func (r round) template(job string, nodes []string) corev1.PodTemplateSpec {
+func (r roundSpec) template(job string, nodes []string) corev1.PodTemplateSpec {
 	labels := r.labels()
 	maps.Copy(labels, r.Labels)
 	gpus := corev1.ResourceList{facts.GPUResource: *resource.NewQuantity(int64(r.GPUs), resource.DecimalSI)}
@@ -124,7 +124,7 @@ func (r round) template(job string, nodes []string) corev1.PodTemplateSpec {
 			NodeSelector: maps.Clone(r.NodeSelector), Tolerations: r.Tolerations, Affinity: r.affinity(nodes),
 			Volumes: []corev1.Volume{{Name: keyFile, VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: r.name, DefaultMode: new(int32(0o400))}}}},
 			Containers: []corev1.Container{{
-				Name: Container, Image: r.Test.Image, Command: []string{"bash", "-c", script}, Env: r.variables(job),
+				Name: Container, Image: r.Test.Image, Command: []string{"bash", "-c", script}, Env: r.env(job),
 				VolumeMounts: []corev1.VolumeMount{{Name: keyFile, MountPath: keyDir, ReadOnly: true}},
 				Resources:    corev1.ResourceRequirements{Requests: maps.Clone(r.Requests), Limits: list.MergeMaps(r.Limits, gpus)},
 			}},
@@ -132,8 +132,8 @@ func (r round) template(job string, nodes []string) corev1.PodTemplateSpec {
 	}
 }
 
-// variables carry the table's values to the script, so that none is ever read as shell code.
-func (r round) variables(job string) []corev1.EnvVar {
+// env carry the table's values to the script, so that none is ever read as shell code.
+func (r roundSpec) env(job string) []corev1.EnvVar {
 	values := map[string]string{
 		// Only these make NCCL name its transport.
 		"NCCL_DEBUG": "INFO", "NCCL_DEBUG_SUBSYS": "INIT,NET",
@@ -147,7 +147,7 @@ func (r round) variables(job string) []corev1.EnvVar {
 }
 
 // affinity holds the pods to the nodes, or else draws them to one zone. Each takes every GPU, so they cannot share a node.
-func (r round) affinity(nodes []string) *corev1.Affinity {
+func (r roundSpec) affinity(nodes []string) *corev1.Affinity {
 	if len(nodes) == 0 {
 		return &corev1.Affinity{PodAffinity: &corev1.PodAffinity{PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{
 			Weight: 100, PodAffinityTerm: corev1.PodAffinityTerm{TopologyKey: corev1.LabelTopologyZone, LabelSelector: &metav1.LabelSelector{MatchLabels: r.labels()}},

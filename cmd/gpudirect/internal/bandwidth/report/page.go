@@ -5,11 +5,11 @@ import (
 	"io"
 	"net/url"
 	"strings"
-	"text/tabwriter"
 	"time"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/bandwidth"
 	"github.com/gpudirect/gpudirect/internal/list"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // Page is a run as one page of Markdown, to be shared. It names nodes and pools and quotes single lines of
@@ -21,8 +21,8 @@ type Page struct {
 	APIServer   string
 	Assumptions []bandwidth.Assumption
 	Result      *bandwidth.Result
-	// Stopped says why the run ended early, if it did.
-	Stopped error
+	// RunErr says why the run ended early, if it did.
+	RunErr error
 }
 
 // escape keeps a cluster's text from being read as a table's border, a link or HTML.
@@ -43,20 +43,20 @@ func (p Page) Markdown() string {
 
 func (p Page) write(w io.Writer) {
 	row := func(cells ...string) {
-		fmt.Fprintf(w, "| %s |\n", strings.Join(list.Map(cells, func(cell string) string { return escape.Replace(oneLine(cell)) }), " | "))
+		fmt.Fprintf(w, "| %s |\n", strings.Join(list.Map(cells, func(cell string) string { return escape.Replace(collapseSpace(cell)) }), " | "))
 	}
 	fmt.Fprintf(w, "# gpudirect bandwidth: %s\n\n", strings.ToLower(headline(p.Result.Status)))
 	fmt.Fprintf(w, "Run on %s by %s, on Kubernetes %s.\n\n", p.Time.UTC().Format("2006-01-02 at 15:04 MST"), p.Version, escape.Replace(p.Kubernetes))
-	if p.Stopped != nil {
-		fmt.Fprintf(w, "**The run stopped early:** %s\n\n", escape.Replace(oneLine(p.Stopped.Error())))
+	if p.RunErr != nil {
+		fmt.Fprintf(w, "**The run stopped early:** %s\n\n", escape.Replace(collapseSpace(p.RunErr.Error())))
 	}
 	fmt.Fprint(w, "## Assumptions\n\n| Assumption | Result | Evidence |\n|---|---|---|\n")
 	for _, a := range p.Assumptions {
-		standing := string(a.Standing)
-		if a.Standing == bandwidth.Refuted {
-			standing = "**" + standing + "**"
+		conclusion := string(a.Conclusion)
+		if a.Conclusion == bandwidth.Refuted {
+			conclusion = "**" + conclusion + "**"
 		}
-		row(a.Claim, standing, a.Evidence)
+		row(a.Claim, conclusion, a.Evidence)
 	}
 	if len(p.Result.Plan.Groups) > 0 {
 		section(w, "What was started", Plan{p.Result.Plan}.WriteTable)
@@ -72,9 +72,7 @@ func (p Page) write(w io.Writer) {
 
 // section holds what the terminal shows. No line of that starts with a cluster's text, so none can close the block.
 func section(w io.Writer, title string, write func(io.Writer)) {
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 3, ' ', 0)
-	write(table)
-	table.Flush()
-	fmt.Fprintf(w, "\n## %s\n\n```text\n%s\n```\n", title, strings.TrimRight(text.String(), "\n"))
+	var body strings.Builder
+	_ = text.AlignColumns(&body, write) // A Builder cannot fail.
+	fmt.Fprintf(w, "\n## %s\n\n```text\n%s\n```\n", title, strings.TrimRight(body.String(), "\n"))
 }

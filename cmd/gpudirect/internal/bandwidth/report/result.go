@@ -25,7 +25,7 @@ func (p Plan) WriteTable(w io.Writer) {
 		if len(g.Nodes) > 0 {
 			fmt.Fprintf(w, "Nodes:\t%s\n", text.List(g.Nodes, 8))
 		} else {
-			fmt.Fprintf(w, "Nodes:\tup to 2 new ones, since %s\n", oneLine(g.Growth))
+			fmt.Fprintf(w, "Nodes:\tup to 2 new ones, since %s\n", collapseSpace(g.ScaleUpReason))
 		}
 		if g.GPUPool != "" {
 			fmt.Fprintf(w, "GPUPool:\t%s\n", g.GPUPool)
@@ -44,10 +44,10 @@ func (p Plan) WriteTable(w io.Writer) {
 		fmt.Fprintln(w)
 	}
 	if len(p.Skipped) > 0 {
-		fmt.Fprintf(w, "Left out: %s\n\n", text.List(list.Map(p.Skipped, func(s bandwidth.Skipped) string { return s.Node + " (" + oneLine(s.Reason) + ")" }), 5))
+		fmt.Fprintf(w, "Left out: %s\n\n", text.List(list.Map(p.Skipped, func(s bandwidth.Skipped) string { return s.Node + " (" + collapseSpace(s.Reason) + ")" }), 5))
 	}
 	for _, warning := range p.Warnings {
-		fmt.Fprintf(w, "warning: %s\n", oneLine(warning))
+		fmt.Fprintf(w, "warning: %s\n", collapseSpace(warning))
 	}
 }
 
@@ -67,7 +67,7 @@ func (r Result) WriteTable(w io.Writer) {
 	}
 	for _, s := range r.Plan.Skipped {
 		if s.Free {
-			fmt.Fprintf(w, "%s %s was not tested: %s\n", marks[nccl.Unknown], s.Node, oneLine(s.Reason))
+			fmt.Fprintf(w, "%s %s was not tested: %s\n", statusSymbols[nccl.Unknown], s.Node, collapseSpace(s.Reason))
 		}
 	}
 }
@@ -80,38 +80,30 @@ func (r Result) writePairs(w io.Writer) {
 	}
 	fmt.Fprintln(w, "ROUND\tNODES\tTRANSPORT\tFLOOR\tGB/s\t\tRESULT")
 	for _, p := range r.Pairs {
-		bar := strings.Repeat("█", int(*cmp.Or(p.BusBandwidth, new(0.0))/scale*width))
-		fmt.Fprintln(w, strings.Join(slices.Insert(cells(p), 5, bar), "\t"))
+		floor, figure, bar := "-", "-", ""
+		if p.Floor > 0 {
+			floor = fmt.Sprint(p.Floor)
+		}
+		if p.BusBandwidth != nil {
+			figure, bar = fmt.Sprintf("%.2f", *p.BusBandwidth), strings.Repeat("█", int(*p.BusBandwidth/scale*width))
+		}
+		codes := list.Unique(list.Map(p.Findings, func(f finding.Finding) string { return string(f.Code) }))
+		fmt.Fprintf(w, "%d\t%s\t%s\t%s\t%s\t%s\t%s %s\n", p.Round, cmp.Or(strings.Join(p.Nodes, " + "), "-"), cmp.Or(p.Transport, "-"),
+			floor, figure, bar, statusSymbols[p.Status], cmp.Or(strings.Join(codes, ", "), string(p.Status)))
 	}
 	fmt.Fprintln(w)
 }
 
-// cells are a pair's round, nodes, transport, floor, figure and result.
-func cells(p *bandwidth.Pair) []string {
-	figure, floor := "-", "-"
-	if p.BusBandwidth != nil {
-		figure = fmt.Sprintf("%.2f", *p.BusBandwidth)
-	}
-	if p.Floor > 0 {
-		floor = fmt.Sprint(p.Floor)
-	}
-	codes := list.Unique(list.Map(p.Findings, func(f finding.Finding) string { return string(f.Code) }))
-	return []string{
-		fmt.Sprint(p.Round), cmp.Or(strings.Join(p.Nodes, " + "), "-"), cmp.Or(p.Transport, "-"), floor, figure,
-		marks[p.Status] + " " + cmp.Or(strings.Join(codes, ", "), string(p.Status)),
-	}
-}
-
 func (r Result) writeSummary(w io.Writer) {
-	summary := fmt.Sprintf("%d of %s passed", len(r.NodesThat(nccl.Passed)), text.Count(len(r.Nodes), "node"))
-	if bad := r.NodesThat(nccl.Failed); len(bad) > 0 {
+	summary := fmt.Sprintf("%d of %s passed", len(r.NodesWith(nccl.Passed)), text.Count(len(r.Nodes), "node"))
+	if bad := r.NodesWith(nccl.Failed); len(bad) > 0 {
 		summary += "; at fault: " + strings.Join(bad, ", ")
 	}
-	undecided := r.NodesThat(nccl.Unknown)
+	undecided := r.NodesWith(nccl.Unknown)
 	if len(undecided) > 0 {
 		summary += "; undecided: " + text.List(undecided, 8)
 	}
-	fmt.Fprintf(w, "%s %s: %s\n", marks[r.Status], headline(r.Status), summary)
+	fmt.Fprintf(w, "%s %s: %s\n", statusSymbols[r.Status], headline(r.Status), summary)
 	writeFindings(w, r.Findings)
 	// One example of each kind says why nodes stayed undecided.
 	shown := map[finding.Code]bool{}

@@ -14,7 +14,7 @@ import (
 	"github.com/gpudirect/gpudirect/internal/text"
 )
 
-var marks = map[nccl.Status]string{nccl.Passed: "✓", nccl.Failed: "✗", nccl.Unknown: "?"}
+var statusSymbols = map[nccl.Status]string{nccl.Passed: "✓", nccl.Failed: "✗", nccl.Unknown: "?"}
 
 // Verdict shows one test.
 type Verdict struct{ nccl.Verdict }
@@ -30,7 +30,7 @@ func (v Verdict) WriteTable(w io.Writer) {
 		writeCurve(w, v.Curve, v.Floor)
 		fmt.Fprintln(w)
 	}
-	fmt.Fprintf(w, "%s %s%s\n", marks[v.Status], headline(v.Status), figure(v.Verdict))
+	fmt.Fprintf(w, "%s %s%s\n", statusSymbols[v.Status], headline(v.Status), bandwidthText(v.Verdict))
 	writeFindings(w, v.Findings)
 }
 
@@ -38,31 +38,33 @@ func headline(status nccl.Status) string {
 	return map[nccl.Status]string{nccl.Passed: "Passed", nccl.Failed: "Failed", nccl.Unknown: "Cannot tell"}[status]
 }
 
-func figure(v nccl.Verdict) string {
+func bandwidthText(v nccl.Verdict) string {
 	if v.BusBandwidth == nil {
 		return ""
 	}
 	counted := list.Filter(v.Curve, func(p nccl.Point) bool { return nccl.CountsForFloor(p.Bytes) })
-	first, last := size(counted[0].Bytes), size(counted[len(counted)-1].Bytes)
+	first, last := formatSize(counted[0].Bytes), formatSize(counted[len(counted)-1].Bytes)
 	sizes := "from " + first + " to " + last
 	if first == last {
 		sizes = "at " + first
 	}
-	figure := fmt.Sprintf(": %.2f GB/s %s", *v.BusBandwidth, sizes)
+	bandwidthText := fmt.Sprintf(": %.2f GB/s %s", *v.BusBandwidth, sizes)
 	if v.Floor > 0 {
-		figure += fmt.Sprint(", where the floor is ", v.Floor)
+		bandwidthText += fmt.Sprint(", where the floor is ", v.Floor)
 	}
-	return figure
+	return bandwidthText
 }
 
 func writeFindings(w io.Writer, findings []finding.Finding) {
 	for _, f := range findings {
-		fmt.Fprintf(w, "  %s [%s]\n  → %s\n", oneLine(f.Cause), f.Code, f.Fix)
+		fmt.Fprintf(w, "  %s [%s]\n  → %s\n", collapseSpace(f.Cause), f.Code, f.Fix)
 	}
 }
 
-// oneLine is for a server's message, which can hold line breaks and tabs.
-func oneLine(message string) string { return strings.Join(strings.Fields(text.OneLine(message)), " ") }
+// collapseSpace is for a server's message, which can hold line breaks and tabs.
+func collapseSpace(message string) string {
+	return strings.Join(strings.Fields(text.OneLine(message)), " ")
+}
 
 // writeCurve draws a bar for each size, and the floor as a line across the sizes that it is for.
 func writeCurve(w io.Writer, curve []nccl.Point, floor int) {
@@ -81,14 +83,14 @@ func writeCurve(w io.Writer, curve []nccl.Point, floor int) {
 		if floor > 0 && nccl.CountsForFloor(p.Bytes) {
 			bar[cells(float64(floor))], marked = '│', true
 		}
-		fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("%9s  %7.2f  %s", size(p.Bytes), p.BusBandwidth, string(bar)), " "))
+		fmt.Fprintln(w, strings.TrimRight(fmt.Sprintf("%9s  %7.2f  %s", formatSize(p.Bytes), p.BusBandwidth, string(bar)), " "))
 	}
 	if marked {
 		fmt.Fprintf(w, "%*s╯\n", 20+cells(float64(floor)), fmt.Sprint("floor ", floor, " "))
 	}
 }
 
-func size(bytes int64) string {
+func formatSize(bytes int64) string {
 	amount, units := float64(bytes), []string{"B", "KiB", "MiB", "GiB", "TiB"}
 	for ; amount >= 1000 && len(units) > 1; units = units[1:] {
 		amount /= 1024

@@ -1,6 +1,6 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULE  := github.com/gpudirect/gpudirect
-LDFLAGS := -X $(MODULE)/cmd/gpudirect/internal/version.stamped=$(VERSION)
+LDFLAGS := -X $(MODULE)/internal/version.stamped=$(VERSION)
 TOOLS   := .tools/bin
 
 # A static binary, and one build cache for it, the tests and a control plane built from source.
@@ -45,7 +45,7 @@ build: ## Build bin/gpudirect, and bin/gpudirect-exporter, which needs a C compi
 	@echo "Building bin/gpudirect and bin/gpudirect-exporter (a few minutes the first time)"
 	@go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/gpudirect
 	@if [ "$$(go env GOOS GOARCH)" = "$$(go env GOHOSTOS GOHOSTARCH)" ] || [ "$(origin CC)" != default ]; then \
-		$(CGO) go build -ldflags '-X main.stamped=$(VERSION)' -o bin/ ./cmd/gpudirect-exporter; \
+		$(CGO) go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/gpudirect-exporter; \
 	else \
 		echo "Leaving out bin/gpudirect-exporter: to cross-build it, set CC to a C compiler for the target"; \
 	fi
@@ -80,7 +80,7 @@ dist/bin/%: FORCE
 	@echo "Building for $(os)/$(arch) (a few minutes the first time)"
 	@GOOS=$(os) GOARCH=$(arch) CGO_ENABLED=0 go build -ldflags '-s -w $(LDFLAGS)' -o $@/ ./cmd/gpudirect
 	@if [ $(os) = linux ] && [ -n '$(filter gpudirect-exporter,$(IMAGES))' ]; then \
-		GOOS=linux GOARCH=$(arch) CC='$(CC_$(arch))' $(CGO) go build -ldflags '-s -w -X main.stamped=$(VERSION)' -o $@/ ./cmd/gpudirect-exporter; \
+		GOOS=linux GOARCH=$(arch) CC='$(CC_$(arch))' $(CGO) go build -ldflags '-s -w $(LDFLAGS)' -o $@/ ./cmd/gpudirect-exporter; \
 	else \
 		rm -f $@/gpudirect-exporter; \
 	fi

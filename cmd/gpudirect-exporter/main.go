@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"syscall"
 	"time"
 
@@ -19,10 +18,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/gpudirect/gpudirect/exporter"
+	"github.com/gpudirect/gpudirect/internal/version"
 )
-
-// stamped is set by the Makefile, through the linker.
-var stamped string
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -35,7 +32,7 @@ func main() {
 }
 
 func newCommand() *cobra.Command {
-	opts := exporter.Options{Version: version(), InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != ""}
+	opts := exporter.Options{Version: version.String(), InPod: os.Getenv("KUBERNETES_SERVICE_HOST") != ""}
 	var kubeconfig string
 	cmd := &cobra.Command{
 		Use:           "gpudirect-exporter",
@@ -81,11 +78,4 @@ func loadCluster(kubeconfig string) (*rest.Config, error) {
 		return nil, fmt.Errorf("finding the cluster: %w; run in a pod with a ServiceAccount token, or pass --kubeconfig", err)
 	}
 	return config, nil
-}
-
-func version() string {
-	if info, ok := debug.ReadBuildInfo(); ok && stamped == "" {
-		return info.Main.Version
-	}
-	return stamped
 }

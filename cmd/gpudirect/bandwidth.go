@@ -20,8 +20,8 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/bandwidth/launch"
 	show "github.com/gpudirect/gpudirect/cmd/gpudirect/internal/bandwidth/report"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/nccl"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/version"
 	"github.com/gpudirect/gpudirect/internal/text"
+	"github.com/gpudirect/gpudirect/internal/version"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 

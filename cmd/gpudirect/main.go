@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/version"
+	"github.com/gpudirect/gpudirect/internal/version"
 )
 
 func main() {

@@ -133,7 +133,7 @@ func TestGoldenCommandReference(t *testing.T) {
 		add(command.CommandPath(), command.Short, help)
 	}
 	// The exporter's command is in a main package of its own, which cannot be imported.
-	help, err := exec.CommandContext(t.Context(), "go", "run", "-buildvcs=false", "-ldflags=-X main.stamped=any", "../gpudirect-exporter", "--help").Output()
+	help, err := exec.CommandContext(t.Context(), "go", "run", "-buildvcs=false", "../gpudirect-exporter", "--help").Output()
 	require.NoError(t, err)
 	summary, _, _ := strings.Cut(string(help), "\n")
 	add("gpudirect-exporter", summary, string(help))

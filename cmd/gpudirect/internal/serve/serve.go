@@ -23,8 +23,8 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/gpudirect/gpudirect/certs"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/version"
 	"github.com/gpudirect/gpudirect/gke"
+	"github.com/gpudirect/gpudirect/internal/version"
 	"github.com/gpudirect/gpudirect/webhook"
 )
 

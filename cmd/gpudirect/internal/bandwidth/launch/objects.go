@@ -132,7 +132,7 @@ func (r roundSpec) template(job string, nodes []string) corev1.PodTemplateSpec {
 	}
 }
 
-// env carry the table's values to the script, so that none is ever read as shell code.
+// env carries the table's values to the script, so that none is ever read as shell code.
 func (r roundSpec) env(job string) []corev1.EnvVar {
 	values := map[string]string{
 		// Only these make NCCL name its transport.

@@ -201,6 +201,7 @@ func TestChartLetsOnlyTheProvisionerReachGoogle(t *testing.T) {
 	}
 	assert.Equal(t, []string{"10.0.0.2/32 443", "10.0.0.2/32 6443"}, egress("provisioner.enabled=false"))
 	assert.Subset(t, egress("provisioner.enabled=true"), []string{"10.0.0.2/32 443", "any 443", "any 53", "169.254.169.254/32 80", "169.254.169.252/32 988"})
+	assert.Equal(t, renderChart(t, "--set", "provisioner.enabled=false"), renderChart(t, "--set-string", "provisioner.enabled=false"))
 }
 
 func TestChartsOptionsAreAcceptedByTheAPIServer(t *testing.T) {

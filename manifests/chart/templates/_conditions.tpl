@@ -10,11 +10,8 @@ the pod, so every lookup is optional (.? and [?]).
  ?object.?metadata.?labels[?'gpudirect']]
 {{- end }}
 
-{{/*
-The pod names a machine or a pool, or has a key under our prefix that we do not know. A misspelt key
-must reach us, or the pod would run unwired with no warning.
-*/}}
-{{- define "gpudirect.cel.otherKeys" -}}
+{{/* A misspelt key must reach us, or the pod would run unwired with no warning. */}}
+{{- define "gpudirect.cel.hasMachinePoolOrUnknownKey" -}}
 (object.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpudirect.dev/') && !(key in [
   'gpudirect.dev/networks', 'gpudirect.dev/skip-env', 'gpudirect.dev/extra-library-path',
   'gpudirect.dev/allow-env-mismatch', 'gpudirect.dev/privileged', 'gpudirect.dev/sidecar-requests',
@@ -28,12 +25,12 @@ must reach us, or the pod would run unwired with no warning.
 {{- define "gpudirect.cel.optsIn" -}}
 size({{ include "gpudirect.cel.modes" . }}) > 0
 ? {{ include "gpudirect.cel.modes" . }}.exists(mode, !(mode.trim().lowerAscii() in ['off', 'false']))
-: {{ include "gpudirect.cel.otherKeys" . }}
+: {{ include "gpudirect.cel.hasMachinePoolOrUnknownKey" . }}
 {{- end }}
 
 {{- define "gpudirect.cel.saysNothing" -}}
 size({{ include "gpudirect.cel.modes" . }}) == 0 &&
-!{{ include "gpudirect.cel.otherKeys" . }}
+!{{ include "gpudirect.cel.hasMachinePoolOrUnknownKey" . }}
 {{- end }}
 
 {{/* Only the webhook can tell whether a resource claim is for GPUs. */}}

@@ -3,14 +3,9 @@ Objects are named gpudirect whatever the release is called. A cluster needs one 
 webhook configuration's name decides when it runs.
 */}}
 
-{{- define "gpudirect.selectorLabels" -}}
+{{- define "gpudirect.componentLabels" -}}
 app.kubernetes.io/name: gpudirect
-app.kubernetes.io/component: webhook
-{{- end }}
-
-{{- define "gpudirect.labels" -}}
-{{ include "gpudirect.selectorLabels" . }}
-{{ include "gpudirect.releaseLabels" . }}
+app.kubernetes.io/component: {{ . }}
 {{- end }}
 
 {{- define "gpudirect.releaseLabels" -}}
@@ -19,10 +14,20 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{- define "gpudirect.clusterMetadata" -}}
-name: gpudirect
+{{/* It takes a list of the root, the object's name and its component. It ends in the labels, so that a caller can add more. */}}
+{{- define "gpudirect.nameAndLabels" -}}
+name: {{ index . 1 }}
 labels:
-  {{- include "gpudirect.labels" . | nindent 2 }}
+  {{- include "gpudirect.componentLabels" (index . 2) | nindent 2 }}
+  {{- include "gpudirect.releaseLabels" (index . 0) | nindent 2 }}
+{{- end }}
+
+{{- define "gpudirect.selectorLabels" -}}
+{{ include "gpudirect.componentLabels" "webhook" }}
+{{- end }}
+
+{{- define "gpudirect.clusterMetadata" -}}
+{{ include "gpudirect.nameAndLabels" (list . "gpudirect" "webhook") }}
 {{- end }}
 
 {{- define "gpudirect.metadata" -}}
@@ -32,20 +37,11 @@ namespace: {{ .Release.Namespace | quote }}
 
 {{/* `gpudirect top` finds the exporters by these. */}}
 {{- define "gpudirect.exporter.selectorLabels" -}}
-app.kubernetes.io/name: gpudirect
-app.kubernetes.io/component: exporter
+{{ include "gpudirect.componentLabels" "exporter" }}
 {{- end }}
 
-{{- define "gpudirect.exporter.labels" -}}
-{{ include "gpudirect.exporter.selectorLabels" . }}
-{{ include "gpudirect.releaseLabels" . }}
-{{- end }}
-
-{{/* These two end in the labels, so that a caller can add more. */}}
 {{- define "gpudirect.exporter.clusterMetadata" -}}
-name: gpudirect-exporter
-labels:
-  {{- include "gpudirect.exporter.labels" . | nindent 2 }}
+{{ include "gpudirect.nameAndLabels" (list . "gpudirect-exporter" "exporter") }}
 {{- end }}
 
 {{- define "gpudirect.exporter.metadata" -}}
@@ -57,6 +53,18 @@ namespace: {{ .Release.Namespace | quote }}
 {{- range $key, $value := . }}
     {{ $key }}: {{ $value | quote }}
 {{- end }}
+{{- end }}
+
+{{/* It takes a list of the root, the kind of role, and the name that the role and the ServiceAccount share. */}}
+{{- define "gpudirect.roleRefAndSubject" -}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ index . 2 }}}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ (index . 0).Release.Namespace | quote }}, name: {{ index . 2 }}}
+{{- end }}
+
+{{/* The schema takes the text "false" here, which a template would take as true. */}}
+{{- define "gpudirect.provisioner.enabled" -}}
+{{- if eq (toString .Values.provisioner.enabled) "true" }}true{{ end }}
 {{- end }}
 
 {{/* It is empty when the exporter is off. After `helm upgrade --reuse-values`, its defaults may be missing. */}}

@@ -5,28 +5,25 @@
 {{- end }}
 {{- end }}
 
-{{/* An image's repository, under the longest of the table's registryMirrors that matches, as the webhook has it. */}}
-{{- define "gpudirect.mirror" -}}
+{{/* The longest of the table's registryMirrors that matches wins, as in the webhook. */}}
+{{- define "gpudirect.mirroredRepository" -}}
 {{- $mirrors := .table.registryMirrors | default dict }}
-{{- $best := "" }}
+{{- $longest := "" }}
 {{- range $from, $_ := $mirrors }}
-{{- if and (gt (len $from) (len $best)) (hasPrefix (print $from "/") (print $.image "/")) }}{{ $best = $from }}{{ end }}
+{{- if and (gt (len $from) (len $longest)) (hasPrefix (print $from "/") (print $.image "/")) }}{{ $longest = $from }}{{ end }}
 {{- end }}
-{{- get $mirrors $best }}{{ trimPrefix $best .image }}
+{{- get $mirrors $longest }}{{ trimPrefix $longest .image }}
 {{- end }}
 
 {{/* A DaemonSet, up to the containers and volumes of its pod. It takes root, name, instanceTypes and unlessManaged. */}}
 {{- define "gpudirect.node.daemonSet" -}}
 {{- $values := .root.Values.nodeComponents }}
-{{- $selector := dict "app.kubernetes.io/name" "gpudirect" "app.kubernetes.io/component" .name | toYaml -}}
+{{- $selector := include "gpudirect.componentLabels" .name -}}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
   namespace: {{ .root.Release.Namespace | quote }}
-  name: {{ .name }}
-  labels:
-    {{- $selector | nindent 4 }}
-    {{- include "gpudirect.releaseLabels" .root | nindent 4 }}
+  {{- include "gpudirect.nameAndLabels" (list .root .name .name) | nindent 2 }}
 spec:
   updateStrategy:
     rollingUpdate:

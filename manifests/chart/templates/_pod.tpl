@@ -1,22 +1,33 @@
+{{/* The entries of a mapping that have a value, each on a new line. */}}
+{{- define "gpudirect.nonEmpty" -}}
+{{- range $key, $value := . }}
+{{- with $value }}
+{{ dict $key . | toYaml }}
+{{- end }}
+{{- end }}
+{{- end }}
+
+{{/* It takes a list of the root and an image's values. */}}
+{{- define "gpudirect.image" -}}
+{{- $image := index . 1 -}}
+image: "{{ $image.repository }}:{{ $image.tag | default (index . 0).Chart.AppVersion }}"
+imagePullPolicy: {{ $image.pullPolicy }}
+{{- end }}
+
 {{/* What the webhook's pods and the cleanup hook's have in common. Both pass the restricted Pod Security level. */}}
 
-{{- define "gpudirect.pod" -}}
+{{- define "gpudirect.restrictedPod" -}}
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
   runAsGroup: 65532
   seccompProfile:
     type: RuntimeDefault
-{{- range $key := list "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName" }}
-{{- with get $.Values $key }}
-{{ dict $key . | toYaml }}
-{{- end }}
-{{- end }}
+{{- include "gpudirect.nonEmpty" (pick .Values "imagePullSecrets" "nodeSelector" "tolerations" "priorityClassName") }}
 {{- end }}
 
-{{- define "gpudirect.container" -}}
-image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
-imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- define "gpudirect.restrictedContainer" -}}
+{{ include "gpudirect.image" (list . .Values.image) }}
 resources:
   {{- toYaml .Values.resources | nindent 2 }}
 securityContext:

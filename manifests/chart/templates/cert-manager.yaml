@@ -25,9 +25,7 @@ apiVersion: cert-manager.io/v1
 kind: Certificate
 metadata:
   namespace: {{ .Release.Namespace | quote }}
-  name: gpudirect-ca
-  labels:
-    {{- include "gpudirect.labels" . | nindent 4 }}
+  {{- include "gpudirect.nameAndLabels" (list . "gpudirect-ca" "webhook") | nindent 2 }}
 spec:
   isCA: true
   commonName: gpudirect-ca
@@ -41,9 +39,7 @@ apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata:
   namespace: {{ .Release.Namespace | quote }}
-  name: gpudirect-self-signed
-  labels:
-    {{- include "gpudirect.labels" . | nindent 4 }}
+  {{- include "gpudirect.nameAndLabels" (list . "gpudirect-self-signed" "webhook") | nindent 2 }}
 spec:
   selfSigned: {}
 {{- end }}

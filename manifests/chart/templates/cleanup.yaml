@@ -10,7 +10,7 @@ installation of the exporter alone gets none, since it may lack the image.
 {{- if or (eq $when "always") (and (eq $when "auto") (lookup "v1" "Namespace" "" "kube-system")) }}
 {{- if .Values.webhook.enabled }}
 {{- $events = append $events "post-delete" }}
-{{- if eq (toString .Values.provisioner.enabled) "false" }}
+{{- if not (include "gpudirect.provisioner.enabled" .) }}
 {{- $events = concat $events (list "post-upgrade" "post-rollback") }}
 {{- end }}
 {{- else if or (eq $when "always") (lookup "apps/v1" "Deployment" .Release.Namespace "gpudirect") }}
@@ -18,15 +18,10 @@ installation of the exporter alone gets none, since it may lack the image.
 {{- end }}
 {{- end }}
 
-{{- define "gpudirect.cleanup.selectorLabels" -}}
-app.kubernetes.io/name: gpudirect
-app.kubernetes.io/component: cleanup
-{{- end }}
-
 {{- define "gpudirect.cleanup.metadata" -}}
 name: gpudirect-cleanup
 labels:
-  {{- include "gpudirect.cleanup.selectorLabels" . | nindent 2 }}
+  {{- include "gpudirect.componentLabels" "cleanup" | nindent 2 }}
 annotations:
   helm.sh/hook: {{ join "," .events }}
   helm.sh/hook-weight: {{ quote .weight }}
@@ -34,18 +29,18 @@ annotations:
 {{- end }}
 
 {{- if $events }}
-{{- $first := include "gpudirect.cleanup.metadata" (dict "events" $events "weight" 0) }}
+{{- $beforeJob := include "gpudirect.cleanup.metadata" (dict "events" $events "weight" 0) }}
 ---
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   namespace: {{ .Release.Namespace | quote }}
-  {{- $first | nindent 2 }}
+  {{- $beforeJob | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  {{- $first | nindent 2 }}
+  {{- $beforeJob | nindent 2 }}
 rules:
   # To see that no provisioner is left.
   - apiGroups: [apps]
@@ -72,21 +67,19 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  {{- $first | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpudirect-cleanup}
-subjects:
-  - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: gpudirect-cleanup}
+  {{- $beforeJob | nindent 2 }}
+{{ include "gpudirect.roleRefAndSubject" (list . "ClusterRole" "gpudirect-cleanup") }}
 {{- if (.Values.networkPolicy).enabled }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   namespace: {{ .Release.Namespace | quote }}
-  {{- $first | nindent 2 }}
+  {{- $beforeJob | nindent 2 }}
 spec:
   podSelector:
     matchLabels:
-      {{- include "gpudirect.cleanup.selectorLabels" . | nindent 6 }}
+      {{- include "gpudirect.componentLabels" "cleanup" | nindent 6 }}
   policyTypes: [Ingress, Egress]
   egress:
     {{- include "gpudirect.apiServerEgress" .Values.networkPolicy | nindent 4 }}
@@ -104,13 +97,13 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "gpudirect.cleanup.selectorLabels" . | nindent 8 }}
+        {{- include "gpudirect.componentLabels" "cleanup" | nindent 8 }}
     spec:
       serviceAccountName: gpudirect-cleanup
       restartPolicy: Never
-      {{- include "gpudirect.pod" . | nindent 6 }}
+      {{- include "gpudirect.restrictedPod" . | nindent 6 }}
       containers:
         - name: cleanup
           args: [cleanup]
-          {{- include "gpudirect.container" . | nindent 10 }}
+          {{- include "gpudirect.restrictedContainer" . | nindent 10 }}
 {{- end }}

@@ -20,17 +20,18 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "gpudirect.labels" . | nindent 8 }}
+        {{- include "gpudirect.selectorLabels" . | nindent 8 }}
+        {{- include "gpudirect.releaseLabels" . | nindent 8 }}
       {{- with $annotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
       {{- end }}
     spec:
       serviceAccountName: gpudirect
-      {{- include "gpudirect.pod" . | nindent 6 }}
+      {{- include "gpudirect.restrictedPod" . | nindent 6 }}
       containers:
         - name: gpudirect
-          {{- include "gpudirect.container" . | nindent 10 }}
+          {{- include "gpudirect.restrictedContainer" . | nindent 10 }}
           args:
             - serve
             - --namespace={{ .Release.Namespace }}

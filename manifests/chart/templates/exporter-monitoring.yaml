@@ -38,25 +38,8 @@ spec:
   targetLabels:
     metadata: []
 {{- end }}
-{{- if $exporter.prometheusRule.enabled }}
----
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata:
-  {{- include "gpudirect.exporter.metadata" . | nindent 2 }}
-  {{- include "gpudirect.moreLabels" $exporter.prometheusRule.labels }}
-spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
-{{- end }}
-{{- if $exporter.clusterRules.enabled }}
----
-apiVersion: monitoring.googleapis.com/v1
-kind: ClusterRules
-metadata:
-  {{- include "gpudirect.exporter.clusterMetadata" . | nindent 2 }}
-spec:
-  {{- .Files.Get "files/alerts.yaml" | trim | nindent 2 }}
-{{- end }}
+{{- include "gpudirect.alertRules" (dict "values" $exporter "rules" (.Files.Get "files/alerts.yaml")
+  "metadata" (include "gpudirect.exporter.metadata" .) "clusterMetadata" (include "gpudirect.exporter.clusterMetadata" .)) }}
 {{- if $exporter.dashboard.enabled }}
 ---
 apiVersion: v1

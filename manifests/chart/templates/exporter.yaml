@@ -14,7 +14,8 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "gpudirect.exporter.labels" . | nindent 8 }}
+        {{- include "gpudirect.exporter.selectorLabels" . | nindent 8 }}
+        {{- include "gpudirect.releaseLabels" . | nindent 8 }}
       {{- with $exporter.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -25,8 +26,7 @@ spec:
       hostPID: true
       containers:
         - name: exporter
-          image: "{{ $exporter.image.repository }}:{{ $exporter.image.tag | default .Chart.AppVersion }}"
-          imagePullPolicy: {{ $exporter.image.pullPolicy }}
+          {{- include "gpudirect.image" (list . $exporter.image) | nindent 10 }}
           args:
             - --listen=:{{ $exporter.port }}
             - --node-name=$(NODE_NAME)
@@ -80,15 +80,8 @@ spec:
           hostPath: {path: /, type: Directory}
       affinity:
         {{- include "gpudirect.exporter.affinity" . | nindent 8 }}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- range $key := list "nodeSelector" "tolerations" "priorityClassName" }}
-      {{- with get $exporter $key }}
-      {{- dict $key . | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- $fields := merge (pick .Values "imagePullSecrets") (pick $exporter "nodeSelector" "tolerations" "priorityClassName") }}
+      {{- with include "gpudirect.nonEmpty" $fields | trim }}{{ nindent 6 . }}{{ end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
@@ -113,7 +106,5 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "gpudirect.exporter.clusterMetadata" . | nindent 2 }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpudirect-exporter}
-subjects:
-  - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: gpudirect-exporter}
+{{ include "gpudirect.roleRefAndSubject" (list . "ClusterRole" "gpudirect-exporter") }}
 {{- end }}

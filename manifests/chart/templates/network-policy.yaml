@@ -29,7 +29,7 @@ spec:
       ports: [{port: {{ .Values.metrics.port }}}]
   egress:
     {{- include "gpudirect.apiServerEgress" $policy | nindent 4 }}
-    {{- if .Values.provisioner.enabled }}
+    {{- if include "gpudirect.provisioner.enabled" . }}
     - to: {{ $policy.googleTo | default list | toJson }}
       ports: [{port: 443}]
     # The resolver is a pod, a cache on the node or the metadata server, by the cluster's settings.

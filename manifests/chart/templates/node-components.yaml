@@ -6,11 +6,11 @@
 {{- fail (print "the node components take their mirrors from machineTable, which cannot be read; try it with `gpudirect machines --machine-table FILE`: " .) }}
 {{- end }}
 
-{{- range $name, $installer := $components.installers }}
-{{- $own := get $values .value | default dict }}
-{{- if $own.enabled }}
-{{- $release := $own.release | default (get ($table.stacks | default dict) .stack | default dict).pinnedRelease | default .release }}
-{{- $image := printf "%s:%v" (include "gpudirect.mirror" (dict "table" $table "image" .image)) $release }}
+{{- range $name, $_ := $components.installers }}
+{{- $settings := get $values .value | default dict }}
+{{- if $settings.enabled }}
+{{- $release := $settings.release | default (get ($table.stacks | default dict) .stack | default dict).pinnedRelease | default .release }}
+{{- $image := printf "%s:%v" (include "gpudirect.mirroredRepository" (dict "table" $table "image" .image)) $release }}
 ---
 {{ include "gpudirect.node.daemonSet" (dict "root" $ "name" $name "instanceTypes" .instanceTypes "unlessManaged" (ternary .stack "" (eq .stack "rdma"))) }}
       {{- if .prepare }}
@@ -72,7 +72,7 @@
 {{ include "gpudirect.node.daemonSet" (dict "root" $ "name" "device-injector" "instanceTypes" .instanceTypes) }}
       containers:
         - name: device-injector
-          {{- include "gpudirect.node.container" (print (include "gpudirect.mirror" (dict "table" $table "image" .image)) "@" .digest) | nindent 10 }}
+          {{- include "gpudirect.node.container" (print (include "gpudirect.mirroredRepository" (dict "table" $table "image" .image)) "@" .digest) | nindent 10 }}
           securityContext: {privileged: true}
           # Its usual place is under /dev, which here is the node's.
           terminationMessagePath: /termination-log

@@ -1,4 +1,4 @@
-{{- if and .Values.webhook.enabled .Values.provisioner.enabled }}
+{{- if and .Values.webhook.enabled (include "gpudirect.provisioner.enabled" .) }}
 {{- $provisioner := .Values.provisioner }}
 {{- if ($provisioner.podMonitor).enabled }}
 ---
@@ -28,23 +28,6 @@ spec:
     - port: metrics
       interval: 30s
 {{- end }}
-{{- if ($provisioner.prometheusRule).enabled }}
----
-apiVersion: monitoring.coreos.com/v1
-kind: PrometheusRule
-metadata:
-  {{- include "gpudirect.metadata" . | nindent 2 }}
-  {{- include "gpudirect.moreLabels" $provisioner.prometheusRule.labels }}
-spec:
-  {{- .Files.Get "files/pool-alerts.yaml" | trim | nindent 2 }}
-{{- end }}
-{{- if ($provisioner.clusterRules).enabled }}
----
-apiVersion: monitoring.googleapis.com/v1
-kind: ClusterRules
-metadata:
-  {{- include "gpudirect.clusterMetadata" . | nindent 2 }}
-spec:
-  {{- .Files.Get "files/pool-alerts.yaml" | trim | nindent 2 }}
-{{- end }}
+{{- include "gpudirect.alertRules" (dict "values" $provisioner "rules" (.Files.Get "files/pool-alerts.yaml")
+  "metadata" (include "gpudirect.metadata" .) "clusterMetadata" (include "gpudirect.clusterMetadata" .)) }}
 {{- end }}

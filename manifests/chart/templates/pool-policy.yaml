@@ -1,12 +1,10 @@
-{{- if and .Values.webhook.enabled .Values.provisioner.enabled }}
+{{- if and .Values.webhook.enabled (include "gpudirect.provisioner.enabled" .) }}
 # `kubectl replace` drops finalizers, and a change of deletionPolicy comes before its finalizer. This keeps a GPUPool
 # from vanishing in those moments with its resources still there. It holds while gpudirect is down.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
-  name: gpudirect-teardown
-  labels:
-    {{- include "gpudirect.labels" . | nindent 4 }}
+  {{- include "gpudirect.nameAndLabels" (list . "gpudirect-teardown" "webhook") | nindent 2 }}
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -34,9 +32,7 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: gpudirect-teardown
-  labels:
-    {{- include "gpudirect.labels" . | nindent 4 }}
+  {{- include "gpudirect.nameAndLabels" (list . "gpudirect-teardown" "webhook") | nindent 2 }}
 spec:
   policyName: gpudirect-teardown
   validationActions: [Deny]

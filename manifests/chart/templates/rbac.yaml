@@ -93,7 +93,7 @@ rules:
     resourceNames: [gpudirect]
     verbs: [get, list, watch, patch]
   {{- end }}
-  {{- if .Values.provisioner.enabled }}
+  {{- if include "gpudirect.provisioner.enabled" . }}
   - apiGroups: [gpudirect.dev]
     resources: [gpupools]
     verbs: [get{{ if or .Values.legacy.createNetworks .Values.legacy.createNodePool }}, create{{ end }}]
@@ -121,15 +121,8 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
   {{- include "gpudirect.clusterMetadata" . | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: gpudirect
-subjects:
-  - kind: ServiceAccount
-    namespace: {{ .Release.Namespace | quote }}
-    name: gpudirect
-{{- if or $ownCertificate .Values.provisioner.enabled }}
+{{ include "gpudirect.roleRefAndSubject" (list . "ClusterRole" "gpudirect") }}
+{{- if or $ownCertificate (include "gpudirect.provisioner.enabled" .) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -146,7 +139,7 @@ rules:
     resources: [secrets]
     verbs: [create]
   {{- end }}
-  {{- if .Values.provisioner.enabled }}
+  {{- if include "gpudirect.provisioner.enabled" . }}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [gpudirect-provisioner]
@@ -160,13 +153,6 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   {{- include "gpudirect.metadata" . | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: gpudirect
-subjects:
-  - kind: ServiceAccount
-    namespace: {{ .Release.Namespace | quote }}
-    name: gpudirect
+{{ include "gpudirect.roleRefAndSubject" (list . "Role" "gpudirect") }}
 {{- end }}
 {{- end }}

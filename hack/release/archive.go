@@ -7,19 +7,18 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"strings"
 )
 
-// writeArchive keeps the checkout's layout, so that the README's commands work in the unpacked directory too.
-func writeArchive(file, binaries string, paths []string) error {
+var markdownLink = regexp.MustCompile(`\[([^]]*)\]\(([^)#:\s]+)(#[^)]*)?\)`)
+
+func writeArchive(file, binaries, contents string) error {
 	top, files := strings.TrimSuffix(filepath.Base(file), ".tar.gz"), tree{}
-	err := files.addAll(path.Join(top, "bin"), binaries)
-	for _, source := range paths {
-		err = errors.Join(err, files.addAll(path.Join(top, filepath.ToSlash(source)), source))
-	}
-	if err != nil {
+	if err := errors.Join(files.addAll(path.Join(top, "bin"), binaries), files.addAll(top, contents)); err != nil {
 		return err
 	}
+	unlinkWhatIsLeftOut(files)
 	for _, plugin := range []string{"kubectl-gpudirect", "kubectl_complete-gpudirect"} {
 		files.addLink(path.Join(top, "bin", plugin), "gpudirect")
 	}
@@ -29,4 +28,20 @@ func writeArchive(file, binaries string, paths []string) error {
 		return err
 	}
 	return os.WriteFile(file, packed.Bytes(), 0o644)
+}
+
+// unlinkWhatIsLeftOut turns the docs' links to source files into plain text.
+func unlinkWhatIsLeftOut(files tree) {
+	for name, page := range files {
+		if path.Ext(name) != ".md" {
+			continue
+		}
+		files.addText(name, markdownLink.ReplaceAllStringFunc(string(page.data), func(link string) string {
+			parts := markdownLink.FindStringSubmatch(link)
+			if files.has(path.Join(path.Dir(name), parts[2])) {
+				return link
+			}
+			return parts[1] + " (in the source)"
+		}))
+	}
 }

@@ -20,15 +20,33 @@ v[0-9]*.*.* | [0-9]*.*.*) chart_version=${version#v} ;;
 *) chart_version=$(sed -n 's/^version: //p' manifests/chart/Chart.yaml)-g$version ;;
 esac
 "$HELM" package "$scratch/chart" --version "$chart_version" --app-version "$version" --destination dist >/dev/null
+chart=dist/gpudirect-$chart_version.tgz
 
 {
 	printf 'apiVersion: v1\nkind: Namespace\nmetadata:\n  name: gpudirect-system\n'
-	"$HELM" template gpudirect "dist/gpudirect-$chart_version.tgz" --namespace gpudirect-system
+	"$HELM" template gpudirect "$chart" --namespace gpudirect-system
 } >"$scratch/rendered.yaml"
 grep -v 'app.kubernetes.io/managed-by: Helm$' "$scratch/rendered.yaml" >dist/gpudirect.yaml
 
+# An archive keeps the checkout's layout, so that the docs' paths hold. Its chart is the packaged one.
+contents=$scratch/contents
+mkdir -p "$contents/manifests"
+cp -R LICENSE docs "$contents"
+cp -R manifests/examples "$contents/manifests"
+tar -xzf "$chart" -C "$scratch"
+mv "$scratch/gpudirect" "$contents/manifests/chart"
+# It has no Makefile, so its README has other sections on trying and installing.
+{
+	sed '/^## Try it$/,$d' README.md
+	cat hack/release/archive-readme.md
+	sed -n '/^## What to expect$/,$p' README.md
+} >"$contents/README.md"
+if grep '^make ' "$contents/README.md" || ! grep -q '^## What to expect$' "$contents/README.md"; then
+	echo "README.md must keep its make commands between the headings 'Try it' and 'What to expect', which $0 goes by." >&2
+	exit 1
+fi
 for platform; do
-	go run ./hack/release archive "dist/gpudirect_${version}_$platform.tar.gz" "dist/bin/$platform" LICENSE README.md docs manifests
+	go run ./hack/release archive "dist/gpudirect_${version}_$platform.tar.gz" "dist/bin/$platform" "$contents"
 done
 
 cd dist

@@ -23,18 +23,17 @@ import (
 type executable struct {
 	arch string
 	// loader is empty in a static program.
-	loader    string
-	libraries []string
-	// versions are those of glibc's symbols, such as GLIBC_2.34.
-	versions []string
+	loader        string
+	libraries     []string
+	glibcVersions []string
 }
 
 func (e executable) isStatic() bool { return e.loader == "" }
 
-var machines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
+var elfMachines = map[string]elf.Machine{"amd64": elf.EM_X86_64, "arm64": elf.EM_AARCH64}
 
-// driverLibraries are the parts of glibc that libnvidia-ml.so.1 links, and the exporter itself may not.
-var driverLibraries = []string{"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
+// nvmlGlibcLibraries are the parts of glibc that libnvidia-ml.so.1 links, and the exporter itself may not.
+var nvmlGlibcLibraries = []string{"libc.so.6", "libdl.so.2", "libm.so.6", "libpthread.so.0", "librt.so.1"}
 
 func inspect(file, arch string) (executable, error) {
 	e := executable{arch: arch}
@@ -43,7 +42,7 @@ func inspect(file, arch string) (executable, error) {
 		return e, fmt.Errorf("%s is not a Linux program: %w", file, err)
 	}
 	defer f.Close()
-	if f.Machine != machines[arch] {
+	if f.Machine != elfMachines[arch] {
 		return e, fmt.Errorf("%s is for %s, not %s; the architectures are amd64 and arm64", file, f.Machine, arch)
 	}
 	section := f.Section(".interp")
@@ -56,7 +55,7 @@ func inspect(file, arch string) (executable, error) {
 	e.libraries, err = f.ImportedLibraries()
 	for _, symbol := range symbols {
 		if strings.HasPrefix(symbol.Version, "GLIBC_") {
-			e.versions = append(e.versions, symbol.Version)
+			e.glibcVersions = append(e.glibcVersions, symbol.Version)
 		}
 	}
 	return e, errors.Join(loaderErr, symbolsErr, err)
@@ -83,14 +82,12 @@ func addGlibc(ctx context.Context, files tree, binary executable, compiler strin
 	if err := add(strings.TrimPrefix(binary.loader, "/")); err != nil {
 		return err
 	}
-	for _, library := range slices.Concat(binary.libraries, driverLibraries) {
+	for _, library := range slices.Concat(binary.libraries, nvmlGlibcLibraries) {
 		if err := add("lib64/" + library); err != nil {
 			return err
 		}
-	}
-	// Debian's loader looks in /lib, and Red Hat's in /lib64.
-	for _, library := range slices.Concat(binary.libraries, driverLibraries) {
-		if _, isLoader := files["lib/"+library]; !isLoader {
+		// Debian's loader looks in /lib, and Red Hat's in /lib64.
+		if isLoader := files.has("lib/" + library); !isLoader {
 			files.addLink("lib/"+library, "../lib64/"+library)
 		}
 	}
@@ -117,8 +114,8 @@ func requireGlibc(base v1.Image, binary executable) error {
 		if err != nil {
 			return err
 		}
-		if libc, err := elf.NewFile(bytes.NewReader(data)); err == nil && libc.Machine == machines[binary.arch] {
-			return requireVersions(libc, binary.versions)
+		if libc, err := elf.NewFile(bytes.NewReader(data)); err == nil && libc.Machine == elfMachines[binary.arch] {
+			return requireVersions(libc, binary.glibcVersions)
 		}
 	}
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // A number, so that a kubelet can tell that it is not root. The chart runs the exporter as root all the same.
-const user = "65532:65532"
+const nonRootUser = "65532:65532"
 
 // build returns one program's image for one architecture.
 func (o imageOptions) build(ctx context.Context, program, arch string) (v1.Image, error) {
@@ -49,7 +49,7 @@ func (o imageOptions) build(ctx context.Context, program, arch string) (v1.Image
 	}
 	config = config.DeepCopy()
 	config.OS, config.Architecture, config.Created = "linux", arch, v1.Time{Time: fixedTime}
-	config.Config.Entrypoint, config.Config.Cmd, config.Config.User = []string{"/" + program}, nil, user
+	config.Config.Entrypoint, config.Config.Cmd, config.Config.User = []string{"/" + program}, nil, nonRootUser
 	config.Config.Labels = map[string]string{
 		"org.opencontainers.image.title":    program,
 		"org.opencontainers.image.version":  o.version,

@@ -48,9 +48,9 @@ func newImagesCommand() *cobra.Command {
 
 func newArchiveCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:   "archive NAME.tar.gz BINARIES PATH...",
-		Short: "Pack the directory BINARIES as NAME/bin, with the other paths beside it",
-		Args:  cobra.MinimumNArgs(2),
-		RunE:  func(_ *cobra.Command, args []string) error { return writeArchive(args[0], args[1], args[2:]) },
+		Use:   "archive NAME.tar.gz BINARIES CONTENTS",
+		Short: "Pack the directory BINARIES as NAME/bin, with what the directory CONTENTS holds beside it",
+		Args:  cobra.ExactArgs(3),
+		RunE:  func(_ *cobra.Command, args []string) error { return writeArchive(args[0], args[1], args[2]) },
 	}
 }

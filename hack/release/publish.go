@@ -47,14 +47,14 @@ func (o imageOptions) run(ctx context.Context, programs []string, progress io.Wr
 		return err
 	}
 	var values chartValues
-	places := map[string]*imageValues{"gpudirect": &values.Image, "gpudirect-exporter": &values.Exporter.Image}
+	valuesByProgram := map[string]*imageValues{"gpudirect": &values.Image, "gpudirect-exporter": &values.Exporter.Image}
 	for _, program := range programs {
-		place := places[program]
-		if place == nil {
+		image := valuesByProgram[program]
+		if image == nil {
 			return fmt.Errorf("no image is called %s; set IMAGES to gpudirect, gpudirect-exporter or both", program)
 		}
 		var err error
-		if *place, err = o.publish(ctx, program, progress); err != nil {
+		if *image, err = o.publish(ctx, program, progress); err != nil {
 			return fmt.Errorf("%s: %w", program, err)
 		}
 	}

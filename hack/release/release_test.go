@@ -16,6 +16,7 @@ import (
 	"runtime"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
@@ -217,9 +218,14 @@ func TestMistakesStopBeforeAnyRegistryIsCalled(t *testing.T) {
 
 func TestAnArchiveUnpacksToOneDirectory(t *testing.T) {
 	newCheckout(t)
-	require.NoError(t, release(t, "archive", "gpudirect_v1.tar.gz", "bin", "LICENSE"))
+	require.NoError(t, os.CopyFS("contents", fstest.MapFS{
+		"LICENSE":   {Data: []byte("terms")},
+		"docs/a.md": {Data: []byte("[a](a.md#top) [docs](../docs) [web](https://example.com) [here](#top) [code](../hack/x.go)")},
+	}))
+	require.NoError(t, release(t, "archive", "gpudirect_v1.tar.gz", "bin", "contents"))
 	require.NoError(t, exec.CommandContext(t.Context(), "tar", "-xzf", "gpudirect_v1.tar.gz").Run())
 	assert.Equal(t, "terms", string(read(t, "gpudirect_v1/LICENSE")))
+	assert.Equal(t, "[a](a.md#top) [docs](../docs) [web](https://example.com) [here](#top) code (in the source)", string(read(t, "gpudirect_v1/docs/a.md")))
 	assert.Equal(t, read(t, "bin/gpudirect"), read(t, "gpudirect_v1/bin/kubectl-gpudirect"))
 	assert.EqualError(t, exec.CommandContext(t.Context(), filepath.Join("gpudirect_v1", "bin", "gpudirect-exporter")).Run(), "exit status 7")
 }

@@ -30,6 +30,12 @@ func (t tree) put(name string, e entry) {
 	}
 }
 
+func (t tree) has(name string) bool {
+	_, isFile := t[name]
+	_, isDirectory := t[name+"/"]
+	return isFile || isDirectory
+}
+
 func (t tree) addText(name, text string) {
 	t.put(name, entry{kind: tar.TypeReg, mode: 0o644, data: []byte(text)})
 }
@@ -53,7 +59,7 @@ func (t tree) addFile(name, source string) error {
 	return err
 }
 
-// addAll adds a file, or all that is under a directory.
+// addAll adds all that is under a directory.
 func (t tree) addAll(name, source string) error {
 	return filepath.WalkDir(source, func(file string, d fs.DirEntry, err error) error {
 		if err != nil || d.IsDir() {

@@ -36,7 +36,7 @@ CC_amd64 ?= $(if $(filter linux-amd64,$(HOST)),$(CC),x86_64-linux-gnu-gcc)
 CC_arm64 ?= $(if $(filter linux-arm64,$(HOST)),$(CC),aarch64-linux-gnu-gcc)
 
 .PHONY: help build demo test test-unit test-race test-kueue test-gpu fuzz bench lint generate verify baseline sandbox sandbox-down
-.PHONY: install images dist test-node test-ranks cluster-tools test-tools sandbox-command compilers FORCE
+.PHONY: install images dist test-node test-ranks cluster-tools test-tools sandbox-command require-compilers FORCE
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "%-14s %s\n", $$1, $$2 }' Makefile
@@ -56,17 +56,17 @@ install: build ## Copy the programs to PREFIX/bin, with the links that make gpud
 	ln -sf gpudirect "$(DESTDIR)$(PREFIX)/bin/kubectl-gpudirect"
 	ln -sf gpudirect "$(DESTDIR)$(PREFIX)/bin/kubectl_complete-gpudirect"
 
-images: compilers $(addprefix dist/bin/linux-,$(ARCHS)) ## Build both images with no Docker, as tarballs in dist or pushed to REGISTRY
+images: require-compilers $(addprefix dist/bin/linux-,$(ARCHS)) ## Build both images with no Docker, as tarballs in dist or pushed to REGISTRY
 	@go run ./hack/release images --version '$(TAG)' --registry '$(REGISTRY)' \
 		--base 'gpudirect=$(BASE)' --base 'gpudirect-exporter=$(EXPORTER_BASE)' \
 		$(foreach arch,$(ARCHS),--binaries $(arch)=dist/bin/linux-$(arch) --cc '$(arch)=$(CC_$(arch))') $(IMAGES)
 
-dist: compilers $(addprefix dist/bin/,$(PLATFORMS)) ## Write the archives, the packaged chart, one plain YAML and checksums to dist
+dist: require-compilers $(addprefix dist/bin/,$(PLATFORMS)) ## Write the archives, the packaged chart, one plain YAML and checksums to dist
 	@[ '$(HELM)' != $(TOOLS)/helm ] || e2e/tools/install.sh cluster
 	@HELM='$(HELM)' hack/release/dist.sh '$(TAG)' '$(REGISTRY)' $(PLATFORMS)
 
 # This fails at once, and not after minutes of compiling what needs no C.
-compilers:
+require-compilers:
 ifneq ($(filter gpudirect-exporter,$(IMAGES)),)
 	@$(foreach arch,$(ARCHS),command -v '$(firstword $(CC_$(arch)))' >/dev/null || { \
 		echo "The exporter needs a C compiler for linux/$(arch), and there is no '$(CC_$(arch))'. Install it (on Debian, crossbuild-essential-$(arch))," \
@@ -94,7 +94,7 @@ test: test-tools build ## Run the unit and end-to-end tests
 test-unit: ## Run only the tests that need no control plane
 	go test $$(go list ./... | grep -v /e2e)
 
-test-race: test-tools ## Run them, and the server that they start, under the race detector
+test-race: test-tools ## Run all tests, and the server that they start, under the race detector
 	$(CGO) GOFLAGS="$(GOFLAGS) -race" go test -count=1 -timeout 30m ./...
 
 test-node: ## Install, upgrade and uninstall the real images on a real kubelet. It needs root on Linux, or SUDO=sudo
@@ -146,14 +146,13 @@ CRDS := manifests/chart/templates/gpudirect.dev_*.yaml
 # The packages whose tests compare today's interfaces with hack/compat/baseline.
 COMPAT := ./hack/compat ./cmd/gpudirect ./cmd/gpudirect-exporter
 # The pages of docs/reference that hack/refdoc writes.
-REFERENCE := annotations findings gpupool metrics
+REFERENCE := annotations findings gpupool metrics values
 
 generate: ## Rewrite the CRDs, the deep-copy code, the chart's schema, the golden files and the generated docs
 	@e2e/tools/install.sh generate
 	rm -f $(CRDS)
 	$(TOOLS)/controller-gen object crd paths=./api/... output:crd:dir=manifests/chart/templates
-	go run ./hack/chartdoc schema manifests/chart/values.yaml >manifests/chart/values.schema.json
-	go run ./hack/chartdoc page manifests/chart/values.yaml >docs/reference/values.md
+	go run ./hack/refdoc values-schema >manifests/chart/values.schema.json
 	for page in $(REFERENCE); do go run ./hack/refdoc $$page >docs/reference/$$page.md || exit; done
 	go test ./webhook/inject ./cmd/gpudirect -run 'Golden' -update
 
@@ -163,8 +162,7 @@ verify: ## Check that go.mod and the generated files are current, and that nothi
 	$(TOOLS)/controller-gen object paths=./api/... output:stdout | diff api/v1alpha1/zz_generated.deepcopy.go -
 	crds=$$(mktemp -d) && trap 'rm -r "$$crds"' EXIT && mkdir "$$crds/chart" && cp $(CRDS) "$$crds/chart" && \
 		$(TOOLS)/controller-gen crd paths=./api/... output:crd:dir="$$crds/generated" && diff -r "$$crds/chart" "$$crds/generated"
-	go run ./hack/chartdoc schema manifests/chart/values.yaml | diff manifests/chart/values.schema.json -
-	go run ./hack/chartdoc page manifests/chart/values.yaml | diff docs/reference/values.md -
+	go run ./hack/refdoc values-schema | diff manifests/chart/values.schema.json -
 	for page in $(REFERENCE); do go run ./hack/refdoc $$page | diff docs/reference/$$page.md - || exit; done
 	go test -count=1 ./webhook/inject $(COMPAT) -run 'Golden|Released'
 
@@ -174,7 +172,7 @@ baseline: ## At a release, record its Go API, flags, chart values, CRD fields an
 sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig. NODES=8 gives it more nodes
 	@$(TOOLS)/sandbox up
 
-sandbox-down: ## Stop it
+sandbox-down: ## Stop the sandbox
 	@if [ -x $(TOOLS)/sandbox ]; then $(TOOLS)/sandbox down; else echo "No sandbox is running."; fi
 
 # The stand-ins for NVML are built against NVIDIA's own header, from go-nvml, so that their ABI is the real one.

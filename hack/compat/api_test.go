@@ -77,7 +77,7 @@ func TestReleasedGoAPI(t *testing.T) {
 	}
 	const file = "baseline/api.txt"
 	current := flatten(public)
-	report(t, file, apiBreaks(t, compiled, baseline(t, file, current), current))
+	failOnBreaks(t, file, apiBreaks(t, compiled, baseline(t, file, current), current))
 }
 
 func apiBreaks(t *testing.T, imports types.Importer, released, current string) (breaks []string) {

@@ -26,7 +26,7 @@ func baseline(t *testing.T, file, current string) string {
 	return string(released)
 }
 
-func report(t *testing.T, file string, breaks []string) {
+func failOnBreaks(t *testing.T, file string, breaks []string) {
 	t.Helper()
 	if len(breaks) > 0 {
 		t.Errorf("These changes break users of the last release. Restore what %s has, and add the new form beside it:\n%s", file, strings.Join(breaks, "\n"))
@@ -43,7 +43,7 @@ func HoldLines(t *testing.T, file string, current []string) {
 			breaks = append(breaks, "gone: "+line)
 		}
 	}
-	report(t, file, breaks)
+	failOnBreaks(t, file, breaks)
 }
 
 // Flags returns a line for each command, flag and shorthand of a program.

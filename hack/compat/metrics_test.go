@@ -10,15 +10,13 @@ import (
 )
 
 func TestReleasedMetrics(t *testing.T) {
-	packages, err := source.Packages(os.DirFS(root))
+	metrics, err := source.Metrics(os.DirFS(root))
 	require.NoError(t, err)
 	var lines []string
-	for _, files := range packages {
-		for _, metric := range source.Metrics(files) {
-			lines = append(lines, metric.Name)
-			for _, label := range metric.Labels {
-				lines = append(lines, metric.Name+"{"+label+"}")
-			}
+	for _, metric := range metrics {
+		lines = append(lines, metric.Name)
+		for _, label := range metric.Labels {
+			lines = append(lines, metric.Name+"{"+label+"}")
 		}
 	}
 	HoldLines(t, "baseline/metrics.txt", lines)

@@ -140,7 +140,7 @@ func holdFields(t *testing.T, file string, current map[string]limits) {
 			breaks = append(breaks, path+": "+strings.Join(found, "; "))
 		}
 	}
-	report(t, file, breaks)
+	failOnBreaks(t, file, breaks)
 }
 
 // The schema stands for values.yaml, from which `make verify` checks that it is generated.

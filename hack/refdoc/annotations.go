@@ -30,7 +30,7 @@ func writeAnnotations(p *page) error {
 	if err != nil {
 		return err
 	}
-	spell := func(name string) string {
+	keyFor := func(name string) string {
 		if c, ok := checked.Scope().Lookup(name).(*types.Const); ok {
 			return quoted(constant.StringVal(c.Val()))
 		}
@@ -51,7 +51,7 @@ func writeAnnotations(p *page) error {
 			if !ok {
 				return fmt.Errorf("%s: put %s in a group, under a comment that starts with its name", positions.Position(key.Pos()), name)
 			}
-			fmt.Fprintf(p, "- **%s**%s\n", spell(name), identifier.ReplaceAllStringFunc(meaning, spell))
+			fmt.Fprintf(p, "- **%s**%s\n", keyFor(name), identifier.ReplaceAllStringFunc(meaning, keyFor))
 		}
 	}
 	return nil

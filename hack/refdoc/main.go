@@ -1,6 +1,6 @@
-// Command refdoc prints a page of docs/reference, which it derives from the checkout that it is run in.
+// Command refdoc prints a page of docs/reference, or the chart's schema, which it derives from the checkout that it is run in.
 //
-//	refdoc annotations|findings|gpupool|metrics
+//	refdoc annotations|findings|gpupool|metrics|values|values-schema
 package main
 
 import (
@@ -19,9 +19,12 @@ func main() {
 }
 
 func run(args []string) error {
-	writers := map[string]func(*page) error{"annotations": writeAnnotations, "findings": writeFindings, "gpupool": writeGPUPool, "metrics": writeMetrics}
+	writers := map[string]func(*page) error{
+		"annotations": writeAnnotations, "findings": writeFindings, "gpupool": writeGPUPool, "metrics": writeMetrics,
+		"values": writeValues, "values-schema": writeValuesSchema,
+	}
 	if len(args) != 1 || writers[args[0]] == nil {
-		return errors.New("usage: refdoc annotations|findings|gpupool|metrics")
+		return errors.New("usage: refdoc annotations|findings|gpupool|metrics|values|values-schema")
 	}
 	var p page
 	if err := writers[args[0]](&p); err != nil {
@@ -31,7 +34,6 @@ func run(args []string) error {
 	return err
 }
 
-// page is Markdown.
 type page struct{ strings.Builder }
 
 func (p *page) start(title, source, introduction string) {

@@ -2,7 +2,6 @@ package main
 
 import (
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/gpudirect/gpudirect/hack/internal/source"
@@ -12,15 +11,10 @@ const metricsIntroduction = "Both programs serve Prometheus metrics at `/metrics
 	"[the exporter's page](../exporter.md#metrics) show how to query them, and what to alert on."
 
 func writeMetrics(p *page) error {
-	packages, err := source.Packages(os.DirFS("."))
+	metrics, err := source.Metrics(os.DirFS("."))
 	if err != nil {
 		return err
 	}
-	var metrics []source.Metric
-	for _, files := range packages {
-		metrics = append(metrics, source.Metrics(files)...)
-	}
-	slices.SortFunc(metrics, func(a, b source.Metric) int { return strings.Compare(a.Name, b.Name) })
 	p.start("Metrics", "the metrics' definitions", metricsIntroduction)
 	for _, program := range []struct{ name, prefix, note string }{
 		{"gpudirect serve", "gpudirect_", "It also has controller-runtime's and Go's own series. Those about pools, gates and Google Cloud come only from the leader."},

@@ -2,6 +2,7 @@ package source
 
 import (
 	"go/ast"
+	"io/fs"
 	"regexp"
 	"slices"
 	"strconv"
@@ -20,9 +21,19 @@ type Metric struct {
 	Labels           []string
 }
 
-// Metrics returns those that one package makes with a constructor named like Prometheus' own. A registry would show a
-// family only once it has a series, and most need a cluster or a GPU for that.
-func Metrics(files []*ast.File) (metrics []Metric) {
+// Metrics returns, by name, those that the product makes with a constructor named like Prometheus' own. A registry would
+// show a family only once it has a series, and most need a cluster or a GPU for that.
+func Metrics(root fs.FS) ([]Metric, error) {
+	packages, err := Packages(root)
+	var metrics []Metric
+	for _, files := range packages {
+		metrics = append(metrics, metricsOfPackage(files)...)
+	}
+	slices.SortFunc(metrics, func(a, b Metric) int { return strings.Compare(a.Name, b.Name) })
+	return metrics, err
+}
+
+func metricsOfPackage(files []*ast.File) (metrics []Metric) {
 	var declarations []ast.Decl
 	for _, file := range files {
 		declarations = append(declarations, file.Decls...)
@@ -53,11 +64,12 @@ func newMetric(callee string, texts []string) (m Metric) {
 			m.Help += text
 		}
 	}
+	m.Type = strings.ToLower(constructor.FindStringSubmatch(callee)[1])
 	// A Desc has no type, but only a counter's name may end in _total.
-	if m.Type = strings.ToLower(constructor.FindStringSubmatch(callee)[1]); m.Type == "desc" {
-		if m.Type = "gauge"; strings.HasSuffix(m.Name, "_total") {
-			m.Type = "counter"
-		}
+	if m.Type == "desc" && strings.HasSuffix(m.Name, "_total") {
+		m.Type = "counter"
+	} else if m.Type == "desc" {
+		m.Type = "gauge"
 	}
 	return m
 }
@@ -74,11 +86,11 @@ func calleeOf(call *ast.CallExpr) string {
 
 // definitionsFor returns what the names in one declaration stand for: its own variables, the package's, and the
 // package's constructors of metrics, which may add a label.
-func definitionsFor(user ast.Decl, all []ast.Decl) map[string][]ast.Node {
+func definitionsFor(current ast.Decl, all []ast.Decl) map[string][]ast.Node {
 	definitions := map[string][]ast.Node{}
 	define := func(name *ast.Ident, value ast.Node) { definitions[name.Name] = append(definitions[name.Name], value) }
 	for _, declaration := range all {
-		if function, ok := declaration.(*ast.FuncDecl); ok && declaration != user {
+		if function, ok := declaration.(*ast.FuncDecl); ok && declaration != current {
 			if constructor.MatchString(function.Name.Name) {
 				define(function.Name, function.Body)
 			}

@@ -3,6 +3,8 @@ apiVersion: cloud.google.com/v1
 kind: ComputeClass
 metadata:
   name: a4-rdma
+  labels:
+    example: class
 spec:
   priorities:
     - machineType: a4-highgpu-8g

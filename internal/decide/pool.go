@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -16,9 +15,6 @@ import (
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
-
-// capacityLabels are on a pool's nodes only if its selector has them.
-var capacityLabels = []string{facts.SpotLabel, facts.FlexStartLabel, facts.QueuedLabel, facts.ReservationLabel}
 
 // pool is a GPUPool whose machine is in the table.
 type pool struct {
@@ -150,7 +146,7 @@ func (c *candidates) allowsPool(p pool, requested bool) bool {
 	maps.Copy(labels, p.selector)
 	if !p.Spec.NetworksOnly {
 		labels[corev1.LabelOSStable], labels["cloud.google.com/gke-gpu-driver-version"] = "linux", "latest"
-		labels[corev1.LabelTopologyRegion] = p.Spec.Zone[:max(strings.LastIndex(p.Spec.Zone, "-"), 0)]
+		labels[corev1.LabelTopologyRegion] = facts.RegionOf(p.Spec.Zone)
 	}
 	if pw.DRANET {
 		labels[machineconfig.DRANETLabel], labels[facts.NetworkProfileLabel] = "true", "auto"
@@ -163,7 +159,7 @@ func (c *candidates) allowsPool(p pool, requested bool) bool {
 			value, known := labels[r.Key]
 			// GKE adds labels that we cannot foresee. A pod that needs one is taken at its word if it asks for the pool,
 			// and otherwise must not start nodes that may never suit it. A networksOnly pool's nodes may have any label.
-			trusted := p.Spec.NetworksOnly || (requested && !slices.Contains(capacityLabels, r.Key))
+			trusted := p.Spec.NetworksOnly || (requested && !slices.Contains(facts.CapacityLabels, r.Key))
 			return facts.Meets(r, value, known) || (!known && (trusted || facts.IsInstanceTypeLabel(r.Key) || r.Key == corev1.LabelArchStable))
 		})
 	})

@@ -11,6 +11,15 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
+// CapacityLabels are on a pool's nodes only if its selector has them.
+var CapacityLabels = []string{SpotLabel, FlexStartLabel, QueuedLabel, ReservationLabel}
+
+// RegionOf returns a zone's region, or a region as it is.
+func RegionOf(location string) string {
+	parts := strings.SplitN(location, "-", 3)
+	return strings.Join(parts[:min(len(parts), 2)], "-")
+}
+
 // NodePoolName is that of a GPUPool's node pool. It has at most the 39 characters that GKE allows.
 func NodePoolName(pool string) string { return "gpudirect-" + pool }
 

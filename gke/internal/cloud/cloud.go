@@ -16,6 +16,8 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/google"
 	"google.golang.org/api/option"
+
+	"github.com/gpudirect/gpudirect/internal/facts"
 )
 
 // callTimeout replaces the Compute client's ten minutes.
@@ -30,13 +32,7 @@ type ClusterID struct {
 }
 
 // Region returns the region that the cluster's subnets are in.
-func (c ClusterID) Region() string { return RegionOf(c.Location) }
-
-// RegionOf returns a zone's region, or a region as it is.
-func RegionOf(location string) string {
-	parts := strings.SplitN(location, "-", 3)
-	return strings.Join(parts[:min(len(parts), 2)], "-")
-}
+func (c ClusterID) Region() string { return facts.RegionOf(c.Location) }
 
 // ResourceName returns the last element of a resource's link, or "" for none.
 func ResourceName(link string) string { return link[strings.LastIndex(link, "/")+1:] }

@@ -7,13 +7,13 @@ import (
 
 	"cloud.google.com/go/container/apiv1/containerpb"
 
-	"github.com/gpudirect/gpudirect/gke/internal/cloud"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 // CheckZone fails if the pool is outside the cluster's region.
 func (p ClusterPool) CheckZone() error {
-	if cloud.RegionOf(p.Spec.Zone) != p.Cluster.Region() {
+	if facts.RegionOf(p.Spec.Zone) != p.Cluster.Region() {
 		return fmt.Errorf("zone %s is outside the cluster's region; create a GPUPool in %s", p.Spec.Zone, p.Cluster.Region())
 	}
 	return nil

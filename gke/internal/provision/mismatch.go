@@ -43,7 +43,7 @@ func (c *gateController) wiringDifference(pod *corev1.Pod, pool *v1alpha1.GPUPoo
 		((hasStack && m.Name != recorded) || selectsOther(machineconfig.AcceleratorLabel, m.Accelerator) || selectsOther(corev1.LabelInstanceTypeStable, w.InstanceType)) {
 		return fmt.Sprintf("it is wired for %s, and the nodes are %s", recorded, w.InstanceType)
 	}
-	for _, key := range []string{corev1.LabelTopologyZone, facts.SpotLabel, facts.FlexStartLabel, facts.QueuedLabel, facts.ReservationLabel} {
+	for _, key := range append([]string{corev1.LabelTopologyZone}, facts.CapacityLabels...) {
 		have, known := w.NodeSelector[key]
 		if want, selects := pod.Spec.NodeSelector[key]; selects && want != have && (known || !pool.Spec.NetworksOnly) {
 			return fmt.Sprintf("it selects %s=%s", key, want)

@@ -56,13 +56,10 @@ The exit status is 0 for a pass, 1 for a failure, and 2 if it cannot tell.`,
 			if err != nil {
 				return exitError{exitUnchecked, err}
 			}
-			return verdict(status == nccl.Failed, status == nccl.Unknown)
+			return exitWith(status == nccl.Failed, status == nccl.Unknown)
 		},
 	}
-	// A mistyped flag must not look like a failed test.
-	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return exitError{exitUnchecked, cmd.Root().FlagErrorFunc()(cmd, err)}
-	})
+	exitUncheckedOnBadUsage(cmd)
 	c.cluster.addFlags(cmd)
 	c.format.addFlag(cmd)
 	addMachineTableFlag(cmd, &c.tablePath)

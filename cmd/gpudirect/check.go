@@ -1,33 +1,14 @@
 package main
 
 import (
-	"fmt"
-
 	"github.com/spf13/cobra"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/check"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// The exit statuses of check and explain.
-const (
-	exitFailed    = 1
-	exitUnchecked = 2
-)
-
-// verdict ends a command whose output has said it all.
-func verdict(failed, unseen bool) error {
-	switch {
-	case failed:
-		return exitError{status: exitFailed}
-	case unseen:
-		return exitError{status: exitUnchecked}
-	}
-	return nil
-}
-
 func newCheckCommand() *cobra.Command {
-	var in input
+	var in inputFlags
 	var cluster clusterFlags
 	var opts check.Options
 	var format outputFormat
@@ -63,13 +44,13 @@ It only reads, and makes dry runs. The exit status is 1 if a check failed, 2 if 
 but something could not be checked, and otherwise 0.`,
 		Example: `  gpudirect check
   gpudirect check -f jobset.yaml -n team --skip unwired,releases`,
-		Args: cobra.NoArgs,
+		Args: filesNeedTheirFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			report, err := run(cmd)
 			if err != nil {
 				return exitError{exitUnchecked, err}
 			}
-			return verdict(report.Count(check.Failed) > 0 || (strict && report.Count(check.Warning) > 0), report.Count(check.Unseen) > 0)
+			return exitWith(report.Count(check.Failed) > 0 || (strict && report.Count(check.Warning) > 0), report.Count(check.Unseen) > 0)
 		},
 	}
 	in.addFlags(cmd)
@@ -78,22 +59,8 @@ but something could not be checked, and otherwise 0.`,
 	format.addFlag(cmd)
 	addNamespaceFlag(cmd, &opts.Namespace)
 	cmd.Flags().StringSliceVar(&opts.Skip, "skip", nil, "`checks` to leave out")
-	cmd.Flags().BoolVar(&strict, "strict", false, "count a warning as a failure")
+	addStrictFlag(cmd, &strict)
+	exitUncheckedOnBadUsage(cmd)
 	completeWith(cmd, "skip", check.Names()...)
 	return cmd
-}
-
-// exitError ends the program with a status of its own. It has no cause if the output has said it all.
-type exitError struct {
-	status int
-	cause  error
-}
-
-func (e exitError) Unwrap() error { return e.cause }
-
-func (e exitError) Error() string {
-	if e.cause == nil {
-		return fmt.Sprint("exit status ", e.status)
-	}
-	return e.cause.Error()
 }

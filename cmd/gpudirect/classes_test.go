@@ -32,6 +32,7 @@ func requesting(class string, count int) string {
 }
 
 func TestInjectReadsClassesAndClaims(t *testing.T) {
+	t.Parallel()
 	const (
 		inClass    = "nodeSelector: {cloud.google.com/compute-class: fast}, " + byLimit
 		tcpxo      = "gpudirect.dev/inject: tcpxo"
@@ -104,6 +105,7 @@ func jobSetOf(name string, templates ...string) string {
 }
 
 func TestATemplateWithClaimedGPUsIsAGPUTemplate(t *testing.T) {
+	t.Parallel()
 	silent := "spec: {nodeSelector: {cloud.google.com/gke-accelerator: nvidia-b200}, " + byClaim + "}"
 	for class, isGPU := range map[string]bool{"gpu.nvidia.com": true, "fpga.example.com": false} {
 		template := templateWith("v1", requesting(class, 8))
@@ -124,6 +126,7 @@ func TestATemplateWithClaimedGPUsIsAGPUTemplate(t *testing.T) {
 }
 
 func TestInjectPrintsAComputeDomainForEachJob(t *testing.T) {
+	t.Parallel()
 	worker := "metadata: {annotations: {gpudirect.dev/machine-type: a4x}}, spec: {" + strings.Replace(byLimit, "8", "4", 1) + "}"
 	input := jobSetOf("rdma", worker, worker) + "---\n" + jobSetOf("$NAME", worker)
 	out, warnings, err := run(input, "inject", "-f", "-")
@@ -149,12 +152,14 @@ func TestInjectPrintsAComputeDomainForEachJob(t *testing.T) {
 }
 
 func TestInjectReadsOnlyTheChannelOfTheUsersComputeDomain(t *testing.T) {
+	t.Parallel()
 	out, _, err := run("{apiVersion: resource.nvidia.com/v1beta1, kind: ComputeDomain, metadata: {name: d}, spec: {numNodes: FILL_IN}}", "inject", "-f", "-")
 	require.NoError(t, err)
 	assert.Contains(t, out, "FILL_IN")
 }
 
 func TestUninjectKeepsWhatClassesAndClaimsGive(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"a4x", "a4x-max", "claimed-gpus", "compute-class"} {
 		wired, _, err := run("", "inject", "-f", "../../manifests/examples/"+name+".yaml")
 		require.NoError(t, err)

@@ -51,7 +51,7 @@ func (f *clusterFlags) load() (_ *rest.Config, namespace string, _ error) {
 
 // read returns a snapshot of the cluster, and the namespace if one is given, or else the context's.
 func (f *clusterFlags) read(ctx context.Context, namespace string) (*live.Snapshot, string, error) {
-	config, usual, err := f.load()
+	config, contextNamespace, err := f.load()
 	if err != nil {
 		return nil, "", err
 	}
@@ -59,5 +59,5 @@ func (f *clusterFlags) read(ctx context.Context, namespace string) (*live.Snapsh
 	if err != nil {
 		return nil, "", err
 	}
-	return live.Read(ctx, connection), cmp.Or(namespace, usual), nil
+	return live.Read(ctx, connection), cmp.Or(namespace, contextNamespace), nil
 }

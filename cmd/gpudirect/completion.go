@@ -9,9 +9,9 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// actAs adapts the command to the name that it was started by. kubectl runs kubectl-gpudirect as a plugin, and
+// adaptToProgramName adapts the command to the name that it was started by. kubectl runs kubectl-gpudirect as a plugin, and
 // kubectl_complete-gpudirect to complete that plugin's arguments.
-func actAs(root *cobra.Command, program string, args []string) {
+func adaptToProgramName(root *cobra.Command, program string, args []string) {
 	name := strings.TrimSuffix(filepath.Base(program), ".exe")
 	if name == "kubectl_complete-gpudirect" {
 		args = append([]string{cobra.ShellCompRequestCmd}, args...)

@@ -18,7 +18,7 @@ import (
 )
 
 type explainCommand struct {
-	in         input
+	in         inputFlags
 	cluster    clusterFlags
 	namespace  string
 	useCluster bool
@@ -54,7 +54,7 @@ failure, 2 if not but something could not be read, and otherwise 0.`,
 			if err != nil {
 				return exitError{exitUnchecked, err}
 			}
-			return verdict(report.Failed() || (strict && len(report.Findings) > 0), report.IsPartial())
+			return exitWith(report.Failed() || (strict && len(report.Findings) > 0), report.IsPartial())
 		},
 	}
 	c.in.addFlags(cmd)
@@ -64,7 +64,8 @@ failure, 2 if not but something could not be read, and otherwise 0.`,
 	addNamespaceFlag(cmd, &c.namespace)
 	cmd.Flags().BoolVar(&c.useCluster, "cluster", false, "with -f, use the facts of the kubeconfig's cluster")
 	cmd.Flags().BoolVar(&c.logs, "logs", false, "also look in the pods' logs for NCCL's transport and for known failures")
-	cmd.Flags().BoolVar(&strict, "strict", false, "count a warning as a failure")
+	addStrictFlag(cmd, &strict)
+	exitUncheckedOnBadUsage(cmd)
 	return cmd
 }
 

@@ -34,6 +34,7 @@ func TestGoldenExplanationInTheDocs(t *testing.T) {
 }
 
 func TestExplainManifests(t *testing.T) {
+	t.Parallel()
 	const whole, part = "nvidia.com/gpu: 8", "nvidia.com/gpu: 2"
 	job := func(template string) string {
 		return "{apiVersion: batch/v1, kind: Job, metadata: {name: a, namespace: team, labels: {kueue.x-k8s.io/queue-name: q}}, spec: {template: " + template + "}}\n"
@@ -72,6 +73,7 @@ func TestExplainManifests(t *testing.T) {
 }
 
 func TestExplainSaysOnceWhatTemplatesShare(t *testing.T) {
+	t.Parallel()
 	template := explainTemplate("auto", "nvidia.com/gpu: 2")
 	out, _, err := run("apiVersion: kubeflow.org/v1\nkind: PyTorchJob\nspec:\n  pytorchReplicaSpecs:\n    Master: {template: "+template+"}\n    Worker: {replicas: 3, template: "+template+"}",
 		"explain", "-f", "-", "-o", "json")
@@ -86,9 +88,17 @@ func TestExplainSaysOnceWhatTemplatesShare(t *testing.T) {
 }
 
 func TestExplainRefusesBadArguments(t *testing.T) {
+	t.Parallel()
 	for args, want := range map[string]string{"": "give either", "job/a -f -": "give either", "job": "not one KIND/NAME", "job/a job/b": "not one KIND/NAME", "-f -": "no pod and no workload"} {
 		_, _, err := run("{kind: ConfigMap}", strings.Fields("explain "+args)...)
 		assert.ErrorContains(t, err, want, args)
 		assert.Equal(t, exitUnchecked, statusOf(err), args)
 	}
+}
+
+func TestExplainCountsEachHostOfARayReplica(t *testing.T) {
+	t.Parallel()
+	out, _, err := run("{kind: RayCluster, spec: {workerGroupSpecs: [{replicas: 2, numOfHosts: 4, template: {"+optedInPod+"}}]}}", "explain", "-f", "-")
+	require.NoError(t, err)
+	assert.Contains(t, out, "8 pods would be wired")
 }

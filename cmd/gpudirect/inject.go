@@ -7,7 +7,7 @@ import (
 )
 
 func newInjectCommand() *cobra.Command {
-	var r rewriting
+	var r rewriteFlags
 	cmd := &cobra.Command{
 		Use:   "inject -f FILE",
 		Short: "Wire the pods in a manifest as the webhook would",
@@ -20,13 +20,13 @@ nothing is printed and the exit status is 1.`,
   gpudirect inject -f manifests/ --opt-in auto --diff
   gpudirect inject -f job.yaml --cluster > wired.yaml
   helm template . | gpudirect inject -f - | kubectl apply -f -`,
-		Args: cobra.NoArgs,
+		Args: filesNeedTheirFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			documents, err := r.read(cmd)
 			if err != nil {
 				return err
 			}
-			rendered, err := manifest.Inject(cmd.Context(), documents, &r.surroundings, warnOn(cmd))
+			rendered, err := manifest.Inject(cmd.Context(), documents, &r.environment, warningPrinter(cmd))
 			if err != nil {
 				return err
 			}
@@ -35,6 +35,6 @@ nothing is printed and the exit status is 1.`,
 	}
 	r.addFlags(cmd)
 	r.in.addOptInFlag(cmd)
-	cmd.Flags().BoolVar(&r.surroundings.RequestTopology, "topology", false, "also ask Kueue's topology-aware scheduling to put the pods close together")
+	cmd.Flags().BoolVar(&r.environment.RequestTopology, "topology", false, "also ask Kueue's topology-aware scheduling to put the pods close together")
 	return cmd
 }

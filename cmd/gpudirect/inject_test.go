@@ -27,6 +27,7 @@ func injected(t *testing.T, input string) (stdout, stderr string) {
 }
 
 func TestGoldenWorkloads(t *testing.T) {
+	t.Parallel()
 	out, warnings := injected(t, read(t, "testdata/workloads.yaml"))
 	golden(t, "testdata/workloads.wired.yaml", out)
 	assert.Empty(t, warnings)
@@ -37,6 +38,7 @@ func TestGoldenWorkloads(t *testing.T) {
 }
 
 func TestTheDiffHoldsOnlyAdditions(t *testing.T) {
+	t.Parallel()
 	diff, warnings, err := run("", "inject", "-f", exampleJob, "-f", exampleJob, "-f", exampleJob, "--diff")
 	require.NoError(t, err)
 	assert.Contains(t, diff, "\n+      initContainers:\n")
@@ -45,6 +47,7 @@ func TestTheDiffHoldsOnlyAdditions(t *testing.T) {
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {
+	t.Parallel()
 	job := read(t, exampleJob)
 	want, _ := injected(t, job)
 	asJSON, err := yaml.YAMLToJSON([]byte(job))
@@ -69,6 +72,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 }
 
 func TestABareBooleanIsQuotedSoThatKubectlTakesIt(t *testing.T) {
+	t.Parallel()
 	out, _ := injected(t, strings.Replace(read(t, exampleJob), "inject: tcpxo", "inject: off", 1))
 	assert.Contains(t, out, `gpudirect.dev/inject: "off"`)
 	diff, _, err := run(strings.Replace(read(t, exampleJob), "inject: tcpxo", "inject: off", 1), "inject", "-f", "-", "--diff")
@@ -77,6 +81,7 @@ func TestABareBooleanIsQuotedSoThatKubectlTakesIt(t *testing.T) {
 }
 
 func TestANamespaceInTheInputOptsItsPodsIn(t *testing.T) {
+	t.Parallel()
 	job := strings.NewReplacer("gpudirect.dev/inject: tcpxo", "a: b", "name: train\n", "name: train\n  namespace: team\n").Replace(read(t, exampleJob))
 	out, warnings := injected(t, job)
 	assert.NotContains(t, out, "tcpxo-daemon")
@@ -87,12 +92,14 @@ func TestANamespaceInTheInputOptsItsPodsIn(t *testing.T) {
 }
 
 func TestAnOptInOnTheParentIsWarnedOf(t *testing.T) {
+	t.Parallel()
 	job := strings.NewReplacer("gpudirect.dev/inject: tcpxo", "a: b", "name: train\n", "name: train\n  labels: {gpudirect: tcpxo}\n").Replace(read(t, exampleJob))
 	_, warnings := injected(t, job)
 	assert.Contains(t, warnings, "stdin:6: Job train: gpudirect has no effect here; move it to the pod template's metadata")
 }
 
 func TestAFailureNamesItsPlaceAndPrintsNothing(t *testing.T) {
+	t.Parallel()
 	job := read(t, exampleJob)
 	edit := func(from, to string) string { return strings.Replace(job, from, to, 1) }
 	for input, want := range map[string]string{
@@ -113,12 +120,14 @@ func TestAFailureNamesItsPlaceAndPrintsNothing(t *testing.T) {
 }
 
 func TestAFoldedScriptKeepsItsLineBreaks(t *testing.T) {
+	t.Parallel()
 	const input = "kind: ConfigMap\ndata:\n  run: >\n    torchrun \\\n      train.py\n"
 	out, _ := injected(t, input)
 	assert.YAMLEq(t, input, out)
 }
 
 func TestGoldenOperatorsWorkloads(t *testing.T) {
+	t.Parallel()
 	out, warnings := injected(t, read(t, "testdata/operators.yaml"))
 	golden(t, "testdata/operators.wired.yaml", out)
 	assert.Empty(t, warnings)
@@ -131,6 +140,7 @@ func TestGoldenOperatorsWorkloads(t *testing.T) {
 
 // https://github.com/NVIDIA/aicr/issues/2295
 func TestOptInsThatReachNoPod(t *testing.T) {
+	t.Parallel()
 	const optIn, pod = "metadata: {name: a, labels: {gpudirect.dev/inject: auto}}", "spec: {containers: [{name: node}]}"
 	for input, want := range map[string]string{
 		"{kind: TrainJob, " + optIn + ", spec: {runtimeRef: {name: r}}}":                                         "put it on the pod template of the runtime",
@@ -147,6 +157,7 @@ func TestOptInsThatReachNoPod(t *testing.T) {
 
 // https://github.com/Qiskit/qiskit-serverless/issues/774
 func TestAJobSetsHostnamesAreWorkedOut(t *testing.T) {
+	t.Parallel()
 	jobSet := strings.NewReplacer("name: train\n", "name: a-long-experiment\n", "restartPolicy:", "setHostnameAsFQDN: true\n              restartPolicy:").
 		Replace(read(t, "../../manifests/examples/jobset-kueue.yaml"))
 	_, warnings := injected(t, jobSet)
@@ -154,6 +165,7 @@ func TestAJobSetsHostnamesAreWorkedOut(t *testing.T) {
 }
 
 func TestAQueuedTemplateStaysWithinItsQueuesFlavors(t *testing.T) {
+	t.Parallel()
 	pool, jobSet := read(t, examplePool), read(t, "../../manifests/examples/jobset-kueue.yaml")
 	out, warnings := injected(t, pool+jobSet)
 	assert.Contains(t, out, "pool=mega")
@@ -169,6 +181,7 @@ func TestAQueuedTemplateStaysWithinItsQueuesFlavors(t *testing.T) {
 }
 
 func TestFilesThatWouldExhaustMemory(t *testing.T) {
+	t.Parallel()
 	var bomb strings.Builder
 	bomb.WriteString("kind: List\na0: &a0 [x, x, x, x, x, x, x, x, x]\n")
 	for i := range 12 {
@@ -211,7 +224,7 @@ func FuzzInject(f *testing.F) {
 		if err != nil {
 			return nil, err
 		}
-		return manifest.Inject(context.Background(), documents, &manifest.Surroundings{Table: table}, func(string) {})
+		return manifest.Inject(context.Background(), documents, &manifest.Environment{Table: table}, func(string) {})
 	}
 	f.Fuzz(func(t *testing.T, input string) {
 		once, err := inject(input)

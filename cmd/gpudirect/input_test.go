@@ -24,6 +24,7 @@ func folderOf(t *testing.T, files map[string]string) string {
 }
 
 func TestAFolderGivesItsManifestsInNameOrder(t *testing.T) {
+	t.Parallel()
 	named := func(name string) string {
 		return strings.Replace(read(t, exampleJob), "name: train\n", "name: "+name+"\n", 1)
 	}
@@ -57,6 +58,7 @@ func TestAFolderGivesItsManifestsInNameOrder(t *testing.T) {
 }
 
 func TestTheLimitsHoldForAllFilesTogether(t *testing.T) {
+	t.Parallel()
 	const object = "apiVersion: v1\nkind: List\nmetadata: {}\n"
 	for want, half := range map[string]string{
 		"the input is over 32 MiB":               object + "a: " + strings.Repeat("x", 17<<20),
@@ -75,6 +77,7 @@ const (
 )
 
 func TestWhatKubectlGetPrints(t *testing.T) {
+	t.Parallel()
 	for input, wired := range map[string]int{
 		"{apiVersion: v1, kind: List, items: []}":                            0,
 		"{apiVersion: v1, kind: PodList, items: null}":                       0,
@@ -94,6 +97,7 @@ func TestWhatKubectlGetPrints(t *testing.T) {
 }
 
 func TestAnotherGroupsKindIsNotTakenForOurs(t *testing.T) {
+	t.Parallel()
 	job := strings.Replace(read(t, exampleJob), "gpudirect.dev/inject: tcpxo", "a: b", 1)
 	out, _ := injected(t, job+"---\n{apiVersion: other.example/v1, kind: GPUPool, spec: {size: 1}}\n"+
 		"---\n{apiVersion: other.example/v1, kind: Namespace, metadata: {name: team, labels: {gpudirect.dev/inject: tcpxo}}}\n"+
@@ -102,6 +106,7 @@ func TestAnotherGroupsKindIsNotTakenForOurs(t *testing.T) {
 }
 
 func TestAQueueIsMatchedByGroupAndNamespace(t *testing.T) {
+	t.Parallel()
 	const decoy = "---\n{apiVersion: %s, kind: LocalQueue, metadata: {name: training, namespace: %q}, spec: {clusterQueue: absent}}\n---\n"
 	input := read(t, examplePool) + read(t, "../../manifests/examples/jobset-kueue.yaml")
 	for _, decoy := range []string{fmt.Sprintf(decoy, "kueue.x-k8s.io/v1beta2", "elsewhere"), fmt.Sprintf(decoy, "other.example/v1", "")} {
@@ -111,6 +116,7 @@ func TestAQueueIsMatchedByGroupAndNamespace(t *testing.T) {
 }
 
 func TestOptInSpeaksForGPUTemplatesThatSayNothing(t *testing.T) {
+	t.Parallel()
 	for pod, want := range map[string]string{
 		gpuSpec:                                 "gpudirect.dev/inject: tcpxo",
 		"metadata: {annotations: }, " + gpuSpec: "gpudirect.dev/inject: tcpxo",

@@ -32,6 +32,7 @@ func explained(input string) string {
 }
 
 func TestGoldenFlavors(t *testing.T) {
+	t.Parallel()
 	out, _, err := run(read(t, examplePool)+ultraClass+"---\n{kind: GPUPool, metadata: {name: l4}, spec: {machineType: g2-standard-24, zone: us-central1-a, maxNodes: 1}}",
 		"plan", "-f", "-", "--resource-flavor")
 	require.NoError(t, err)
@@ -39,6 +40,7 @@ func TestGoldenFlavors(t *testing.T) {
 }
 
 func TestInjectAsksForTheTopologyThatSuitsTheMachine(t *testing.T) {
+	t.Parallel()
 	const subblock = "-topology: cloud.google.com/gce-topology-subblock"
 	for _, c := range []struct {
 		machine    string
@@ -66,6 +68,7 @@ func TestInjectAsksForTheTopologyThatSuitsTheMachine(t *testing.T) {
 }
 
 func TestAJobOverSeveralNodesIsToldToAskForATopology(t *testing.T) {
+	t.Parallel()
 	warns := func(pods, gpus int, annotations, flavor string) bool {
 		return strings.Contains(explained(queuedJob(pods, "gpudirect.dev/machine-type: "+annotations, fmt.Sprintf(gpuLimit, gpus))+queueOf("nvidia.com/gpu", flavor)), "NoTopologyRequest")
 	}
@@ -77,6 +80,7 @@ func TestAJobOverSeveralNodesIsToldToAskForATopology(t *testing.T) {
 }
 
 func TestAFlavorNeverPutsAMachinesLabelsBesideAClass(t *testing.T) {
+	t.Parallel()
 	const byClass, byMachine = "cloud.google.com/compute-class: ultra", "cloud.google.com/gke-accelerator: nvidia-h200-141gb"
 	job := func(selector string) string {
 		return ultraClass + queuedJob(1, "gpudirect.dev/machine-type: a3-ultra", "nodeSelector: {"+selector+"}, "+fmt.Sprintf(gpuLimit, 8))
@@ -92,6 +96,7 @@ func TestAFlavorNeverPutsAMachinesLabelsBesideAClass(t *testing.T) {
 }
 
 func TestAQueuedClaimGetsItsMappingAndQuota(t *testing.T) {
+	t.Parallel()
 	const onUltra = "nodeLabels: {cloud.google.com/gke-accelerator: nvidia-h200-141gb}"
 	job := queuedJob(3, "gpudirect.dev/machine-type: a3-ultra, gpudirect.dev/dranet: 'true'", fmt.Sprintf(gpuLimit, 8)) + queueOf("nvidia.com/gpu", onUltra)
 	assert.NotContains(t, explained(job), "mapping", "Kueue never sees the webhook's claim in a Job's pod")

@@ -13,7 +13,7 @@ import (
 
 func main() {
 	root := newRootCommand()
-	actAs(root, os.Args[0], os.Args[1:])
+	adaptToProgramName(root, os.Args[0], os.Args[1:])
 	err := root.Execute()
 	if err == nil {
 		return

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -60,6 +61,7 @@ func TestGoldenMachineListInTheDocs(t *testing.T) {
 }
 
 func TestMachines(t *testing.T) {
+	t.Parallel()
 	out, _, err := run("", "machines", "-o", "json", "--machine-table", "../../manifests/examples/machines-time-sliced.yaml")
 	require.NoError(t, err)
 	type row struct {
@@ -82,6 +84,7 @@ func TestMachines(t *testing.T) {
 }
 
 func TestABadTableStopsEveryCommandAtTheStart(t *testing.T) {
+	t.Parallel()
 	path := filepath.Join(t.TempDir(), "machines.yaml")
 	require.NoError(t, os.WriteFile(path, []byte("version: 1\nmachine: {}\n"), 0o600))
 	for _, args := range [][]string{{"machines"}, {"inject", "-f", "-"}, {"serve", "--kubeconfig", path + ".absent"}} {
@@ -91,18 +94,20 @@ func TestABadTableStopsEveryCommandAtTheStart(t *testing.T) {
 }
 
 func TestVersion(t *testing.T) {
+	t.Parallel()
 	out, _, err := run("", "version")
 	require.NoError(t, err)
 	assert.Regexp(t, `^gpudirect \S+ \(go1`, out)
 }
 
 func TestAsAKubectlPlugin(t *testing.T) {
+	t.Parallel()
 	as := func(program string, args ...string) string {
 		var out strings.Builder
 		root := newRootCommand()
 		root.SetOut(&out)
 		root.SetErr(io.Discard)
-		actAs(root, "/usr/local/bin/"+program, args)
+		adaptToProgramName(root, "/usr/local/bin/"+program, args)
 		require.NoError(t, root.Execute())
 		return out.String()
 	}
@@ -122,6 +127,7 @@ Most days you need only [check](../check.md) before a job and [explain](../expla
 `
 
 func TestGoldenCommandReference(t *testing.T) {
+	t.Parallel()
 	var index, sections strings.Builder
 	add := func(name, summary, help string) {
 		fmt.Fprintf(&index, "| [%s](#%s) | %s |\n", name, strings.ReplaceAll(name, " ", "-"), summary)
@@ -138,4 +144,21 @@ func TestGoldenCommandReference(t *testing.T) {
 	summary, _, _ := strings.Cut(string(help), "\n")
 	add("gpudirect-exporter", summary, string(help))
 	golden(t, "../../docs/reference/commands.md", commandsHead+index.String()+sections.String())
+}
+
+func TestAFileWithoutItsFlagIsToldSo(t *testing.T) {
+	t.Parallel()
+	for _, command := range []string{"check", "inject", "uninject", "plan"} {
+		_, _, err := run("", command, "job.yaml")
+		assert.ErrorContains(t, err, "-f job.yaml")
+	}
+}
+
+func TestAMistypedCommandLineIsNotAFailedCheck(t *testing.T) {
+	t.Parallel()
+	for _, args := range [][]string{{"check", "--bogus"}, {"check", "job.yaml"}, {"explain", "--bogus"}} {
+		_, _, err := run("", args...)
+		exit, _ := errors.AsType[exitError](err)
+		assert.Equal(t, 2, exit.status, args)
+	}
 }

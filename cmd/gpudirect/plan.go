@@ -11,7 +11,7 @@ import (
 )
 
 func newPlanCommand() *cobra.Command {
-	var in input
+	var in inputFlags
 	var cluster gke.Cluster
 	var format outputFormat
 	var flavors, useCluster bool
@@ -27,7 +27,7 @@ and name, which shows as HASH unless you give both.`,
 		Example: `  gpudirect plan -f gpupool.yaml --cluster-location us-central1 --cluster-name training
   gpudirect plan -f gpupool.yaml --cluster
   gpudirect plan -f gpupool.yaml --resource-flavor | kubectl apply -f -`,
-		Args: cobra.NoArgs,
+		Args: filesNeedTheirFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			documents, table, err := in.read(cmd)
 			if err != nil {

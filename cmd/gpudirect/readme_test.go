@@ -38,7 +38,7 @@ func TestGoldenPictureInTheReadme(t *testing.T) {
 	t.Chdir("../..")
 	const job, columns = "manifests/examples/job.yaml", 104
 	// The command takes the width from its terminal, and a test has none.
-	c, cmd := explainCommand{in: input{filenames: []string{job}}}, newExplainCommand()
+	c, cmd := explainCommand{in: inputFlags{filenames: []string{job}}}, newExplainCommand()
 	cmd.SetContext(t.Context())
 	report, err := c.run(cmd, nil)
 	require.NoError(t, err)

@@ -56,11 +56,11 @@ func addProvisionerFlags(cmd *cobra.Command, opts *serve.Options) {
 }
 
 // addGoogleFlags adds those that say where the cluster is in Google Cloud.
-func addGoogleFlags(cmd *cobra.Command, opts *gke.Options, usually string) {
+func addGoogleFlags(cmd *cobra.Command, opts *gke.Options, byDefault string) {
 	flags := cmd.Flags()
-	flags.StringVar(&opts.Cluster.Project, "project-id", "", "the cluster's project (default: "+usually+")")
-	flags.StringVar(&opts.Cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal (default: "+usually+")")
-	flags.StringVar(&opts.Cluster.Name, "cluster-name", "", "the cluster's name (default: "+usually+")")
+	flags.StringVar(&opts.Cluster.Project, "project-id", "", "the cluster's project (default: "+byDefault+")")
+	flags.StringVar(&opts.Cluster.Location, "cluster-location", "", "the cluster's region, or its zone if it is zonal (default: "+byDefault+")")
+	flags.StringVar(&opts.Cluster.Name, "cluster-name", "", "the cluster's name (default: "+byDefault+")")
 	flags.StringVar(&opts.ComputeEndpoint, "compute-endpoint", "", "`origin` of the Compute Engine API, if not Google's public one")
 	flags.StringVar(&opts.ContainerEndpoint, "container-endpoint", "", "`origin` of the GKE API, if not Google's public one")
 }

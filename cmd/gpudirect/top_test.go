@@ -75,6 +75,7 @@ func TestTopShowsOnlyTheChosenNamespacesPodsBesideAFault(t *testing.T) {
 }
 
 func TestTopAsksAgainForTheRateOfANewPod(t *testing.T) {
+	t.Parallel()
 	out, _, err := run("", "top", "--kubeconfig", clusterOf(t, "new"))
 	require.NoError(t, err)
 	assert.Contains(t, out, "7.0 GB/s")

@@ -12,7 +12,7 @@ import (
 )
 
 func newUninjectCommand() *cobra.Command {
-	var r rewriting
+	var r rewriteFlags
 	var machineType string
 	cmd := &cobra.Command{
 		Use:   "uninject -f FILE",
@@ -25,13 +25,13 @@ YAML or JSON goes in and YAML comes out. Warnings, and the count of lines saved,
 		Example: `  gpudirect uninject -f job.yaml --diff
   gpudirect uninject -f job.yaml --machine-type a3-ultra > short.yaml
   gpudirect uninject -f manifests/ --cluster --diff | patch -p0`,
-		Args: cobra.NoArgs,
+		Args: filesNeedTheirFlag,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			documents, err := r.read(cmd)
 			if err != nil {
 				return err
 			}
-			report, err := uninject.Run(cmd.Context(), documents, &r.surroundings, machineType)
+			report, err := uninject.Run(cmd.Context(), documents, &r.environment, machineType)
 			if err != nil {
 				return err
 			}
@@ -41,7 +41,7 @@ YAML or JSON goes in and YAML comes out. Warnings, and the count of lines saved,
 				return err
 			}
 			for _, message := range report.Findings.Messages(finding.Warning) {
-				warnOn(cmd)(message)
+				warningPrinter(cmd)(message)
 			}
 			if err := r.print(cmd, rendered, "unwired"); err != nil {
 				return err

@@ -30,6 +30,7 @@ func replaced(t *testing.T, text, old, with string) string {
 }
 
 func TestGoldenUninject(t *testing.T) {
+	t.Parallel()
 	input := read(t, byHand)
 	out, said := uninjected(t, input)
 	golden(t, "testdata/uninject/by-hand.unwired.yaml", out)
@@ -44,6 +45,7 @@ func TestGoldenUninject(t *testing.T) {
 }
 
 func TestUninjectUndoesInject(t *testing.T) {
+	t.Parallel()
 	const pod = "kind: Pod\nmetadata:\n  annotations: {%s}\nspec:\n%s  containers:\n  - name: main\n    resources:\n      limits: {nvidia.com/gpu: %d%s}\n%s"
 	inputs := map[string]string{
 		"guaranteed":   fmt.Sprintf(pod, "gpudirect.dev/inject: tcpx", "", 8, ", cpu: 4, memory: 1Gi", ""),
@@ -76,6 +78,7 @@ func TestUninjectUndoesInject(t *testing.T) {
 }
 
 func TestUninjectSaysThatAQueuedTemplateKeepsItsSelector(t *testing.T) {
+	t.Parallel()
 	wired, _ := injected(t, read(t, "../../manifests/examples/jobset-kueue.yaml"))
 	out, said := uninjected(t, wired)
 	assert.Contains(t, out, "nodeSelector:")
@@ -84,6 +87,7 @@ func TestUninjectSaysThatAQueuedTemplateKeepsItsSelector(t *testing.T) {
 }
 
 func TestWhatDiffersFromOursStays(t *testing.T) {
+	t.Parallel()
 	const daemonEnd = "            - {name: sysctl, mountPath: /hostprocsysfs}\n"
 	for name, c := range map[string]struct{ old, with, stays, says string }{
 		"a flag of the daemon":     {"--num_nics=8", "--num_nics=8 --verbose", "--verbose", "daemon (command)"},
@@ -127,6 +131,7 @@ spec:
 `
 
 func TestAPodKeepsItsPluginAndItsOtherNICs(t *testing.T) {
+	t.Parallel()
 	out, said := uninjected(t, rdmaByHand)
 	assert.Equal(t, rdmaByHand, out)
 	assert.Contains(t, said, "name one with --machine-type [StillHandWired]")
@@ -143,6 +148,7 @@ func TestAPodKeepsItsPluginAndItsOtherNICs(t *testing.T) {
 }
 
 func TestWhatIsNotWiredOrCannotBeIsLeftAlone(t *testing.T) {
+	t.Parallel()
 	job := read(t, byHand)
 	for input, says := range map[string]string{
 		"kind: Pod\nspec:\n  tolerations: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]\n  " + strings.Trim(gpuSpec[6:], "{}") + "\n": "",
@@ -162,6 +168,7 @@ func TestWhatIsNotWiredOrCannotBeIsLeftAlone(t *testing.T) {
 }
 
 func TestUninjectKeepsTheAnchorsThatStillHold(t *testing.T) {
+	t.Parallel()
 	const input = `kind: LeaderWorkerSet
 spec:
   leaderTemplate: &pod
@@ -198,6 +205,7 @@ spec:
 }
 
 func TestUninjectTakesAnyNumberOfVariablesInFewTrials(t *testing.T) {
+	t.Parallel()
 	var many strings.Builder
 	for i := range 1000 {
 		fmt.Fprintf(&many, "            - {name: V%d, value: $(V%d)$(V%[2]d)}\n", i+1, i)
@@ -206,4 +214,29 @@ func TestUninjectTakesAnyNumberOfVariablesInFewTrials(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, out, many.String())
 	assert.NotContains(t, out, "NCCL_FASTRAK_NUM_FLOWS")
+}
+
+func TestACronJobIsQueuedByTheLabelOfItsJobs(t *testing.T) {
+	t.Parallel()
+	wired, _ := injected(t, "{kind: CronJob, spec: {jobTemplate: {metadata: {labels: {kueue.x-k8s.io/queue-name: q}}, spec: {template: {"+optedInPod+"}}}}}")
+	out, said := uninjected(t, wired)
+	assert.Contains(t, out, "nodeSelector:")
+	assert.Contains(t, said, "Kueue chooses a flavor by them")
+}
+
+func TestAPluginIsThePodsOwnOnlyIfAContainerWithGPUsSeesIt(t *testing.T) {
+	t.Parallel()
+	const (
+		seesPlugin = "volumeMounts: [{name: plugin, mountPath: /opt/gib}]"
+		pod        = "volumes: [{name: plugin, emptyDir: {}}], resourceClaims: [{name: mine, resourceClaimTemplateName: gpus}], " +
+			"initContainers: [{name: fetch, image: mirror.example/nccl-plugin-gib-custom, volumeMounts: [{name: plugin, mountPath: /out}]}], containers: [%s]"
+	)
+	byClaim := templateWith("v1", requesting("gpu.nvidia.com", 8)) + podWith("", fmt.Sprintf(pod, "{name: main, resources: {claims: [{name: mine}]}, "+seesPlugin+"}"))
+	out, _ := uninjected(t, byClaim, "--machine-type", "a4")
+	assert.Contains(t, out, "gpudirect.dev/inject: rdma")
+
+	otherDevice := templateWith("v1", requesting("fpga.example", 1)) + podWith("", fmt.Sprintf(pod,
+		"{name: main, resources: {limits: {nvidia.com/gpu: 8}}}, {name: tool, resources: {claims: [{name: mine}]}, "+seesPlugin+"}"))
+	out, _ = uninjected(t, otherDevice, "--machine-type", "a4")
+	assert.Equal(t, otherDevice, out)
 }

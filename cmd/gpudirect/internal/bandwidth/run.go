@@ -40,7 +40,7 @@ func (t *Tester) Run(ctx context.Context, plan *Plan) (*Result, error) {
 		r.Status = nccl.Unknown
 	}
 	// An interruption ends every group with the same error.
-	return r, errors.Join(list.Unique(live.Causes(errs...))...)
+	return r, errors.Join(list.Unique(live.SplitErrors(errs...))...)
 }
 
 func (t *Tester) testGroup(ctx context.Context, g *Group, r *Result) error {

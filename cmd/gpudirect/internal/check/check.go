@@ -14,9 +14,9 @@ import (
 
 // check is one question. Its function adds what is amiss, and returns what to say if nothing is.
 type check struct {
-	name        string
-	needsFile   bool
-	investigate func(*checker, context.Context, *findings) (passed string)
+	name      string
+	needsFile bool
+	run       func(*checker, context.Context, *recorder) (passed string)
 }
 
 var checks = []check{
@@ -69,8 +69,8 @@ type checker struct {
 	pods      []*preview.Pod
 
 	// These are read when first needed.
-	probed  *answer
-	running *live.Listing[gpuPod]
+	probeResponse *dryRunResponse
+	running       *live.Listing[gpuPod]
 }
 
 // Run changes nothing in the cluster. It fails only on a file that cannot be read.
@@ -93,11 +93,11 @@ func Run(ctx context.Context, opts Options) (_ Report, err error) {
 		if slices.Contains(opts.Skip, check.name) || (check.needsFile && len(opts.Documents) == 0) {
 			continue
 		}
-		f := &findings{check: check.name, index: map[statement]int{}}
-		if passed := check.investigate(c, ctx, f); len(f.results) == 0 {
-			f.say(Passed, "%s", passed).fix("")
+		r := newRecorder(check.name)
+		if passed := check.run(c, ctx, r); len(r.results) == 0 {
+			r.start(Passed, "", "%s", passed).fix("")
 		}
-		report = append(report, f.results...)
+		report = append(report, r.results...)
 	}
 	return report, nil
 }

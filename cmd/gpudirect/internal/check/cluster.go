@@ -19,38 +19,38 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-func (c *checker) prerequisites(ctx context.Context, f *findings) string {
-	f.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
-	uses := c.uses()
+func (c *checker) prerequisites(ctx context.Context, r *recorder) string {
+	r.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
+	uses := c.machinesInUse()
 	var rdma, other, claims, networks bool
 	for _, u := range uses {
 		isRDMA := c.Table.StackOf(u.machine).RoCE
-		rdma, other, claims, networks = rdma || isRDMA, other || !isRDMA, claims || u.dranet, networks || (!u.dranet && !u.onHost)
+		rdma, other, claims, networks = rdma || isRDMA, other || !isRDMA, claims || u.dranet, networks || (!u.dranet && !u.hostNetwork)
 		if u.dranet {
-			c.requireDRANET(ctx, f, u.machine)
-		} else if c.Cluster.Networks.Absent && !u.onHost {
-			f.fail("the cluster has no Network API, so it lacks the Dataplane V2 or multi-networking that %s needs", u.machine.Name).
+			c.requireDRANET(ctx, r, u.machine)
+		} else if c.Cluster.Networks.Absent && !u.hostNetwork {
+			r.fail("NoNetworkAPI", "the cluster has no Network API, so it lacks the Dataplane V2 or multi-networking that %s needs", u.machine.Name).
 				fix("those are fixed when a cluster is created, so use another")
 		}
-		if u.machine.ComputeDomain && c.Cluster.Shared.DomainObstacle != "" {
-			f.warn("the cluster has no ComputeDomain API, which %s needs for NVLink between nodes", u.machine.Name).
+		if u.machine.ComputeDomain && c.Cluster.ClusterFacts.DomainObstacle != "" {
+			r.warn("NoComputeDomainAPI", "the cluster has no ComputeDomain API, which %s needs for NVLink between nodes", u.machine.Name).
 				fix("install NVIDIA's chart nvidia-dra-driver-gpu")
 		}
 	}
 	if rdma && other {
-		f.warn("the cluster mixes RDMA with TCPX or TCPXO, which Google advises against").fix("give each a cluster of its own")
+		r.warn("MixedStacks", "the cluster mixes RDMA with TCPX or TCPXO, which Google advises against").fix("give each a cluster of its own")
 	}
 	if claims && networks {
-		f.warn("the cluster mixes DRANET with Networks of type Device, which Google does not support").fix("use one or the other")
+		r.warn("MixedNICAttachment", "the cluster mixes DRANET with Networks of type Device, which Google does not support").fix("use one or the other")
 	}
 	for _, g := range c.groups {
 		if names := g.namesWhere(func(n *corev1.Node) bool { return !isCOS(n) }); len(names) > 0 {
-			f.fail("GPUDirect needs Container-Optimized OS, which %s (%s) lacks", g, some(names)).fix("make the pool again with the image type COS_CONTAINERD")
+			r.fail("WrongNodeImage", "GPUDirect needs Container-Optimized OS, which %s (%s) lacks", g, firstFew(names)).fix("make the pool again with the image type COS_CONTAINERD")
 		}
 		if names := g.namesWhere(func(n *corev1.Node) bool {
 			return n.Status.Capacity.Name(facts.GPUResource, "").Value() > int64(g.machine.GPUs)
 		}); len(names) > 0 {
-			f.fail("%s (%s) offers more than its %d GPUs, so it shares or splits them, and GPUDirect needs whole ones", g, some(names), g.machine.GPUs).
+			r.fail("SharedGPUs", "%s (%s) offers more than its %d GPUs, so it shares or splits them, and GPUDirect needs whole ones", g, firstFew(names), g.machine.GPUs).
 				fix("make the pool again without time-sharing, MPS and MIG")
 		}
 	}
@@ -66,16 +66,16 @@ func isCOS(node *corev1.Node) bool {
 	return image == "" || strings.Contains(image, "Container-Optimized OS")
 }
 
-func machineNames(uses []use) string {
-	names := list.Map(uses, func(u use) string { return u.machine.Name })
+func machineNames(uses []machineUse) string {
+	names := list.Map(uses, func(u machineUse) string { return u.machine.Name })
 	slices.Sort(names)
 	return strings.Join(slices.Compact(names), ", ")
 }
 
-func (c *checker) requireDRANET(ctx context.Context, f *findings, m *machineconfig.Machine) {
+func (c *checker) requireDRANET(ctx context.Context, r *recorder, m *machineconfig.Machine) {
 	err := c.Cluster.Get(ctx, client.ObjectKey{Name: inject.RDMADeviceClass}, &resourcev1.DeviceClass{})
 	if !live.IsAbsent(err) {
-		f.addUnseen(err)
+		r.addUnseen(err)
 		return
 	}
 	// GKE may install the class only with the first pool that uses it.
@@ -83,14 +83,14 @@ func (c *checker) requireDRANET(ctx context.Context, f *findings, m *machineconf
 	if slices.ContainsFunc(c.groups, (*nodeGroup).usesDRANET) || meta.IsNoMatchError(err) {
 		status = Failed
 	}
-	f.say(status, "there is no DeviceClass %s, so pods on %s cannot claim their NICs", inject.RDMADeviceClass, m.Name).
+	r.start(status, "NoDeviceClass", "there is no DeviceClass %s, so pods on %s cannot claim their NICs", inject.RDMADeviceClass, m.Name).
 		fix("GKE's managed DRANET needs Dataplane V2 and version %s", machineconfig.DRANETVersion)
 }
 
-func (c *checker) gkeVersion(_ context.Context, f *findings) string {
-	f.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
+func (c *checker) gkeVersion(_ context.Context, r *recorder) string {
+	r.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
 	var seen []string
-	judge := func(what, version string, u use) {
+	judge := func(what, version string, u machineUse) {
 		if !strings.Contains(version, "-gke.") {
 			return
 		}
@@ -100,47 +100,47 @@ func (c *checker) gkeVersion(_ context.Context, f *findings) string {
 			needed = machineconfig.NeededVersion(version, machineconfig.DRANETVersion)
 		}
 		if needed != "" {
-			f.fail("%s has GKE %s, on which %s does not work", what, version, u.machine.Name).fix("upgrade it to %s or later", needed)
+			r.fail("OldGKEVersion", "%s has GKE %s, on which %s does not work", what, version, u.machine.Name).fix("upgrade it to %s or later", needed)
 		}
 	}
-	uses := c.uses()
+	uses := c.machinesInUse()
 	for _, u := range uses {
 		judge("the control plane", c.Cluster.Version, u)
 	}
 	for _, g := range c.groups {
 		for _, node := range g.nodes {
-			judge(g.String(), node.Status.NodeInfo.KubeletVersion, use{machine: g.machine, dranet: g.usesDRANET()})
+			judge(g.String(), node.Status.NodeInfo.KubeletVersion, machineUse{machine: g.machine, dranet: g.usesDRANET()})
 		}
 	}
 	if len(uses) == 0 {
 		return nothingToCheck
 	}
-	if len(seen) == 0 && len(f.results) == 0 {
-		f.warn("neither the API server (%s) nor a GPU node has a version of GKE", c.Cluster.Version).
+	if len(seen) == 0 && len(r.results) == 0 {
+		r.warn("NotGKE", "neither the API server (%s) nor a GPU node has a version of GKE", c.Cluster.Version).
 			fix("GPUDirect's wiring is for GKE only, so check the kubeconfig's context")
 	}
 	slices.Sort(seen)
-	return some(slices.Compact(seen)) + " will do for " + machineNames(uses)
+	return firstFew(slices.Compact(seen)) + " will do for " + machineNames(uses)
 }
 
 // pools passes on what the provisioner has found, which alone can see into Google Cloud.
-func (c *checker) pools(_ context.Context, f *findings) string {
-	f.addUnseen(c.Cluster.Pools.Err)
+func (c *checker) pools(_ context.Context, r *recorder) string {
+	r.addUnseen(c.Cluster.Pools.Err)
 	var states []string
 	for _, pool := range c.Cluster.Pools.Items {
 		switch state := pool.State(); {
 		case state.Reason == "":
-			f.fail("GPUPool %s has no status", pool.Name).fix("check that the chart has provisioner.enabled, and that its pods run")
+			r.fail("PoolWithoutStatus", "GPUPool %s has no status", pool.Name).fix("check that the chart has provisioner.enabled, and that its pods run")
 		case v1alpha1.IsRoutineState(state.Reason):
 			states = append(states, fmt.Sprintf("%s (%s)", pool.Name, state.Reason))
 		case pool.IsReady():
-			f.warn("GPUPool %s works, but reports %s: %s", pool.Name, state.Reason, state.Message).fix("`kubectl describe gpupool %s` has its events", pool.Name)
+			r.warn("PoolDegraded", "GPUPool %s works, but reports %s: %s", pool.Name, state.Reason, state.Message).fix("`kubectl describe gpupool %s` has its events", pool.Name)
 		default:
-			f.fail("GPUPool %s reports %s: %s", pool.Name, state.Reason, state.Message).fix("`kubectl describe gpupool %s` has its events", pool.Name)
+			r.fail("PoolFailed", "GPUPool %s reports %s: %s", pool.Name, state.Reason, state.Message).fix("`kubectl describe gpupool %s` has its events", pool.Name)
 		}
 	}
 	if len(states) == 0 {
 		return "there is no GPUPool"
 	}
-	return "nothing is wrong with " + some(states)
+	return "nothing is wrong with " + firstFew(states)
 }

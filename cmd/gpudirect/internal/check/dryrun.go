@@ -23,15 +23,15 @@ import (
 )
 
 // dryRun sends each workload, and then a pod from each of its templates, since the pods' own admission is where most fail.
-func (c *checker) dryRun(ctx context.Context, f *findings) string {
+func (c *checker) dryRun(ctx context.Context, r *recorder) string {
 	objects := 0
 	for _, o := range c.workloads {
-		if len(o.Pods) == 0 && len(o.Templates()) == 0 && o.NoRuntime == nil {
+		if len(o.Pods) == 0 && len(o.Templates()) == 0 && o.RuntimeErr == nil {
 			continue
 		}
 		object, err := manifest.Decode[unstructured.Unstructured](o.Object)
 		if err != nil {
-			f.fail("%v", err).fix("correct the file")
+			r.fail("InvalidManifest", "%v", err).fix("correct the file")
 			continue
 		}
 		object.SetNamespace(cmp.Or(o.Namespace(), c.Namespace))
@@ -40,30 +40,30 @@ func (c *checker) dryRun(ctx context.Context, f *findings) string {
 		if objects++; object.GetUID() != "" {
 			continue
 		}
-		var foreseen []finding.Finding
+		var predicted []finding.Finding
 		if len(o.Pods) == 1 && o.Pods[0].IsPod() {
-			foreseen = o.Pods[0].Findings
+			predicted = o.Pods[0].Findings
 		}
-		c.try(ctx, f, o.Where(), "it", object, foreseen)
+		c.createDryRun(ctx, r, o.Where(), "it", object, predicted)
 	}
 	for _, p := range c.pods {
 		if p.IsLiveAndWired() {
 			continue
 		}
-		pod, subject := asCreated(p), "its pod"
+		pod, subject := podFromTemplate(p), "its pod"
 		if p.IsPod() {
 			subject = "it"
 		}
-		if c.try(ctx, f, p.Where(), subject, pod, p.Findings) && p.Stack != "" && pod.Annotations[v1alpha1.InjectedAnnotation] == "" {
-			f.addFinding(p.Where(), *finding.AdmittedUnwired.Cause("%s is admitted unwired", subject).
+		if c.createDryRun(ctx, r, p.Where(), subject, pod, p.Findings) && p.Stack != "" && pod.Annotations[v1alpha1.InjectedAnnotation] == "" {
+			r.addFinding(p.Where(), *finding.AdmittedUnwired.Cause("%s is admitted unwired", subject).
 				Fix("install the webhook, use a namespace that it serves, opt in by label if it has webhook.requireLabel, or submit the output of `gpudirect inject`"), true)
 		}
 	}
 	return "the API server admits " + text.Count(objects, "workload") + ", and a pod from each template"
 }
 
-// asCreated returns a pod as a controller would make it from the template.
-func asCreated(p *preview.Pod) *corev1.Pod {
+// podFromTemplate returns a pod as a controller would make it from the template.
+func podFromTemplate(p *preview.Pod) *corev1.Pod {
 	pod := p.Written.DeepCopy()
 	pod.ObjectMeta = metav1.ObjectMeta{Namespace: p.Facts.Namespace, GenerateName: "gpudirect-check-", Labels: pod.Labels, Annotations: pod.Annotations}
 	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
@@ -84,28 +84,28 @@ func asCreated(p *preview.Pod) *corev1.Pod {
 	return pod
 }
 
-// try reports whether the object was admitted, and then holds the API server's answer.
-func (c *checker) try(ctx context.Context, f *findings, where, subject string, object client.Object, foreseen []finding.Finding) bool {
-	a := answer{c.Cluster.Create(ctx, object, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))}
+// createDryRun reports whether the object was admitted, and then holds the API server's answer.
+func (c *checker) createDryRun(ctx context.Context, r *recorder, where, subject string, object client.Object, predicted []finding.Finding) bool {
+	a := dryRunResponse{c.Cluster.Create(ctx, object, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))}
 	switch {
 	case a.err == nil || apierrors.IsAlreadyExists(a.err):
 	case a.isDeniedByRBAC():
-		f.addUnseen(a.err)
+		r.addUnseen(a.err)
 	case meta.IsNoMatchError(a.err):
-		f.fail("the cluster has no kind %s", object.GetObjectKind().GroupVersionKind().Kind).at(where).fix("install its operator, or correct apiVersion")
-	case slices.ContainsFunc(c.workloads, func(w *preview.Workload) bool { return len(w.Pods) == 0 && a.misses(w.Object) }) ||
-		(a.isFromAWebhook() && c.awaitsClass(object)):
-		f.say(Unseen, "%s depends on something that the input has yet to create: %v", subject, a.err).at(where).fix("apply that first, and check again")
-	case slices.ContainsFunc(foreseen, a.isRefusal):
-		f.fail("the webhook refuses the pod, as foreseen").at(where).fix("mend what the wiring check found")
+		r.fail("UnknownKind", "the cluster has no kind %s", object.GetObjectKind().GroupVersionKind().Kind).at(where).fix("install its operator, or correct apiVersion")
+	case slices.ContainsFunc(c.workloads, func(w *preview.Workload) bool { return len(w.Pods) == 0 && a.isMissingObject(w.Object) }) ||
+		(a.isFromAWebhook() && c.needsUnappliedClass(object)):
+		r.start(Unseen, "DependencyNotApplied", "%s depends on something that the input has yet to create: %v", subject, a.err).at(where).fix("apply that first, and check again")
+	case slices.ContainsFunc(predicted, a.isRefusal):
+		r.fail("RefusedAsPredicted", "the webhook refuses the pod, as foreseen").at(where).fix("mend what the wiring check found")
 	default:
-		f.fail("%s is rejected: %v", subject, a.err).at(where).fix("correct what that names")
+		r.fail("Rejected", "%s is rejected: %v", subject, a.err).at(where).fix("correct what that names")
 	}
 	return a.err == nil
 }
 
-// awaitsClass reports whether the object is a pod whose ComputeClass the input has, and the cluster does not.
-func (c *checker) awaitsClass(object client.Object) bool {
+// needsUnappliedClass reports whether the object is a pod whose ComputeClass the input has, and the cluster does not.
+func (c *checker) needsUnappliedClass(object client.Object) bool {
 	var pod facts.Pod
 	data, err := json.Marshal(object)
 	if err := errors.Join(err, json.Unmarshal(data, &pod)); err != nil {
@@ -113,6 +113,8 @@ func (c *checker) awaitsClass(object client.Object) bool {
 	}
 	return slices.ContainsFunc(c.pods, func(p *preview.Pod) bool {
 		names, _ := facts.ClassesOf(&pod, p.Facts.NamespaceLabels)
-		return p.Facts.Namespace == object.GetNamespace() && len(names) == 1 && facts.FindClass(&p.Facts, names[0]) != nil && facts.FindClass(&c.Cluster.Shared, names[0]) == nil
+		return p.Facts.Namespace == object.GetNamespace() && slices.ContainsFunc(names, func(name string) bool {
+			return facts.FindClass(&p.Facts, name) != nil && facts.FindClass(&c.Cluster.ClusterFacts, name) == nil
+		})
 	})
 }

@@ -17,8 +17,8 @@ type nodeGroup struct {
 	pool    string
 	machine *machineconfig.Machine
 	nodes   []*corev1.Node
-	// wired is what a pod on these nodes would get.
-	wired inject.Result
+	// minimalWiring is what minimalPod would get on these nodes.
+	minimalWiring inject.Result
 }
 
 func (g *nodeGroup) String() string {
@@ -28,7 +28,7 @@ func (g *nodeGroup) String() string {
 	return "node pool " + g.pool
 }
 
-func (g *nodeGroup) usesDRANET() bool { return g.wired.ClaimTemplate != nil }
+func (g *nodeGroup) usesDRANET() bool { return g.minimalWiring.ClaimTemplate != nil }
 
 // namesWhere returns the names of the nodes that match.
 func (g *nodeGroup) namesWhere(matches func(*corev1.Node) bool) (names []string) {
@@ -42,7 +42,7 @@ func (g *nodeGroup) namesWhere(matches func(*corev1.Node) bool) (names []string)
 
 func (c *checker) groupNodes() {
 	// Each check reports the lists that it needs and lacks.
-	cluster := c.Cluster.Shared
+	cluster := c.Cluster.ClusterFacts
 	cluster.Pools = slices.Clone(cluster.Pools)
 	for i, pool := range cluster.Pools {
 		cluster.Pools[i] = pool.DeepCopy()
@@ -56,15 +56,15 @@ func (c *checker) groupNodes() {
 		at := slices.IndexFunc(c.groups, func(g *nodeGroup) bool { return g.machine == m && g.pool == pool })
 		if at < 0 {
 			g := &nodeGroup{pool: pool, machine: m}
-			g.wired, _ = inject.Wire(plainestPod(node.Name, g.machine), c.Table, cluster) // A refusal is among the findings.
+			g.minimalWiring, _ = inject.Wire(minimalPod(node.Name, g.machine), c.Table, cluster) // A refusal is among the findings.
 			at, c.groups = len(c.groups), append(c.groups, g)
 		}
 		c.groups[at].nodes = append(c.groups[at].nodes, &c.Cluster.Nodes.Items[i])
 	}
 }
 
-// plainestPod takes a whole node, which is any of the machine's if it is not named.
-func plainestPod(node string, m *machineconfig.Machine) *inject.Pod {
+// minimalPod takes a whole node, which is any of the machine's if it is not named.
+func minimalPod(node string, m *machineconfig.Machine) *inject.Pod {
 	pod := &inject.Pod{Metadata: &facts.Metadata{Annotations: map[string]string{v1alpha1.InjectKey: m.Stack}}}
 	if pod.Spec.NodeName = node; node == "" {
 		pod.Metadata.Annotations[v1alpha1.MachineTypeAnnotation] = m.Name
@@ -75,18 +75,18 @@ func plainestPod(node string, m *machineconfig.Machine) *inject.Pod {
 	return pod
 }
 
-// use is a machine with a stack that a node, a GPUPool or the workload has.
-type use struct {
+// machineUse is a machine with a stack that a node, a GPUPool or the workload has.
+type machineUse struct {
 	machine *machineconfig.Machine
 	dranet  bool
-	// onHost is set for a workload with hostNetwork, which needs neither Networks nor claims.
-	onHost bool
+	// hostNetwork is set for a workload on the host's network, which needs neither Networks nor claims.
+	hostNetwork bool
 }
 
-func (c *checker) uses() (uses []use) {
-	add := func(name string, dranet, onHost bool) {
+func (c *checker) machinesInUse() (uses []machineUse) {
+	add := func(name string, dranet, hostNetwork bool) {
 		if m, err := c.Table.Machine(name); err == nil && m.Stack != "" {
-			if u := (use{m, !onHost && (dranet || m.DRANET), onHost}); !slices.Contains(uses, u) {
+			if u := (machineUse{m, !hostNetwork && (dranet || m.DRANET), hostNetwork}); !slices.Contains(uses, u) {
 				uses = append(uses, u)
 			}
 		}
@@ -107,5 +107,7 @@ func (c *checker) uses() (uses []use) {
 
 const nothingToCheck = "no node, GPUPool or workload has a GPUDirect machine"
 
-// labelsOf is enough of a node for a selector.
-func labelsOf(node *corev1.Node) facts.Node { return facts.Node{Name: node.Name, Labels: node.Labels} }
+// selectableNode is enough of a node for a selector.
+func selectableNode(node *corev1.Node) facts.Node {
+	return facts.Node{Name: node.Name, Labels: node.Labels}
+}

@@ -24,71 +24,71 @@ import (
 // probeMode is no mode, so the webhook is sure to refuse a pod that asks for it.
 const probeMode = "probe"
 
-func (a answer) isToProbe() bool {
+func (a dryRunResponse) isProbeRefusal() bool {
 	_, refusal := facts.ParseMode("label "+v1alpha1.InjectKey, probeMode)
 	return a.isRefusal(*refusal)
 }
 
-func (c *checker) probe(ctx context.Context) answer {
-	if c.probed == nil {
+func (c *checker) probe(ctx context.Context) dryRunResponse {
+	if c.probeResponse == nil {
 		// As a label, the opt-in reaches the webhook however the chart was installed.
-		c.probed = &answer{c.Cluster.Create(ctx, &corev1.Pod{
+		c.probeResponse = &dryRunResponse{c.Cluster.Create(ctx, &corev1.Pod{
 			ObjectMeta: metav1.ObjectMeta{Namespace: c.Namespace, GenerateName: "gpudirect-check-", Labels: map[string]string{v1alpha1.InjectKey: probeMode}},
 			Spec:       corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe"}}},
 		}, client.DryRunAll)}
 	}
-	return *c.probed
+	return *c.probeResponse
 }
 
-func (c *checker) install(ctx context.Context, f *findings) string {
+func (c *checker) install(ctx context.Context, r *recorder) string {
 	if _, fromServer := errors.AsType[*apierrors.StatusError](c.tableErr); fromServer || c.tableErr == nil {
-		f.addUnseen(c.tableErr)
+		r.addUnseen(c.tableErr)
 	} else {
-		f.fail("the machine table cannot be used, so no replica can start: %v", c.tableErr).fix("correct the chart's machineTable")
+		r.fail("InvalidMachineTable", "the machine table cannot be used, so no replica can start: %v", c.tableErr).fix("correct the chart's machineTable")
 	}
 	_, namespace, err := c.Cluster.Webhook(ctx)
 	if apierrors.IsNotFound(err) {
-		f.fail("there is no MutatingWebhookConfiguration %s, so pods that opt in run unwired", live.Name).
+		r.fail("NotInstalled", "there is no MutatingWebhookConfiguration %s, so pods that opt in run unwired", live.ChartName).
 			fix("install the chart, or pass --skip install,certificate if you use only `gpudirect inject`")
 		return ""
 	}
 	logs := "read `kubectl logs -l app.kubernetes.io/name=gpudirect` in its namespace"
-	if !f.addUnseen(err) && namespace != "" {
+	if !r.addUnseen(err) && namespace != "" {
 		logs = "see `kubectl -n " + namespace + " describe deployment gpudirect` and its log"
 		var deployment appsv1.Deployment
-		err := c.Cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: live.Name}, &deployment)
-		if !f.addUnseen(client.IgnoreNotFound(err)) && err == nil && deployment.Status.ReadyReplicas == 1 {
-			f.warn("only one replica is ready, so pods that opt in are refused while it moves").fix("run two, and %s", logs)
+		err := c.Cluster.Get(ctx, client.ObjectKey{Namespace: namespace, Name: live.ChartName}, &deployment)
+		if !r.addUnseen(client.IgnoreNotFound(err)) && err == nil && deployment.Status.ReadyReplicas == 1 {
+			r.warn("SingleReplica", "only one replica is ready, so pods that opt in are refused while it moves").fix("run two, and %s", logs)
 		}
 	}
 	for _, object := range []client.Object{&admissionv1.ValidatingAdmissionPolicy{}, &admissionv1.ValidatingAdmissionPolicyBinding{}} {
-		if err := c.Cluster.Get(ctx, client.ObjectKey{Name: live.Name}, object); live.IsAbsent(err) {
-			f.warn("the admission policy %s or its binding is missing, so a pod that a later webhook damages would run", live.Name).fix("upgrade the chart")
+		if err := c.Cluster.Get(ctx, client.ObjectKey{Name: live.ChartName}, object); live.IsAbsent(err) {
+			r.warn("NoAdmissionPolicy", "the admission policy %s or its binding is missing, so a pod that a later webhook damages would run", live.ChartName).fix("upgrade the chart")
 		} else {
-			f.addUnseen(err)
+			r.addUnseen(err)
 		}
 	}
 	switch p := c.probe(ctx); {
-	case p.isToProbe():
-	case p.notTried():
-		f.addUnseen(p.err)
+	case p.isProbeRefusal():
+	case p.endedBeforeWebhooks():
+		r.addUnseen(p.err)
 	case p.isFromAWebhook():
-		f.fail("pods that opt in are refused: %v", p.err).
+		r.fail("WebhookFailing", "pods that opt in are refused: %v", p.err).
 			fix("%s; on a private cluster, the firewall must let the control plane reach the webhook's port", logs)
 	default:
-		f.fail("pods in namespace %s are not sent to the webhook, so they run unwired", c.Namespace).
+		r.fail("NamespaceNotServed", "pods in namespace %s are not sent to the webhook, so they run unwired", c.Namespace).
 			fix("use another namespace, or take it out of webhook.excludeNamespaces")
 	}
 	return "the webhook answers for namespace " + c.Namespace + ", and its admission policy is in place"
 }
 
 // certificate goes by the published CA and a real handshake, so that nobody needs to read the Secret with its keys.
-func (c *checker) certificate(ctx context.Context, f *findings) string {
+func (c *checker) certificate(ctx context.Context, r *recorder) string {
 	configuration, namespace, err := c.Cluster.Webhook(ctx)
 	if apierrors.IsNotFound(err) {
-		f.fail("there is no webhook configuration to hold a CA").fix("install the chart")
+		r.fail("NotInstalled", "there is no webhook configuration to hold a CA").fix("install the chart")
 		return ""
-	} else if f.addUnseen(err) {
+	} else if r.addUnseen(err) {
 		return ""
 	}
 	fix := fmt.Sprintf("a running replica mends that by itself, so see `kubectl -n %s logs deployment/gpudirect`", namespace)
@@ -96,23 +96,23 @@ func (c *checker) certificate(ctx context.Context, f *findings) string {
 	for _, webhook := range configuration.Webhooks {
 		authorities, err := certutil.ParseCertsPEM(webhook.ClientConfig.CABundle)
 		if err != nil {
-			f.fail("the webhook configuration has no CA in its caBundle").fix("%s", fix)
+			r.fail("NoCABundle", "the webhook configuration has no CA in its caBundle").fix("%s", fix)
 			return ""
 		}
 		until = slices.MaxFunc(authorities, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 		if left := time.Until(until); left < 0 {
-			f.fail("the CA expired on %s", until.Format(time.DateOnly)).fix("%s", fix)
+			r.fail("CAExpired", "the CA expired on %s", until.Format(time.DateOnly)).fix("%s", fix)
 		} else if left < 7*24*time.Hour {
-			f.warn("the CA expires on %s", until.Format(time.DateOnly)).fix("%s", fix)
+			r.warn("CAExpiring", "the CA expires on %s", until.Format(time.DateOnly)).fix("%s", fix)
 		}
 	}
 	switch p := c.probe(ctx); {
 	case p.isAboutTLS():
-		f.fail("the API server does not trust the webhook's certificate: %v", p.err).fix("%s", fix)
-	case p.notTried():
-		f.addUnseen(p.err)
-	case !p.isToProbe():
-		f.say(Unseen, "the serving certificate was not seen, since the webhook did not answer").fix("mend what the install check found")
+		r.fail("UntrustedCertificate", "the API server does not trust the webhook's certificate: %v", p.err).fix("%s", fix)
+	case p.endedBeforeWebhooks():
+		r.addUnseen(p.err)
+	case !p.isProbeRefusal():
+		r.start(Unseen, "WebhookNotReached", "the serving certificate was not seen, since the webhook did not answer").fix("mend what the install check found")
 	}
 	return "the API server trusts it, and its CA is valid until " + until.Format(time.DateOnly)
 }

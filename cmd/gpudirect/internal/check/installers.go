@@ -18,28 +18,28 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-func (c *checker) installers(_ context.Context, f *findings) string {
-	if f.addUnseen(c.Cluster.DaemonSets.Err, c.Cluster.Nodes.Err, c.Cluster.Pools.Err) {
+func (c *checker) installers(_ context.Context, r *recorder) string {
+	if r.addUnseen(c.Cluster.DaemonSets.Err, c.Cluster.Nodes.Err, c.Cluster.Pools.Err) {
 		return ""
 	}
 	var healthy []string
-	for _, u := range c.uses() {
+	for _, u := range c.machinesInUse() {
 		for _, name := range c.Table.StackOf(u.machine).DaemonSets {
 			if name != c.Table.StackOf(u.machine).Installer.Name || c.needsInstaller(u.machine) {
-				healthy = append(healthy, c.daemonSet(f, u.machine, name)...)
+				healthy = append(healthy, c.checkDaemonSet(r, u.machine, name)...)
 			}
 		}
 	}
-	if len(c.uses()) == 0 {
+	if len(c.machinesInUse()) == 0 {
 		return nothingToCheck
 	}
 	if slices.Sort(healthy); len(healthy) == 0 {
 		return "the pods need no DaemonSet, since their plugin is their own, delivered or installed by GKE"
 	}
-	return "every pod of " + some(slices.Compact(healthy)) + " is ready"
+	return "every pod of " + firstFew(slices.Compact(healthy)) + " is ready"
 }
 
-// needsInstaller goes by the workload's pods for a machine, or else by the plainest pod on each of its node pools.
+// needsInstaller goes by the workload's pods for a machine, or else by minimalPod on each of its node pools.
 func (c *checker) needsInstaller(m *machineconfig.Machine) bool {
 	pods := list.Filter(c.pods, func(p *preview.Pod) bool { return p.Machine == m.Name && facts.Mode(p.Stack).IsStack() })
 	groups := list.Filter(c.groups, func(g *nodeGroup) bool { return g.machine == m })
@@ -49,25 +49,25 @@ func (c *checker) needsInstaller(m *machineconfig.Machine) bool {
 	case len(pods) > 0:
 		return slices.ContainsFunc(pods, func(p *preview.Pod) bool { return p.Plugin == string(decide.PluginOnNode) && !p.ManagedInstaller })
 	case len(groups) > 0:
-		return slices.ContainsFunc(groups, func(g *nodeGroup) bool { return c.takesInstallersPlugin(g.nodes[0].Name, m) })
+		return slices.ContainsFunc(groups, func(g *nodeGroup) bool { return c.minimalPodNeedsInstaller(g.nodes[0].Name, m) })
 	}
-	return c.takesInstallersPlugin("", m)
+	return c.minimalPodNeedsInstaller("", m)
 }
 
-// takesInstallersPlugin is false where the plainest pod has its plugin delivered, or installed by GKE.
-func (c *checker) takesInstallersPlugin(node string, m *machineconfig.Machine) bool {
+// minimalPodNeedsInstaller is false where minimalPod has its plugin delivered, or installed by GKE.
+func (c *checker) minimalPodNeedsInstaller(node string, m *machineconfig.Machine) bool {
 	var plan decide.Plan
 	// The plugin is chosen before the Networks, which may be missing.
-	_ = decide.Decide(&plan, plainestPod(node, m), c.Table, &c.Cluster.Shared, &finding.List{})
+	_ = decide.Decide(&plan, minimalPod(node, m), c.Table, &c.Cluster.ClusterFacts, &finding.List{})
 	return plan.Plugin.Value.Source != decide.PluginDelivered && !plan.ManagedInstaller
 }
 
-// daemonSet checks one of the DaemonSets that a machine needs, and describes those that do its job.
-func (c *checker) daemonSet(f *findings, m *machineconfig.Machine, name string) (described []string) {
+// checkDaemonSet checks one of the DaemonSets that a machine needs, and describes those that do its job.
+func (c *checker) checkDaemonSet(r *recorder, m *machineconfig.Machine, name string) (described []string) {
 	stack := c.Table.StackOf(m)
 	isInstaller := name == stack.Installer.Name
 	var found []inject.DaemonSet
-	for i, ds := range c.Cluster.Shared.DaemonSets {
+	for i, ds := range c.Cluster.ClusterFacts.DaemonSets {
 		// An installer that admission does not follow still installs.
 		tag, installs := ds.PluginTag(c.Table, m)
 		if !facts.Provides(ds, name, c.Table, m) && (!isInstaller || !installs) {
@@ -79,38 +79,38 @@ func (c *checker) daemonSet(f *findings, m *machineconfig.Machine, name string) 
 			described[len(described)-1] += " (" + tag + ")"
 		}
 		if status.NumberReady < status.DesiredNumberScheduled {
-			f.fail("DaemonSet %s has %d of %d pods ready", ds, status.NumberReady, status.DesiredNumberScheduled).
+			r.fail("DaemonSetNotReady", "DaemonSet %s has %d of %d pods ready", ds, status.NumberReady, status.DesiredNumberScheduled).
 				fix("unless nodes have just come, see `kubectl -n %s describe daemonset %s` and its pods' logs", ds.Namespace, ds.Name)
 		}
 		selected := 0
 		for _, g := range c.groups {
-			selected += len(g.namesWhere(func(n *corev1.Node) bool { return ds.RunsOn(labelsOf(n)) }))
+			selected += len(g.namesWhere(func(n *corev1.Node) bool { return ds.RunsOn(selectableNode(n)) }))
 		}
 		if wanted := int(status.DesiredNumberScheduled); wanted < selected {
-			f.fail("DaemonSet %s selects %s and wants pods on %d", ds, text.Count(selected, "GPU node"), wanted).
+			r.fail("DaemonSetTaintsUntolerated", "DaemonSet %s selects %s and wants pods on %d", ds, text.Count(selected, "GPU node"), wanted).
 				fix("unless nodes have just come, let it tolerate their taints")
 		}
 		if isInstaller && !slices.Contains(c.Table.InstallerNamespaces, ds.Namespace) {
-			f.warn("DaemonSet %s is outside the namespaces whose installers are followed", ds).
+			r.warn("InstallerNamespaceIgnored", "DaemonSet %s is outside the namespaces whose installers are followed", ds).
 				fix("add %s to installerNamespaces in the machine table", ds.Namespace)
 		}
 	}
 	if len(found) == 0 {
-		f.fail("no DaemonSet %s runs on %s nodes", name, m.Name).fix("%s", installCommand(stack, name))
+		r.fail("DaemonSetMissing", "no DaemonSet %s runs on %s nodes", name, m.Name).fix("%s", installCommand(stack, name))
 		return nil
 	}
 	for _, g := range c.groups {
-		if g.machine != m || (isInstaller && g.wired.ManagedInstaller) {
+		if g.machine != m || (isInstaller && g.minimalWiring.ManagedInstaller) {
 			continue
 		}
 		if left := g.namesWhere(func(n *corev1.Node) bool {
-			return !slices.ContainsFunc(found, func(ds inject.DaemonSet) bool { return ds.RunsOn(labelsOf(n)) })
+			return !slices.ContainsFunc(found, func(ds inject.DaemonSet) bool { return ds.RunsOn(selectableNode(n)) })
 		}); len(left) > 0 {
-			f.fail("DaemonSet %s leaves out %s (%s)", found[0], g, some(left)).
+			r.fail("DaemonSetMissesNodes", "DaemonSet %s leaves out %s (%s)", found[0], g, firstFew(left)).
 				fix("widen its node selector or affinity, unless GPUDirect is not meant to run there")
 		} else if isInstaller && slices.Contains(c.Table.InstallerNamespaces, found[0].Namespace) {
-			for _, warning := range findingsOn(g.wired, finding.TopicRelease) {
-				f.addFinding("a pod on "+g.String(), warning, false)
+			for _, warning := range findingsOfTopics(g.minimalWiring, finding.TopicRelease) {
+				r.addFinding("a pod on "+g.String(), warning, false)
 			}
 		}
 	}

@@ -18,21 +18,21 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-func (c *checker) networks(ctx context.Context, f *findings) string {
-	if f.addUnseen(c.Cluster.SharedErr) {
+func (c *checker) networks(ctx context.Context, r *recorder) string {
+	if r.addUnseen(c.Cluster.ClusterFactsErr) {
 		return ""
 	}
 	var seen []string
 	for _, g := range c.groups {
 		switch {
-		case g.wired.Stack == "":
-			f.addFinding("a pod on "+g.String(), g.wired.Findings[0], true)
+		case g.minimalWiring.Stack == "":
+			r.addFinding("a pod on "+g.String(), g.minimalWiring.Findings[0], true)
 		case g.usesDRANET():
-			c.requireDevices(ctx, f, g)
+			c.requireDevices(ctx, r, g)
 		default:
-			c.requireReady(f, g.wired.Networks)
-			requireAdvertised(f, g, g.wired.Networks, nil)
-			seen = append(seen, g.wired.Networks...)
+			c.requireReady(r, g.minimalWiring.Networks)
+			requireAdvertised(r, g, g.minimalWiring.Networks, nil)
+			seen = append(seen, g.minimalWiring.Networks...)
 		}
 	}
 	for _, pod := range c.pods {
@@ -40,8 +40,8 @@ func (c *checker) networks(ctx context.Context, f *findings) string {
 		if pod.Pool != nil || len(pod.Networks) == 0 {
 			continue
 		}
-		c.requireReady(f, pod.Networks)
-		c.requireHost(f, pod)
+		c.requireReady(r, pod.Networks)
+		c.requireNodePoolFor(r, pod)
 		seen = append(seen, pod.Networks...)
 	}
 	slices.Sort(seen)
@@ -56,7 +56,7 @@ func (c *checker) networks(ctx context.Context, f *findings) string {
 	return text.Count(len(seen), "Network") + " are Ready, and the nodes advertise them"
 }
 
-func (c *checker) requireReady(f *findings, names []string) {
+func (c *checker) requireReady(r *recorder, names []string) {
 	for _, network := range c.Cluster.Networks.Items {
 		if !slices.Contains(names, network.Name) || meta.IsStatusConditionTrue(network.Status.Conditions, "Ready") {
 			continue
@@ -65,13 +65,13 @@ func (c *checker) requireReady(f *findings, names []string) {
 		if ready := meta.FindStatusCondition(network.Status.Conditions, "Ready"); ready != nil {
 			why = ready.Reason
 		}
-		f.fail("Network %s is not Ready (%s)", network.Name, why).fix("see `kubectl describe network %s`, and its GKENetworkParamSet", network.Name)
+		r.fail("NetworkNotReady", "Network %s is not Ready (%s)", network.Name, why).fix("see `kubectl describe network %s`, and its GKENetworkParamSet", network.Name)
 	}
 }
 
-// unadvertised returns the extended resources that GKE makes a pod request, and that a node lacks. A pod can
+// unadvertisedResources returns the extended resources that GKE makes a pod request, and that a node lacks. A pod can
 // waive one by giving it a limit of 0.
-func unadvertised(node *corev1.Node, networks []string, pod *corev1.Pod) (missing []string) {
+func unadvertisedResources(node *corev1.Node, networks []string, pod *corev1.Pod) (missing []string) {
 	for _, name := range facts.NetworkResources(networks) {
 		waived := pod != nil && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
 			limit, set := c.Resources.Limits[name]
@@ -84,10 +84,10 @@ func unadvertised(node *corev1.Node, networks []string, pod *corev1.Pod) (missin
 	return missing
 }
 
-func requireAdvertised(f *findings, g *nodeGroup, networks []string, pod *corev1.Pod) {
+func requireAdvertised(r *recorder, g *nodeGroup, networks []string, pod *corev1.Pod) {
 	var missing []string
 	nodes := g.namesWhere(func(n *corev1.Node) bool {
-		lacks := unadvertised(n, networks, pod)
+		lacks := unadvertisedResources(n, networks, pod)
 		if missing == nil {
 			missing = lacks
 		}
@@ -100,25 +100,25 @@ func requireAdvertised(f *findings, g *nodeGroup, networks []string, pod *corev1
 	if !slices.ContainsFunc(missing, func(name string) bool { return strings.HasSuffix(name, ".IP") }) {
 		fix = "only the .IP resources are there, so upgrade the nodes, or give the pod a limit of 0 for each of the others"
 	}
-	f.fail("%s (%s) does not advertise %s, so pods stay Pending", g, some(nodes), some(missing)).fix("%s", fix)
+	r.fail("NetworkNotAdvertised", "%s (%s) does not advertise %s, so pods stay Pending", g, firstFew(nodes), firstFew(missing)).fix("%s", fix)
 }
 
-// requireHost looks for one node pool that has the Networks of a pod, which may have named its own.
-func (c *checker) requireHost(f *findings, pod *preview.Pod) {
+// requireNodePoolFor looks for one node pool that has the Networks of a pod, which may have named its own.
+func (c *checker) requireNodePoolFor(r *recorder, pod *preview.Pod) {
 	placement := facts.PlacementOf(pod.WiredFacts)
 	groups := slices.DeleteFunc(slices.Clone(c.groups), func(g *nodeGroup) bool {
-		return g.machine.Name != pod.Machine || !slices.ContainsFunc(g.nodes, func(n *corev1.Node) bool { return placement.AllowsNode(labelsOf(n)) })
+		return g.machine.Name != pod.Machine || !slices.ContainsFunc(g.nodes, func(n *corev1.Node) bool { return placement.AllowsNode(selectableNode(n)) })
 	})
-	fits := func(n *corev1.Node) bool { return unadvertised(n, pod.Networks, pod.Wired) == nil }
+	fits := func(n *corev1.Node) bool { return unadvertisedResources(n, pod.Networks, pod.Wired) == nil }
 	if len(groups) > 0 && !slices.ContainsFunc(groups, func(g *nodeGroup) bool { return slices.ContainsFunc(g.nodes, fits) }) {
-		requireAdvertised(f, groups[0], pod.Networks, pod.Wired)
+		requireAdvertised(r, groups[0], pod.Networks, pod.Wired)
 	}
 }
 
-func (c *checker) requireDevices(ctx context.Context, f *findings, g *nodeGroup) {
+func (c *checker) requireDevices(ctx context.Context, r *recorder, g *nodeGroup) {
 	// DRANET's driver. Which of its devices are RDMA NICs is for the DeviceClass to say.
 	published := live.List(ctx, c.Cluster, &resourcev1.ResourceSliceList{}, func(s *resourcev1.ResourceSlice) bool { return s.Spec.Driver == "dra.net" })
-	if f.addUnseen(published.Err) {
+	if r.addUnseen(published.Err) {
 		return
 	}
 	devices := map[string]int{}
@@ -128,14 +128,14 @@ func (c *checker) requireDevices(ctx context.Context, f *findings, g *nodeGroup)
 		}
 	}
 	if short := g.namesWhere(func(n *corev1.Node) bool { return devices[n.Name] < g.machine.NICs }); len(short) > 0 {
-		f.fail("%s (%s) offers fewer than %d NICs to claims, so pods stay Pending", g, some(short), g.machine.NICs).
+		r.fail("TooFewDevices", "%s (%s) offers fewer than %d NICs to claims, so pods stay Pending", g, firstFew(short), g.machine.NICs).
 			fix("see `kubectl get resourceslices`, and the pods of GKE's networking-dra-driver")
 	}
 }
 
 // nics counts each node's additional NICs. One too many takes a GPU NIC's place, and the daemon then finds a GPU without one.
-func (c *checker) nics(_ context.Context, f *findings) string {
-	f.addUnseen(c.Cluster.Nodes.Err)
+func (c *checker) nics(_ context.Context, r *recorder) string {
+	r.addUnseen(c.Cluster.Nodes.Err)
 	var counted []string
 	for _, g := range c.groups {
 		if g.usesDRANET() {
@@ -153,7 +153,7 @@ func (c *checker) nics(_ context.Context, f *findings) string {
 			}
 			return nics < least || nics > most
 		}); len(wrong) > 0 {
-			f.fail("%s (%s) has %d additional NICs, and %s needs exactly %d", g, some(wrong), have, g.machine.Name, most).
+			r.fail("WrongNICCount", "%s (%s) has %d additional NICs, and %s needs exactly %d", g, firstFew(wrong), have, g.machine.Name, most).
 				fix("make the pool again, since its networks cannot change")
 		}
 		counted = append(counted, fmt.Sprintf("%s has %d", g, additionalNICs(g.nodes[0])))
@@ -161,7 +161,7 @@ func (c *checker) nics(_ context.Context, f *findings) string {
 	if len(counted) == 0 {
 		return "there is no node to count NICs on, and a node pool with none cannot be seen from here"
 	}
-	return some(counted) + " additional NICs, as needed"
+	return firstFew(counted) + " additional NICs, as needed"
 }
 
 // additionalNICs prefers the node's own list, which also has NICs that no Network stands for.

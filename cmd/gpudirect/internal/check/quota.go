@@ -15,7 +15,7 @@ import (
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
-func (c *checker) quota(ctx context.Context, f *findings) string {
+func (c *checker) quota(ctx context.Context, r *recorder) string {
 	passed := "no ResourceQuota applies"
 	byNamespace := map[string]*live.Listing[corev1.ResourceQuota]{}
 	for _, w := range c.workloads {
@@ -30,7 +30,7 @@ func (c *checker) quota(ctx context.Context, f *findings) string {
 			}, client.InNamespace(namespace)))
 		}
 		quotas := byNamespace[namespace]
-		if f.addUnseen(quotas.Err, w.Pods[0].Unseen) {
+		if r.addUnseen(quotas.Err, w.Pods[0].ReadErr) {
 			continue
 		}
 		for _, quota := range quotas.Items {
@@ -38,7 +38,7 @@ func (c *checker) quota(ctx context.Context, f *findings) string {
 			total := corev1.ResourceList{}
 			for _, p := range w.Pods {
 				pod := preview.WithDefaults(p.Wired, p.Facts.LimitRanges)
-				requireStated(f, p, pod, quota)
+				requireResourcesStated(r, p, pod, quota)
 				for name, amount := range facts.QuotaUsage(pod) {
 					sum := total[name]
 					amount.Mul(p.Count())
@@ -46,14 +46,14 @@ func (c *checker) quota(ctx context.Context, f *findings) string {
 					total[name] = sum
 				}
 			}
-			requireRoom(f, w.Where(), total, quota)
+			requireQuotaFits(r, w.Where(), total, quota)
 		}
 	}
 	return passed
 }
 
-// requireStated holds each container to a quota's rule that it state the CPU and memory that the quota counts.
-func requireStated(f *findings, p *preview.Pod, pod *corev1.Pod, quota corev1.ResourceQuota) {
+// requireResourcesStated holds each container to a quota's rule that it state the CPU and memory that the quota counts.
+func requireResourcesStated(r *recorder, p *preview.Pod, pod *corev1.Pod, quota corev1.ResourceQuota) {
 	if pod.Spec.Resources != nil {
 		return
 	}
@@ -75,20 +75,20 @@ func requireStated(f *findings, p *preview.Pod, pod *corev1.Pod, quota corev1.Re
 			fix = "size the sidecar with the annotation " + v1alpha1.SidecarLimitsAnnotation + ": cpu=1,memory=2Gi, or in the machine table"
 		}
 		if len(unstated) > 0 {
-			f.fail("ResourceQuota %s needs %s of every container, and %s has none", quota.Name, strings.Join(unstated, " and "), container.Name).at(p.Where()).fix("%s", fix)
+			r.fail("ResourcesUnstated", "ResourceQuota %s needs %s of every container, and %s has none", quota.Name, strings.Join(unstated, " and "), container.Name).at(p.Where()).fix("%s", fix)
 		}
 	}
 }
 
-func requireRoom(f *findings, where string, total corev1.ResourceList, quota corev1.ResourceQuota) {
+func requireQuotaFits(r *recorder, where string, total corev1.ResourceList, quota corev1.ResourceQuota) {
 	for _, name := range list.SortedKeys(quota.Spec.Hard) {
 		need, hard := total[name], quota.Spec.Hard[name]
 		free := hard.DeepCopy()
 		free.Sub(quota.Status.Used[name])
 		if need.Cmp(hard) > 0 {
-			f.fail("it needs %s of %s, and ResourceQuota %s allows %s", &need, name, quota.Name, &hard).at(where).fix("ask an admin to raise it, or request less")
+			r.fail("OverQuota", "it needs %s of %s, and ResourceQuota %s allows %s", &need, name, quota.Name, &hard).at(where).fix("ask an admin to raise it, or request less")
 		} else if !need.IsZero() && need.Cmp(free) > 0 {
-			f.warn("it needs %s of %s, and ResourceQuota %s has %s free", &need, name, quota.Name, &free).at(where).fix("some pods will wait for others to end")
+			r.warn("QuotaInUse", "it needs %s of %s, and ResourceQuota %s has %s free", &need, name, quota.Name, &free).at(where).fix("some pods will wait for others to end")
 		}
 	}
 }

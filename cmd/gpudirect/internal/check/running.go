@@ -28,7 +28,7 @@ type gpuPod struct {
 
 func (p gpuPod) String() string { return p.Namespace + "/" + p.Name }
 
-func (c *checker) runningPods(ctx context.Context, f *findings) []gpuPod {
+func (c *checker) runningPods(ctx context.Context, r *recorder) []gpuPod {
 	if c.running == nil {
 		c.running = &live.Listing[gpuPod]{}
 		groups := map[string]*nodeGroup{}
@@ -47,7 +47,7 @@ func (c *checker) runningPods(ctx context.Context, f *findings) []gpuPod {
 			c.running.Err = cmp.Or(pods.Err, c.running.Err)
 		}
 	}
-	f.addUnseen(c.Cluster.Nodes.Err, c.running.Err)
+	r.addUnseen(c.Cluster.Nodes.Err, c.running.Err)
 	return c.running.Items
 }
 
@@ -68,26 +68,26 @@ func (c *checker) addRunning(ctx context.Context, whole *corev1.Pod, group *node
 }
 
 // unwired only warns: a job on one node needs no GPUDirect, and one team's pods should not fail another's CI.
-func (c *checker) unwired(ctx context.Context, f *findings) string {
+func (c *checker) unwired(ctx context.Context, r *recorder) string {
 	lacking := map[string][]string{}
-	var untuned []string
+	var loadsTuner []string
 	whole := 0
-	for _, pod := range c.runningPods(ctx, f) {
-		lack := c.lack(pod)
-		if pod.GPUs == int64(pod.group.machine.GPUs) && !declines(pod) {
-			if whole++; lack != "" {
-				lacking[lack] = append(lacking[lack], pod.String())
+	for _, pod := range c.runningPods(ctx, r) {
+		missing := c.missingWiring(pod)
+		if pod.GPUs == int64(pod.group.machine.GPUs) && !optsOutOfStack(pod) {
+			if whole++; missing != "" {
+				lacking[missing] = append(lacking[missing], pod.String())
 			}
-		} else if lack != "" && pod.GPUs > 1 && c.hasGIB(pod.group) && !setsAny(pod.Pod, "NCCL_TUNER_CONFIG_PATH", "NCCL_TUNER_PLUGIN") {
-			untuned = append(untuned, pod.String())
+		} else if missing != "" && pod.GPUs > 1 && c.hasGIB(pod.group) && !setsAny(pod.Pod, "NCCL_TUNER_CONFIG_PATH", "NCCL_TUNER_PLUGIN") {
+			loadsTuner = append(loadsTuner, pod.String())
 		}
 	}
-	for _, lack := range list.SortedKeys(lacking) {
-		f.warn("%s on whole nodes with %s, so any traffic between nodes is plain TCP: %s", text.Count(len(lacking[lack]), "pod"), lack, some(lacking[lack])).
+	for _, missing := range list.SortedKeys(lacking) {
+		r.warn("UnwiredPods", "%s on whole nodes with %s, so any traffic between nodes is plain TCP: %s", text.Count(len(lacking[missing]), "pod"), missing, firstFew(lacking[missing])).
 			fix("annotate the pod template with %s: auto, or with schedule if one node is all that it needs", v1alpha1.InjectKey)
 	}
-	if len(untuned) > 0 {
-		f.warn("%s without RDMA on nodes that have gIB, whose tuner NCCL loads unasked and can fail on: %s", text.Count(len(untuned), "multi-GPU pod"), some(untuned)).
+	if len(loadsTuner) > 0 {
+		r.warn("UnexpectedTuner", "%s without RDMA on nodes that have gIB, whose tuner NCCL loads unasked and can fail on: %s", text.Count(len(loadsTuner), "multi-GPU pod"), firstFew(loadsTuner)).
 			fix("limit the installer to the node pools that need it")
 	}
 	if whole == 0 {
@@ -96,14 +96,14 @@ func (c *checker) unwired(ctx context.Context, f *findings) string {
 	return text.Count(whole, "pod") + " on whole GPUDirect nodes, and none is unwired"
 }
 
-// declines reports whether a pod has said that it wants no stack.
-func declines(pod gpuPod) bool {
+// optsOutOfStack reports whether a pod has said that it wants no stack.
+func optsOutOfStack(pod gpuPod) bool {
 	mode, _, _ := facts.OwnMode(pod.facts)
 	return mode == facts.Off || mode == facts.Schedule || facts.Recorded(pod.Annotations, "stack") == string(facts.Schedule)
 }
 
-// lack returns the first essential that a pod is without, however it was wired, or "".
-func (c *checker) lack(pod gpuPod) string {
+// missingWiring returns the first essential that a pod is without, however it was wired, or "".
+func (c *checker) missingWiring(pod gpuPod) string {
 	m := pod.group.machine
 	interfaces, _ := facts.Interfaces(pod.facts) // An annotation that does not parse gives no NICs.
 	if !pod.Spec.HostNetwork && len(interfaces) <= m.NICs && (!pod.group.usesDRANET() || !pod.MayClaimNICs) {
@@ -121,9 +121,9 @@ func (c *checker) lack(pod gpuPod) string {
 }
 
 func (c *checker) hasGIB(g *nodeGroup) bool {
-	return c.Table.StackOf(g.machine).RoCE && slices.ContainsFunc(c.Cluster.Shared.DaemonSets, func(ds facts.DaemonSet) bool {
+	return c.Table.StackOf(g.machine).RoCE && slices.ContainsFunc(c.Cluster.ClusterFacts.DaemonSets, func(ds facts.DaemonSet) bool {
 		_, installs := ds.PluginTag(c.Table, g.machine)
-		return installs && ds.RunsOn(labelsOf(g.nodes[0]))
+		return installs && ds.RunsOn(selectableNode(g.nodes[0]))
 	})
 }
 
@@ -134,19 +134,19 @@ func setsAny(pod *corev1.Pod, variables ...string) bool {
 }
 
 // releases finds pods from before a change of plugin.
-func (c *checker) releases(ctx context.Context, f *findings) string {
-	if f.addUnseen(c.Cluster.DaemonSets.Err) {
+func (c *checker) releases(ctx context.Context, r *recorder) string {
+	if r.addUnseen(c.Cluster.DaemonSets.Err) {
 		return ""
 	}
 	type change struct{ from, to string }
 	var changes []change
 	stale, firstOfJob := map[change][]string{}, map[[2]string]gpuPod{}
-	for _, pod := range c.runningPods(ctx, f) {
+	for _, pod := range c.runningPods(ctx, r) {
 		release := pod.Labels[v1alpha1.WiredForLabel]
 		if release == "" {
 			continue
 		}
-		if now := (change{release, pod.group.wired.Release}); now.to != "" && now.to != now.from && !facts.BringsPlugin(pod.facts, c.Table) {
+		if now := (change{release, pod.group.minimalWiring.Release}); now.to != "" && now.to != now.from && !facts.BringsPlugin(pod.facts, c.Table) {
 			if stale[now] = append(stale[now], pod.String()); len(stale[now]) == 1 {
 				changes = append(changes, now)
 			}
@@ -155,12 +155,12 @@ func (c *checker) releases(ctx context.Context, f *findings) string {
 		if first, ok := firstOfJob[job]; !ok && job[1] != "" {
 			firstOfJob[job] = pod
 		} else if ok && first.group.machine == pod.group.machine && first.Labels[v1alpha1.WiredForLabel] != release {
-			f.warn("the job of pod %s has pods wired for %s and for %s", first, first.Labels[v1alpha1.WiredForLabel], release).
+			r.warn("JobReleasesDiffer", "the job of pod %s has pods wired for %s and for %s", first, first.Labels[v1alpha1.WiredForLabel], release).
 				fix("restart the whole job, so that its ranks agree")
 		}
 	}
 	for _, change := range changes {
-		f.warn("%s wired for plugin %s, where new pods get %s: %s", text.Count(len(stale[change]), "running pod"), change.from, change.to, some(stale[change])).
+		r.warn("StaleRelease", "%s wired for plugin %s, where new pods get %s: %s", text.Count(len(stale[change]), "running pod"), change.from, change.to, firstFew(stale[change])).
 			fix("restart them when you can, unless they pin that release on purpose")
 	}
 	return "no running pod was wired for another plugin than new pods get"

@@ -16,22 +16,22 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-func (c *checker) optIn(_ context.Context, f *findings) string {
+func (c *checker) optIn(_ context.Context, r *recorder) string {
 	for _, found := range manifest.ReadingFindings(c.Documents) {
-		f.addFinding(found.Place.String(), found.Finding, false)
+		r.addFinding(found.Place.String(), found.Finding, false)
 	}
 	optedIn, audited := 0, 0
 	for _, w := range c.workloads {
 		for _, found := range w.Findings {
-			f.addFinding(found.Place.String(), found.Finding, preview.IsFatal(found.Finding))
+			r.addFinding(found.Place.String(), found.Finding, preview.IsFatal(found.Finding))
 		}
-		if w.NoRuntime != nil {
-			f.say(Unseen, "%v", w.NoRuntime).fix("add the runtime's file with another -f")
+		if w.RuntimeErr != nil {
+			r.start(Unseen, "RuntimeMissing", "%v", w.RuntimeErr).fix("add the runtime's file with another -f")
 		}
 	}
 	for _, p := range c.pods {
-		if p.Unquoted {
-			f.fail("a value under %s is not a string, which kubectl rejects", v1alpha1.Prefix).at(p.Where()).fix("put it in quotes")
+		if p.HasBareBoolean {
+			r.fail("UnquotedValue", "a value under %s is not a string, which kubectl rejects", v1alpha1.Prefix).at(p.Where()).fix("put it in quotes")
 		}
 		switch {
 		case p.Audit != nil:
@@ -39,11 +39,11 @@ func (c *checker) optIn(_ context.Context, f *findings) string {
 		case p.IsHandled() || (p.OptsIn() && strings.HasSuffix(p.Object.Kind(), "TrainingRuntime")):
 			optedIn++
 		default:
-			f.addUnseen(p.Unseen)
+			r.addUnseen(p.ReadErr)
 		}
 	}
-	if optedIn+audited == 0 && len(f.results) == 0 {
-		f.warn("no pod template in the input both opts in and requests GPUs").fix("annotate one with %s: auto", v1alpha1.InjectKey)
+	if optedIn+audited == 0 && len(r.results) == 0 {
+		r.warn("NoOptIn", "no pod template in the input both opts in and requests GPUs").fix("annotate one with %s: auto", v1alpha1.InjectKey)
 	}
 	if audited > 0 {
 		return fmt.Sprintf("found on %s, and the namespace audits %d more", text.Count(optedIn, "pod template"), audited)
@@ -51,63 +51,63 @@ func (c *checker) optIn(_ context.Context, f *findings) string {
 	return "found on " + text.Count(optedIn, "pod template")
 }
 
-func (c *checker) wiring(_ context.Context, f *findings) string {
-	c.relay(f, "", finding.TopicRelease, finding.TopicNetworks, finding.TopicHostname)
+func (c *checker) wiring(_ context.Context, r *recorder) string {
+	c.addWiringFindings(r, "", finding.TopicRelease, finding.TopicNetworks, finding.TopicHostname)
 	records := map[string]bool{}
 	for _, p := range c.pods {
 		if p.Stack != "" {
 			records[p.Wired.Annotations[v1alpha1.InjectedAnnotation]] = true
 		}
 	}
-	return cmp.Or(some(list.SortedKeys(records)), "there is nothing to wire")
+	return cmp.Or(firstFew(list.SortedKeys(records)), "there is nothing to wire")
 }
 
-func (c *checker) podSecurity(_ context.Context, f *findings) string {
-	c.needWiring(f)
-	c.relay(f, finding.TopicPodSecurity)
+func (c *checker) podSecurity(_ context.Context, r *recorder) string {
+	c.addRefusedAsUnseen(r)
+	c.addWiringFindings(r, finding.TopicPodSecurity)
 	return "no namespace's level forbids the wiring"
 }
 
-func (c *checker) mesh(_ context.Context, f *findings) string {
-	c.needWiring(f)
-	c.relay(f, finding.TopicMesh)
+func (c *checker) mesh(_ context.Context, r *recorder) string {
+	c.addRefusedAsUnseen(r)
+	c.addWiringFindings(r, finding.TopicMesh)
 	return "no wired pod joins Istio or Linkerd"
 }
 
-func (c *checker) queue(_ context.Context, f *findings) string {
+func (c *checker) queue(_ context.Context, r *recorder) string {
 	passed := "no GPU pod names a Kueue queue"
 	for _, p := range c.pods {
-		if q := p.Queuing; q.Name != "" && !f.addUnseen(p.Unseen, q.Unseen) {
-			for _, found := range slices.Concat(q.Findings, findingsOn(p.Result, finding.TopicQueue)) {
-				f.addFinding(p.Where(), found, preview.IsFatal(found))
+		if q := p.Queuing; q.Name != "" && !r.addUnseen(p.ReadErr, q.ReadErr) {
+			for _, found := range slices.Concat(q.Findings, findingsOfTopics(p.Result, finding.TopicQueue)) {
+				r.addFinding(p.Where(), found, preview.IsFatal(found))
 			}
 			if len(q.Flavors) > 0 {
-				passed = fmt.Sprintf("queue %s covers what the pods request, and they can be wired under every flavor that it may give them (%s)", q.Name, some(q.Flavors))
+				passed = fmt.Sprintf("queue %s covers what the pods request, and they can be wired under every flavor that it may give them (%s)", q.Name, firstFew(q.Flavors))
 			}
 		}
 	}
 	return passed
 }
 
-func (c *checker) needWiring(f *findings) {
+func (c *checker) addRefusedAsUnseen(r *recorder) {
 	for _, p := range c.pods {
 		if p.Refused {
-			f.say(Unseen, "the pod could not be wired").at(p.Where()).fix("mend what the wiring check found")
+			r.start(Unseen, "PodNotWired", "the pod could not be wired").at(p.Where()).fix("mend what the wiring check found")
 		}
 	}
 }
 
-// relay reports what wiring has found on some topics.
-func (c *checker) relay(f *findings, topics ...finding.Topic) {
+// addWiringFindings reports what wiring has found on some topics.
+func (c *checker) addWiringFindings(r *recorder, topics ...finding.Topic) {
 	for _, p := range c.pods {
-		if !f.addUnseen(p.Unseen) {
-			for _, found := range findingsOn(p.Result, topics...) {
-				f.addFinding(p.Where(), found, p.IsFatal(found))
+		if !r.addUnseen(p.ReadErr) {
+			for _, found := range findingsOfTopics(p.Result, topics...) {
+				r.addFinding(p.Where(), found, p.IsFatal(found))
 			}
 		}
 	}
 }
 
-func findingsOn(result inject.Result, topics ...finding.Topic) []finding.Finding {
+func findingsOfTopics(result inject.Result, topics ...finding.Topic) []finding.Finding {
 	return list.Filter(result.Findings, func(f finding.Finding) bool { return slices.Contains(topics, f.Code.Topic()) })
 }

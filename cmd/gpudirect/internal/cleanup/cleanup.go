@@ -52,7 +52,7 @@ func Run(ctx context.Context, kube client.Client, opts Options, out io.Writer) e
 		err = c.deleteAdmission(ctx)
 	}
 	// That policy waits for a finalizer that only a provisioner adds.
-	err = errors.Join(err, c.deletePolicy(ctx, live.Name+"-teardown"), c.releasePools(ctx))
+	err = errors.Join(err, c.deletePolicy(ctx, live.ChartName+"-teardown"), c.releasePools(ctx))
 	if !c.DryRun {
 		time.Sleep(propagationTime)
 	}
@@ -69,10 +69,10 @@ func Run(ctx context.Context, kube client.Client, opts Options, out io.Writer) e
 func (c *cleaner) findWebhook(ctx context.Context) (bool, error) {
 	// Anyone can give a Deployment our labels, but only an admin can bind our role in its namespace.
 	var binding rbacv1.ClusterRoleBinding
-	err := client.IgnoreNotFound(c.client.Get(ctx, client.ObjectKey{Name: live.Name}, &binding))
+	err := client.IgnoreNotFound(c.client.Get(ctx, client.ObjectKey{Name: live.ChartName}, &binding))
 	deployments := live.List(ctx, c.client, &appsv1.DeploymentList{}, func(d *appsv1.Deployment) bool {
 		return d.DeletionTimestamp.IsZero() && slices.ContainsFunc(binding.Subjects, func(s rbacv1.Subject) bool { return s.Namespace == d.Namespace })
-	}, client.MatchingLabels{"app.kubernetes.io/name": live.Name, "app.kubernetes.io/component": "webhook"})
+	}, client.MatchingLabels{"app.kubernetes.io/name": live.ChartName, "app.kubernetes.io/component": "webhook"})
 	if err = cmp.Or(err, deployments.Err); err != nil {
 		return false, fmt.Errorf("looking for gpudirect's Deployment: %w; check the kubeconfig, which must be a cluster admin's", err)
 	}
@@ -87,7 +87,7 @@ func (c *cleaner) findWebhook(ctx context.Context) (bool, error) {
 
 // deleteAdmission is for whoever removed only the namespace: a webhook with nothing behind it refuses every pod that opts in.
 func (c *cleaner) deleteAdmission(ctx context.Context) error {
-	return errors.Join(c.remove(ctx, "MutatingWebhookConfiguration", live.Name, &admissionv1.MutatingWebhookConfiguration{}), c.deletePolicy(ctx, live.Name))
+	return errors.Join(c.remove(ctx, "MutatingWebhookConfiguration", live.ChartName, &admissionv1.MutatingWebhookConfiguration{}), c.deletePolicy(ctx, live.ChartName))
 }
 
 func (c *cleaner) deletePolicy(ctx context.Context, name string) error {

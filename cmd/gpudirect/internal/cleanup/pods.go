@@ -38,7 +38,7 @@ func (c *cleaner) recordEvent(ctx context.Context, pod *corev1.Pod) {
 		ObjectMeta:          metav1.ObjectMeta{Namespace: pod.Namespace, GenerateName: "gpudirect-cleanup-"},
 		Regarding:           corev1.ObjectReference{APIVersion: "v1", Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID},
 		EventTime:           metav1.NowMicro(),
-		ReportingController: live.Name,
+		ReportingController: live.ChartName,
 		ReportingInstance:   "cleanup",
 		Type:                corev1.EventTypeWarning,
 		Action:              "LiftGate",

@@ -46,14 +46,14 @@ func Manifests(ctx context.Context, opts Options) (*Report, error) {
 		r.addFinding(f.Finding, f.Place.String())
 	}
 	for _, w := range workloads {
-		if r.addUnseen(w.NoRuntime); len(w.Pods)+len(w.Findings) == 0 {
+		if r.addUnseen(w.RuntimeErr); len(w.Pods)+len(w.Findings) == 0 {
 			continue
 		}
-		e := r.start(w.String(), w, opts)
+		e := r.addWorkload(w.String(), w, opts)
 		e.Kind, e.Name, e.Namespace, e.Place = w.Kind(), w.Name(), w.Namespace(), w.Where()
 		var existing []corev1.Pod
 		if len(w.Pods) == 1 && w.Pods[0].IsLiveAndWired() {
-			existing, e.isOver = []corev1.Pod{*w.Pods[0].Written}, true
+			existing, e.noNewPods = []corev1.Pod{*w.Pods[0].Written}, true
 		}
 		if err := e.explainPods(existing, nil); err != nil {
 			return nil, err
@@ -71,29 +71,29 @@ func Object(ctx context.Context, object *unstructured.Unstructured, optIn string
 	if err != nil {
 		return nil, err
 	}
-	seen := observe(ctx, opts.Cluster.Connection, object)
-	r.addUnseen(seen.errs...)
-	w, err := seen.preview(ctx, optIn, opts)
+	observed := observe(ctx, opts.Cluster.Connection, object)
+	r.addUnseen(observed.errs...)
+	w, err := observed.preview(ctx, optIn, opts)
 	if err != nil {
 		return nil, err
 	}
-	if r.addUnseen(w.NoRuntime); len(w.Pods)+len(w.Findings)+len(seen.pods)+len(r.Unseen) == 0 {
+	if r.addUnseen(w.RuntimeErr); len(w.Pods)+len(w.Findings)+len(observed.pods)+len(r.Unseen) == 0 {
 		return nil, fmt.Errorf("%s %s has no pod template and no pods; name a workload or a pod", object.GetKind(), object.GetName())
 	}
-	e := r.start(object.GetKind()+" "+object.GetName(), w, opts)
+	e := r.addWorkload(object.GetKind()+" "+object.GetName(), w, opts)
 	e.Kind, e.Name, e.Namespace = object.GetKind(), object.GetName(), object.GetNamespace()
-	e.isOver = seen.isFinished() || (seen.isPod() && len(seen.owners) == 0)
-	e.Pods, e.podsUnseen = map[corev1.PodPhase]int{}, seen.podsErr != nil
-	for _, pod := range seen.pods {
+	e.noNewPods = observed.isFinished() || (observed.isPod() && len(observed.owners) == 0)
+	e.Pods, e.podsUnseen = map[corev1.PodPhase]int{}, observed.podsErr != nil
+	for _, pod := range observed.pods {
 		e.Pods[pod.Status.Phase]++
 	}
-	if err := e.explainPods(seen.pods, seen.jobChoices); err != nil {
+	if err := e.explainPods(observed.pods, observed.jobChoices); err != nil {
 		return nil, err
 	}
-	e.addEvents(seen.events)
-	e.findWaits(seen)
+	e.addEvents(observed.events)
+	e.findWaits(observed)
 	if withLogs {
-		e.readLogs(ctx, seen.pods)
+		e.readLogs(ctx, observed.pods)
 	}
 	return r, nil
 }
@@ -134,14 +134,13 @@ func previewObject(ctx context.Context, object *unstructured.Unstructured, optIn
 // explainer fills in one workload of a report.
 type explainer struct {
 	*Workload
-	Options Options
-	report  *Report
-	source  *preview.Workload
-	// isOver is set if no new pod will come.
-	isOver bool
+	Options   Options
+	report    *Report
+	source    *preview.Workload
+	noNewPods bool
 }
 
-func (r *Report) start(title string, source *preview.Workload, opts Options) *explainer {
+func (r *Report) addWorkload(title string, source *preview.Workload, opts Options) *explainer {
 	e := &explainer{Workload: &Workload{Wirings: []*Wiring{}, title: title}, Options: opts, report: r, source: source}
 	r.Workloads = append(r.Workloads, e.Workload)
 	return e

@@ -21,26 +21,26 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-func TestShorten(t *testing.T) {
+func TestCompactRanges(t *testing.T) {
 	for value, want := range map[string]string{
 		"g,rdma-0,rdma-1,rdma-2": "g,rdma-[0-2]", "a1,a2": "a1,a2", "a1,a3,a4": "a1,a3,a4", "a01,a02,a03": "a01,a02,a03", "v1.0.15": "v1.0.15", "": "",
 	} {
-		assert.Equal(t, want, shorten(value))
+		assert.Equal(t, want, compactRanges(value))
 	}
 }
 
-func TestAbridge(t *testing.T) {
+func TestShortenSchedulerMessage(t *testing.T) {
 	lacks := func(names ...string) string {
 		return "1 Insufficient networking.gke.io.networks/" + strings.Join(names, ", 1 Insufficient networking.gke.io.networks/")
 	}
 	assert.Equal(t, lacks("a")+" and other Networks, 1 Insufficient nvidia.com/gpu.",
-		live.Abridge(lacks("a", "a.IP", "b", "b.IP")+", 1 Insufficient nvidia.com/gpu. no new claims to deallocate, preemption: 0/1 nodes are available: 1 No victims."))
-	assert.Equal(t, lacks("a", "a.IP")+".", live.Abridge(lacks("a", "a.IP")+"."))
+		live.ShortenSchedulerMessage(lacks("a", "a.IP", "b", "b.IP")+", 1 Insufficient nvidia.com/gpu. no new claims to deallocate, preemption: 0/1 nodes are available: 1 No victims."))
+	assert.Equal(t, lacks("a", "a.IP")+".", live.ShortenSchedulerMessage(lacks("a", "a.IP")+"."))
 }
 
 func TestParagraphsFitTheScreen(t *testing.T) {
 	var out strings.Builder
-	screen{&out, 12}.paragraph("  → ", "one two\nthree four")
+	printer{&out, 12}.paragraph("  → ", "one two\nthree four")
 	assert.Equal(t, "  → one two\n    three\n    four\n", out.String())
 }
 

@@ -82,20 +82,22 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 		return pod.UID == object.GetUID() || (!o.isPod() && tree.ownsAny(ctx, pod.OwnerReferences))
 	}, options...)
 	o.pods, o.podsErr = pods.Items, pods.Err
-	ours := map[types.UID]bool{}
+	relatedUIDs := map[types.UID]bool{}
 	for _, pod := range o.pods {
-		ours[pod.UID] = true
+		relatedUIDs[pod.UID] = true
 	}
 	for _, owner := range o.owners {
-		ours[owner.GetUID()] = true
+		relatedUIDs[owner.GetUID()] = true
 	}
-	isRelated := func(ref metav1.OwnerReference) bool { return ours[ref.UID] || (!o.isPod() && tree.owns(ctx, ref)) }
+	isRelated := func(ref metav1.OwnerReference) bool {
+		return relatedUIDs[ref.UID] || (!o.isPod() && tree.owns(ctx, ref))
+	}
 
 	codes := finding.Codes()
 	events := live.List(ctx, c, &corev1.EventList{}, func(e *corev1.Event) bool {
 		about := e.InvolvedObject
 		isOfParent := e.Reason == failedCreate || slices.Contains(gateReasons, e.Reason) || codes[finding.Code(e.Reason)] != ""
-		return ours[about.UID] || (isOfParent && isRelated(metav1.OwnerReference{APIVersion: about.APIVersion, Kind: about.Kind, UID: about.UID}))
+		return relatedUIDs[about.UID] || (isOfParent && isRelated(metav1.OwnerReference{APIVersion: about.APIVersion, Kind: about.Kind, UID: about.UID}))
 	}, namespace)
 	o.events = events.Items
 	slices.SortStableFunc(o.events, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })

@@ -12,9 +12,9 @@ import (
 
 // ownerTree tells what is beneath an object, through owners of any kind.
 type ownerTree struct {
-	client    client.Reader
-	namespace string
-	beneath   map[types.UID]bool
+	client       client.Reader
+	namespace    string
+	isDescendant map[types.UID]bool
 	// owners holds those of each object of the kinds that have been listed.
 	owners map[types.UID][]metav1.OwnerReference
 	listed map[schema.GroupVersionKind]bool
@@ -23,7 +23,7 @@ type ownerTree struct {
 
 func newOwnerTree(c client.Reader, root client.Object) *ownerTree {
 	return &ownerTree{
-		client: c, namespace: root.GetNamespace(), beneath: map[types.UID]bool{root.GetUID(): true},
+		client: c, namespace: root.GetNamespace(), isDescendant: map[types.UID]bool{root.GetUID(): true},
 		owners: map[types.UID][]metav1.OwnerReference{}, listed: map[schema.GroupVersionKind]bool{},
 	}
 }
@@ -33,8 +33,8 @@ func (t *ownerTree) ownsAny(ctx context.Context, refs []metav1.OwnerReference) b
 }
 
 func (t *ownerTree) owns(ctx context.Context, ref metav1.OwnerReference) bool {
-	if beneath, known := t.beneath[ref.UID]; known {
-		return beneath
+	if isDescendant, known := t.isDescendant[ref.UID]; known {
+		return isDescendant
 	}
 	if kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind); !t.listed[kind] {
 		listing := listMetadata(ctx, t.client, kind, t.namespace)
@@ -43,7 +43,7 @@ func (t *ownerTree) owns(ctx context.Context, ref metav1.OwnerReference) bool {
 			t.owners[object.UID] = object.OwnerReferences
 		}
 	}
-	t.beneath[ref.UID] = false // Owners may form a ring.
-	t.beneath[ref.UID] = t.ownsAny(ctx, t.owners[ref.UID])
-	return t.beneath[ref.UID]
+	t.isDescendant[ref.UID] = false // Owners may form a ring.
+	t.isDescendant[ref.UID] = t.ownsAny(ctx, t.owners[ref.UID])
+	return t.isDescendant[ref.UID]
 }

@@ -24,7 +24,7 @@ type podGroup struct {
 	count int
 }
 
-func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
+func (e *explainer) groupPods(pods []corev1.Pod) (groups []*podGroup, _ error) {
 	type key struct {
 		template *preview.Pod
 		wiring   string
@@ -40,7 +40,7 @@ func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
 			return nil, err
 		}
 		mode, _, _ := facts.OwnMode(pod)
-		values := valuesOn(pod, e.Options.Table)
+		values := recordedValues(pod, e.Options.Table)
 		k := key{wiring: strings.Join(list.Map(recordedNames, func(name string) string { return values[name] }), " ") + string(mode)}
 		gpus := decide.DemandOf(pod, &cluster).GPUs
 		if gpus > 0 {
@@ -48,7 +48,7 @@ func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
 		}
 		best := -1
 		for j, t := range e.source.Pods {
-			if score := likeness(&pods[i], gpus, t, roles[j]); score > best {
+			if score := matchScore(&pods[i], gpus, t, roles[j]); score > best {
 				best, k.template = score, t
 			}
 		}
@@ -61,8 +61,8 @@ func (e *explainer) group(pods []corev1.Pod) (groups []*podGroup, _ error) {
 	return groups, nil
 }
 
-// likeness rates how surely a pod comes from a template. No field says, but most operators label a pod with its role.
-func likeness(pod *corev1.Pod, gpus int64, t *preview.Pod, role string) (score int) {
+// matchScore rates how surely a pod comes from a template. No field says, but most operators label a pod with its role.
+func matchScore(pod *corev1.Pod, gpus int64, t *preview.Pod, role string) (score int) {
 	hasRole := role == "leader" && pod.Labels["leaderworkerset.sigs.k8s.io/worker-index"] == "0"
 	for _, value := range pod.Labels {
 		hasRole = hasRole || (role != "" && strings.EqualFold(value, role))
@@ -86,8 +86,8 @@ func likeness(pod *corev1.Pod, gpus int64, t *preview.Pod, role string) (score i
 // recordedNames are those of the choices that can be read off a pod.
 var recordedNames = []string{"stack", "machine", "pool", "nics", "plugin", "release", "daemon"}
 
-// valuesOn returns none for a pod that has no record.
-func valuesOn(pod *facts.Pod, table *machineconfig.Table) map[string]string {
+// recordedValues returns none for a pod that has no record.
+func recordedValues(pod *facts.Pod, table *machineconfig.Table) map[string]string {
 	values, annotations := map[string]string{}, facts.Meta(pod).Annotations
 	if annotations[v1alpha1.InjectedAnnotation] == "" {
 		return values

@@ -17,7 +17,7 @@ import (
 
 // WriteTable writes the report for a terminal.
 func (r *Report) WriteTable(w io.Writer) {
-	out := screen{w, r.Width}
+	out := printer{w, r.Width}
 	for _, workload := range r.Workloads {
 		workload.write(out)
 	}
@@ -36,7 +36,7 @@ func (r *Report) WriteTable(w io.Writer) {
 	}
 }
 
-func (w *Workload) write(out screen) {
+func (w *Workload) write(out printer) {
 	if w.Place != "" {
 		out.row(w.Place)
 	} else {
@@ -63,7 +63,7 @@ func (w *Workload) write(out screen) {
 			widest = max(widest, len(d.From))
 		}
 		for _, d := range wait.Details {
-			out.paragraph(fmt.Sprintf("  %-*s   ", widest, d.From), live.Abridge(d.Message))
+			out.paragraph(fmt.Sprintf("  %-*s   ", widest, d.From), live.ShortenSchedulerMessage(d.Message))
 		}
 		if wait.Fix != "" {
 			out.paragraph("  → ", wait.Fix)
@@ -76,10 +76,10 @@ func (w *Workload) write(out screen) {
 	}
 }
 
-func (w *Wiring) write(out screen) {
+func (w *Wiring) write(out printer) {
 	out.row(w.heading())
 	for _, c := range w.Choices {
-		why, values := c.Why, strings.Split(shorten(c.Value), ", ")
+		why, values := c.Why, strings.Split(compactRanges(c.Value), ", ")
 		if c.From != "" {
 			why += " (" + c.From + ")"
 		}
@@ -91,11 +91,11 @@ func (w *Wiring) write(out screen) {
 			}
 			continue
 		}
-		out.row("  "+c.Name, shorten(c.Value), why)
+		out.row("  "+c.Name, compactRanges(c.Value), why)
 		if c.NewPod != "" {
-			out.row("", "", "≠ a new pod would get "+shorten(c.NewPod))
+			out.row("", "", "≠ a new pod would get "+compactRanges(c.NewPod))
 		} else if c.NewJob != "" {
-			out.row("", "", "≠ a new job would get "+shorten(c.NewJob))
+			out.row("", "", "≠ a new job would get "+compactRanges(c.NewJob))
 		}
 	}
 	out.row()
@@ -126,7 +126,7 @@ func (w *Wiring) heading() string {
 }
 
 func (w *Wait) heading() string {
-	what := map[Obstacle]string{
+	what := map[WaitTarget]string{
 		ForResume: "to be resumed", ForQueue: "in queue " + w.Name, ForAdmission: "to be created, which the API server refuses",
 		ForGate: "behind the scheduling gate " + w.Name, ForPool: "behind the gate for GPUPool " + w.Name, ForNode: "for a node", ForContainer: "for containers to start",
 	}[w.For]
@@ -141,7 +141,7 @@ func (w *Wait) heading() string {
 	return fmt.Sprintf("%d pods wait %s", w.Pods, what)
 }
 
-func (r *Report) writeFindings(out screen) {
+func (r *Report) writeFindings(out printer) {
 	if len(r.Findings) == 0 {
 		out.row("No findings.")
 		out.row()
@@ -165,19 +165,19 @@ func (r *Report) writeFindings(out screen) {
 	}
 }
 
-// screen is where a report goes. Its width is 0 if lines may be of any length.
-type screen struct {
+// printer is where a report goes. Its width is 0 if lines may be of any length.
+type printer struct {
 	io.Writer
 	width int
 }
 
 // row writes a line of cells.
-func (s screen) row(cells ...string) {
+func (s printer) row(cells ...string) {
 	fmt.Fprintln(s, strings.Join(list.Map(cells, text.OneLine), "\t"))
 }
 
 // paragraph writes words after a prefix, and indents further lines to match.
-func (s screen) paragraph(prefix, words string) {
+func (s printer) paragraph(prefix, words string) {
 	line, indent := prefix, strings.Repeat(" ", utf8.RuneCountInString(prefix))
 	for i, word := range strings.Fields(words) {
 		switch {
@@ -193,5 +193,7 @@ func (s screen) paragraph(prefix, words string) {
 	s.row(line)
 }
 
-// shorten writes numbered Networks as the networks annotation takes them.
-func shorten(value string) string { return strings.Join(text.Ranges(strings.Split(value, ",")), ",") }
+// compactRanges writes numbered Networks as the networks annotation takes them.
+func compactRanges(value string) string {
+	return strings.Join(text.Ranges(strings.Split(value, ",")), ",")
+}

@@ -91,29 +91,29 @@ type Finding struct {
 
 // Wait is one thing that pods wait for.
 type Wait struct {
-	For Obstacle `json:"for"`
+	For WaitTarget `json:"for"`
 	// Name is that of the gate, pool, queue or container. For a node, it is that of the GPUPool, if there is one.
 	Name    string   `json:"name,omitempty"`
 	Pods    int      `json:"pods"`
 	Details []Detail `json:"details,omitempty"`
 	Fix     string   `json:"fix,omitempty"`
 
-	// variant keeps apart pods that wait for different machines.
-	variant string
+	// machine keeps apart pods that wait for different machines.
+	machine string
 }
 
-// Obstacle is a kind of thing to wait for.
-type Obstacle string
+// WaitTarget is a kind of thing to wait for.
+type WaitTarget string
 
-// The obstacles, in the order in which a pod meets them.
+// The targets, in the order in which a pod meets them.
 const (
-	ForResume    Obstacle = "resume"
-	ForQueue     Obstacle = "queue"
-	ForAdmission Obstacle = "admission"
-	ForGate      Obstacle = "gate"
-	ForPool      Obstacle = "pool"
-	ForNode      Obstacle = "node"
-	ForContainer Obstacle = "container"
+	ForResume    WaitTarget = "resume"
+	ForQueue     WaitTarget = "queue"
+	ForAdmission WaitTarget = "admission"
+	ForGate      WaitTarget = "gate"
+	ForPool      WaitTarget = "pool"
+	ForNode      WaitTarget = "node"
+	ForContainer WaitTarget = "container"
 )
 
 // Detail is what some part of the cluster says about a wait.
@@ -145,7 +145,7 @@ func (r *Report) addFinding(f finding.Finding, place string) *Finding {
 }
 
 func (r *Report) addUnseen(errs ...error) {
-	for _, err := range live.Causes(errs...) {
+	for _, err := range live.SplitErrors(errs...) {
 		into, what := &r.Unseen, err.Error()
 		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsForbidden(status) && status.ErrStatus.Details != nil {
 			into, what = &r.Forbidden, status.ErrStatus.Details.Kind

@@ -39,34 +39,34 @@ type queuedWorkload struct {
 	} `json:"status"`
 }
 
-func (e *explainer) findWaits(seen *observation) {
-	if seen.isFinished() {
+func (e *explainer) findWaits(observed *observation) {
+	if observed.isFinished() {
 		return
 	}
-	for _, w := range seen.queued {
+	for _, w := range observed.queued {
 		e.waitInQueue(w)
 	}
 	isQueued := len(e.Waits) > 0
 	eventsOf := map[types.UID][]corev1.Event{}
-	for _, event := range seen.events {
+	for _, event := range observed.events {
 		eventsOf[event.InvolvedObject.UID] = append(eventsOf[event.InvolvedObject.UID], event)
 	}
-	for i := range seen.pods {
-		if pod := &seen.pods[i]; isActive(pod) {
-			for _, w := range e.waitsOf(pod, eventsOf[pod.UID], seen.events, isQueued) {
+	for i := range observed.pods {
+		if pod := &observed.pods[i]; isActive(pod) {
+			for _, w := range e.waitsOf(pod, eventsOf[pod.UID], observed.events, isQueued) {
 				e.addWait(w)
 			}
 		}
 	}
-	missing := -len(seen.pods) + e.Pods[corev1.PodFailed]
+	missing := -len(observed.pods) + e.Pods[corev1.PodFailed]
 	queue := ""
 	for _, t := range e.source.Pods {
 		missing, queue = missing+int(t.Count()), cmp.Or(queue, t.Queue())
 	}
-	isSuspended := seen.state.Spec.Suspend || seen.state.Spec.RunPolicy.Suspend
-	refusal, wasRefused := newest(seen.events, func(event corev1.Event) bool { return event.Reason == failedCreate })
+	isSuspended := observed.state.Spec.Suspend || observed.state.Spec.RunPolicy.Suspend
+	refusal, wasRefused := newestEvent(observed.events, func(event corev1.Event) bool { return event.Reason == failedCreate })
 	switch {
-	case seen.isPod() || seen.podsErr != nil || isQueued || missing <= 0:
+	case observed.isPod() || observed.podsErr != nil || isQueued || missing <= 0:
 	case isSuspended && queue != "":
 		e.addWait(Wait{For: ForQueue, Name: queue, Pods: missing, Details: []Detail{{"status", "the workload is suspended, and no pending Workload of Kueue's was seen"}}})
 	case isSuspended:
@@ -82,13 +82,13 @@ func (e *explainer) findWaits(seen *observation) {
 	}
 }
 
-// addWait joins waits for the same thing. The scheduler's counts differ from pod to pod, so the first to speak is kept.
+// addWait joins waits for the same thing. The scheduler's counts differ from pod to pod, so the first message is kept.
 func (e *explainer) addWait(w Wait) {
 	same, found := list.Find(e.Waits, func(other *Wait) bool {
-		return other.For == w.For && other.Name == w.Name && other.variant == w.variant
+		return other.For == w.For && other.Name == w.Name && other.machine == w.machine
 	})
 	if !found {
-		same = &Wait{For: w.For, Name: w.Name, Fix: w.Fix, variant: w.variant}
+		same = &Wait{For: w.For, Name: w.Name, Fix: w.Fix, machine: w.machine}
 		e.Waits = append(e.Waits, same)
 	}
 	same.Pods += w.Pods
@@ -127,7 +127,7 @@ func (e *explainer) waitInQueue(q queuedWorkload) {
 	e.addWait(w)
 }
 
-// waitsOf is given the pod's events and the whole workload's, since the provisioner speaks once to a job.
+// waitsOf is given the pod's events and the whole workload's, since the provisioner sends a job one event.
 func (e *explainer) waitsOf(pod *corev1.Pod, events, workloadEvents []corev1.Event, isQueued bool) (waits []Wait) {
 	pool := facts.Recorded(pod.Annotations, "pool")
 	for _, gate := range pod.Spec.SchedulingGates {
@@ -144,11 +144,11 @@ func (e *explainer) waitsOf(pod *corev1.Pod, events, workloadEvents []corev1.Eve
 	if pod.Spec.NodeName != "" {
 		return waitsToStart(pod, events)
 	}
-	w := Wait{For: ForNode, Name: pool, Pods: 1, variant: facts.Recorded(pod.Annotations, "machine")}
+	w := Wait{For: ForNode, Name: pool, Pods: 1, machine: facts.Recorded(pod.Annotations, "machine")}
 	if scheduled, found := list.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled }); found && scheduled.Reason != corev1.PodReasonSchedulingGated {
 		w.Details = append(w.Details, Detail{"scheduler", scheduled.Message})
 	}
-	if event, found := newest(events, func(event corev1.Event) bool { return slices.Contains(autoscalerReasons, event.Reason) }); found {
+	if event, found := newestEvent(events, func(event corev1.Event) bool { return slices.Contains(autoscalerReasons, event.Reason) }); found {
 		w.Details = append(w.Details, Detail{"autoscaler", event.Message})
 	}
 	switch p, found := e.pool(pool); {
@@ -162,7 +162,7 @@ func (e *explainer) waitsOf(pod *corev1.Pod, events, workloadEvents []corev1.Eve
 }
 
 func (e *explainer) pool(name string) (*v1alpha1.GPUPool, bool) {
-	return list.Find(e.Options.Cluster.Shared.Pools, func(pool *v1alpha1.GPUPool) bool { return pool.Name == name })
+	return list.Find(e.Options.Cluster.ClusterFacts.Pools, func(pool *v1alpha1.GPUPool) bool { return pool.Name == name })
 }
 
 // gateReasons are those of the provisioner's events that say why a gate stays.
@@ -177,7 +177,7 @@ func (e *explainer) waitForPool(name string, events []corev1.Event) Wait {
 	w := Wait{For: ForPool, Name: name, Pods: 1}
 	switch {
 	case e.Options.Cluster.Pools.Err != nil:
-		event, _ := newest(events, func(event corev1.Event) bool {
+		event, _ := newestEvent(events, func(event corev1.Event) bool {
 			return slices.Contains(gateReasons, event.Reason)
 		})
 		w.Details, w.Fix = []Detail{{"provisioner", event.Message}}, fmt.Sprintf("ask an admin for `kubectl describe gpupool %s`", name)
@@ -203,11 +203,11 @@ func waitsToStart(pod *corev1.Pod, events []corev1.Event) []Wait {
 	if pod.Status.Phase != corev1.PodPending {
 		return nil
 	}
-	event, _ := newest(events, func(event corev1.Event) bool { return event.Source.Component == "kubelet" })
+	event, _ := newestEvent(events, func(event corev1.Event) bool { return event.Source.Component == "kubelet" })
 	return []Wait{{For: ForContainer, Pods: 1, Details: []Detail{{"kubelet", event.Message}}}}
 }
 
-func newest(events []corev1.Event, matches func(corev1.Event) bool) (corev1.Event, bool) {
+func newestEvent(events []corev1.Event, matches func(corev1.Event) bool) (corev1.Event, bool) {
 	for _, event := range slices.Backward(events) {
 		if matches(event) {
 			return event, true

@@ -16,8 +16,8 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-// guesses are the findings that may come only of not seeing the cluster.
-var guesses = []finding.Code{
+// viewDependentCodes are those of findings that may come only of not seeing the cluster.
+var viewDependentCodes = []finding.Code{
 	finding.AmbiguousMachine, finding.MachineAssumed, finding.NoPool, finding.NetworksAssumed, finding.ClaimAssumed, finding.JobWiringLost,
 }
 
@@ -26,12 +26,12 @@ func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoi
 	for _, f := range e.source.Findings {
 		e.addFinding(f.Finding, "", f.Place.String()).Fatal = preview.IsFatal(f.Finding)
 	}
-	groups, err := e.group(pods)
+	groups, err := e.groupPods(pods)
 	if err != nil {
 		return err
 	}
 	job := jobFacts(pods, jobChoices)
-	isPastQueue := e.isOver || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.Spec.SchedulingGates) == 0 })
+	isPastQueue := e.noNewPods || slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return len(pod.Spec.SchedulingGates) == 0 })
 	for _, t := range e.source.Pods {
 		own := list.Filter(groups, func(g *podGroup) bool { return g.template == t })
 		if len(own) == 0 && e.Kind == "Pod" && len(pods) > 0 {
@@ -39,22 +39,22 @@ func (e *explainer) explainPods(pods []corev1.Pod, jobChoices []v1alpha1.JobChoi
 		}
 		cluster := t.Facts
 		cluster.JobChoices, cluster.JobReleases = job.JobChoices, job.JobReleases
-		next := t.Outcome
+		newPod := t.Outcome
 		if len(job.JobChoices)+len(job.JobReleases) > 0 {
-			if next, err = t.Under(cluster); err != nil {
+			if newPod, err = t.OutcomeWith(cluster); err != nil {
 				return err
 			}
 		}
 		// A job with no pod at work is free to choose again.
-		if next.Refused && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return isActive(&pod) }) {
-			next = t.Outcome
+		if newPod.Refused && !slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return isActive(&pod) }) {
+			newPod = t.Outcome
 		}
-		e.addFindingsOf(t, next, isPastQueue)
+		e.addFindingsOf(t, newPod, isPastQueue)
 		if len(own) == 0 {
-			e.add(t, e.predicted(t, next))
+			e.addWiring(t, e.predicted(t, newPod))
 		}
 		for _, g := range own {
-			e.explainGroup(g, next)
+			e.explainGroup(g, newPod)
 		}
 	}
 	for _, g := range list.Filter(groups, func(g *podGroup) bool { return g.template == nil }) {
@@ -81,18 +81,18 @@ func isActive(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 }
 
-func (e *explainer) addFindingsOf(t *preview.Pod, next preview.Outcome, isPastQueue bool) {
-	findings := next.Findings
-	if e.report.addUnseen(t.Unseen); !isPastQueue {
+func (e *explainer) addFindingsOf(t *preview.Pod, newPod preview.Outcome, isPastQueue bool) {
+	findings := newPod.Findings
+	if e.report.addUnseen(t.ReadErr); !isPastQueue {
 		if findings = slices.Concat(findings, t.Queuing.Findings); e.Options.Cluster != nil {
-			e.report.addUnseen(t.Queuing.Unseen)
+			e.report.addUnseen(t.Queuing.ReadErr)
 		}
 	}
 	for _, f := range findings {
-		isMoot := e.isOver && f.Severity == finding.Refusal
-		if !isMoot && (t.Unseen == nil || !slices.Contains(guesses, f.Code)) {
+		affectsNoPod := e.noNewPods && f.Severity == finding.Refusal
+		if !affectsNoPod && (t.ReadErr == nil || !slices.Contains(viewDependentCodes, f.Code)) {
 			found := e.addFinding(f, e.roleOf(t), t.Where())
-			found.Fatal = found.Fatal || next.IsFatal(f)
+			found.Fatal = found.Fatal || newPod.IsFatal(f)
 		}
 	}
 }
@@ -112,8 +112,8 @@ func (e *explainer) roleOf(t *preview.Pod) string {
 	return cmp.Or(t.Role(), fmt.Sprint("template ", slices.Index(e.source.Pods, t)+1))
 }
 
-// add joins a wiring to one that is the same.
-func (e *explainer) add(t *preview.Pod, w Wiring) {
+// addWiring joins a wiring to one that is the same.
+func (e *explainer) addWiring(t *preview.Pod, w Wiring) {
 	same, found := list.Find(e.Wirings, func(other *Wiring) bool {
 		return other.State == w.State && other.Exist == w.Exist && other.Note == w.Note && slices.Equal(other.Choices, w.Choices)
 	})
@@ -127,23 +127,25 @@ func (e *explainer) add(t *preview.Pod, w Wiring) {
 	}
 }
 
-func (e *explainer) predicted(t *preview.Pod, next preview.Outcome) Wiring {
+func (e *explainer) predicted(t *preview.Pod, newPod preview.Outcome) Wiring {
 	w := Wiring{State: Wired, Pods: int(t.Count())}
-	switch isGuess := func(f finding.Finding) bool { return f.Severity == finding.Refusal && slices.Contains(guesses, f.Code) }; {
-	case t.Unseen != nil && (slices.ContainsFunc(next.Findings, isGuess) || (t.Silent && !next.IsHandled())):
+	switch dependsOnView := func(f finding.Finding) bool {
+		return f.Severity == finding.Refusal && slices.Contains(viewDependentCodes, f.Code)
+	}; {
+	case t.ReadErr != nil && (slices.ContainsFunc(newPod.Findings, dependsOnView) || (t.LacksOptIn && !newPod.IsHandled())):
 		w.State, w.Note = Unknown, "that depends on what could not be read"
 		return w
-	case next.Audit != nil:
+	case newPod.Audit != nil:
 		w.State, w.Note = Audited, "the namespace only audits, and this is what auto would choose"
-	case next.Refused:
+	case newPod.Refused:
 		w.State = Refused
-	case !next.IsHandled():
-		w.State, w.Note = LeftAlone, whyLeftAlone(t.GPUs, t.Silent)
+	case !newPod.IsHandled():
+		w.State, w.Note = LeftAlone, whyLeftAlone(t.GPUs, t.LacksOptIn)
 		return w
-	case t.Unseen != nil:
+	case t.ReadErr != nil:
 		w.Note = "what could not be read may change this"
 	}
-	w.Choices = list.Map(next.Choices, func(c inject.Choice) Choice { return Choice{Choice: c} })
+	w.Choices = list.Map(newPod.Choices, func(c inject.Choice) Choice { return Choice{Choice: c} })
 	return w
 }
 
@@ -157,16 +159,16 @@ func whyLeftAlone(gpus int64, silent bool) string {
 	return "the mode is off"
 }
 
-func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) {
+func (e *explainer) explainGroup(g *podGroup, newPod preview.Outcome) {
 	t, w := g.template, Wiring{State: Wired, Exist: true, Pods: g.count}
 	if facts.Recorded(facts.Meta(g.pod).Annotations, "stack") != "" {
-		w.Choices = e.recordedChoices(g, next)
-		if next.Refused && !e.isOver && t.Unseen == nil {
+		w.Choices = e.recordedChoices(g, newPod)
+		if newPod.Refused && !e.noNewPods && t.ReadErr == nil {
 			w.Note = "a new one would be refused"
 		} else if t != nil && t.IsLiveAndWired() {
 			w.Note = "with no template to go by, most reasons and some findings are not known"
 		}
-		e.add(t, w)
+		e.addWiring(t, w)
 		return
 	}
 	mode, _, _ := facts.OwnMode(g.pod)
@@ -179,25 +181,25 @@ func (e *explainer) explainGroup(g *podGroup, next preview.Outcome) {
 		e.addFinding(*finding.AdmittedUnwired.Cause("pods that opt in have no wiring, so they were created before the opt-in or the webhook did not get them").
 			Fix("run `gpudirect check` in their namespace, and then create them again"), e.roleOf(t), "").Fatal = true
 	}
-	e.add(t, w)
-	if next.IsHandled() {
-		e.add(t, e.predicted(t, next))
+	e.addWiring(t, w)
+	if newPod.IsHandled() {
+		e.addWiring(t, e.predicted(t, newPod))
 	}
 }
 
 // recordedChoices takes the values from the pods. A record holds no reasons, so a value has that for which it would be
 // chosen today, if it would be.
-func (e *explainer) recordedChoices(g *podGroup, next preview.Outcome) (choices []Choice) {
-	was := valuesOn(g.pod, e.Options.Table)
-	var fresh preview.Outcome
+func (e *explainer) recordedChoices(g *podGroup, newPod preview.Outcome) (choices []Choice) {
+	recorded := recordedValues(g.pod, e.Options.Table)
+	var newJob preview.Outcome
 	t := g.template
 	if t != nil {
-		fresh = t.Outcome
+		newJob = t.Outcome
 	}
-	forNewJob, forNewPod := e.valuesOf(fresh), e.valuesOf(next)
+	forNewJob, forNewPod := e.valuesOf(newJob), e.valuesOf(newPod)
 	// A pod that stands for itself would give our own additions as its reasons.
 	isOwnTemplate := t != nil && t.IsLiveAndWired()
-	canCompare := t != nil && t.Unseen == nil && !isOwnTemplate
+	canCompare := t != nil && t.ReadErr == nil && !isOwnTemplate
 	reason := func(o preview.Outcome, name string) (inject.Choice, bool) {
 		return list.Find(o.Choices, func(c inject.Choice) bool {
 			return c.Name == name && (canCompare || name == "stack" || strings.HasPrefix(c.From, v1alpha1.Prefix) || c.Source == "Job" || (!isOwnTemplate && c.Source == "Pod"))
@@ -206,27 +208,27 @@ func (e *explainer) recordedChoices(g *podGroup, next preview.Outcome) (choices 
 	agrees := canCompare
 	for _, name := range recordedNames {
 		c := Choice{Choice: inject.Choice{Name: name, Source: "Record", Why: "recorded on the pod"}}
-		if why, found := reason(fresh, name); found && (forNewJob[name] == was[name] || why.Value == was[name]) {
+		if why, found := reason(newJob, name); found && (forNewJob[name] == recorded[name] || why.Value == recorded[name]) {
 			c.Choice = why
-		} else if why, found := reason(next, name); found && forNewPod[name] == was[name] {
+		} else if why, found := reason(newPod, name); found && forNewPod[name] == recorded[name] {
 			c.Choice = why
-		} else if was[name] == "" && (!canCompare || forNewPod[name]+forNewJob[name] == "") {
+		} else if recorded[name] == "" && (!canCompare || forNewPod[name]+forNewJob[name] == "") {
 			continue
 		}
-		if canCompare && forNewPod != nil && forNewPod[name] != was[name] {
+		if canCompare && forNewPod != nil && forNewPod[name] != recorded[name] {
 			c.NewPod, agrees = cmp.Or(forNewPod[name], "none"), false
-		} else if canCompare && forNewJob != nil && forNewJob[name] != was[name] {
+		} else if canCompare && forNewJob != nil && forNewJob[name] != recorded[name] {
 			c.NewJob, agrees = cmp.Or(forNewJob[name], "none"), false
 		}
-		if was[name] != "" || c.Value == "" {
-			c.Value = cmp.Or(was[name], "none")
+		if recorded[name] != "" || c.Value == "" {
+			c.Value = cmp.Or(recorded[name], "none")
 		}
 		choices = append(choices, c)
 	}
-	if agrees && !fresh.Refused {
+	if agrees && !newJob.Refused {
 		// The choices that leave no record follow from those that do.
-		choices = list.Map(fresh.Choices, func(c inject.Choice) Choice {
-			c.Value = cmp.Or(was[c.Name], c.Value)
+		choices = list.Map(newJob.Choices, func(c inject.Choice) Choice {
+			c.Value = cmp.Or(recorded[c.Name], c.Value)
 			return Choice{Choice: c}
 		})
 	}
@@ -238,5 +240,5 @@ func (e *explainer) valuesOf(o preview.Outcome) map[string]string {
 	if o.Wired == nil || o.Refused {
 		return nil
 	}
-	return valuesOn(o.WiredFacts, e.Options.Table)
+	return recordedValues(o.WiredFacts, e.Options.Table)
 }

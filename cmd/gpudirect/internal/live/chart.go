@@ -12,13 +12,13 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
-// Name is that of the chart's objects.
-const Name = "gpudirect"
+// ChartName is that of the chart's objects.
+const ChartName = "gpudirect"
 
 // Webhook returns our webhook configuration, and the namespace that it leads to.
 func (c *Snapshot) Webhook(ctx context.Context) (_ *admissionv1.MutatingWebhookConfiguration, namespace string, _ error) {
 	var configuration admissionv1.MutatingWebhookConfiguration
-	err := c.Get(ctx, client.ObjectKey{Name: Name}, &configuration)
+	err := c.Get(ctx, client.ObjectKey{Name: ChartName}, &configuration)
 	for _, webhook := range configuration.Webhooks {
 		if service := webhook.ClientConfig.Service; service != nil {
 			namespace = service.Namespace
@@ -32,12 +32,12 @@ func (c *Snapshot) Table(ctx context.Context) (*machineconfig.Table, error) {
 	var file corev1.ConfigMap
 	_, namespace, err := c.Webhook(ctx)
 	if err == nil && namespace != "" {
-		err = c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: Name}, &file)
+		err = c.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ChartName}, &file)
 	}
 	if client.IgnoreNotFound(err) != nil {
 		return nil, fmt.Errorf("reading the cluster's machine table: %w", err)
 	}
-	table, err := machineconfig.Parse("ConfigMap "+namespace+"/"+Name, []byte(file.Data["machines.yaml"]))
+	table, err := machineconfig.Parse("ConfigMap "+namespace+"/"+ChartName, []byte(file.Data["machines.yaml"]))
 	if err == nil {
 		facts.FollowOwnInstallers(table, namespace)
 	}

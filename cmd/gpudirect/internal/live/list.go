@@ -84,11 +84,11 @@ func emptyList(c client.Client, kind schema.GroupKind, item runtime.Object) (cli
 // IsAbsent reports whether an error says that an object, or its whole kind, does not exist.
 func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
-// Causes takes joined errors apart, and leaves out nil.
-func Causes(errs ...error) (causes []error) {
+// SplitErrors takes joined errors apart, and leaves out nil.
+func SplitErrors(errs ...error) (causes []error) {
 	for _, err := range errs {
 		if joined, ok := err.(interface{ Unwrap() []error }); ok {
-			causes = append(causes, Causes(joined.Unwrap()...)...)
+			causes = append(causes, SplitErrors(joined.Unwrap()...)...)
 		} else if err != nil {
 			causes = append(causes, err)
 		}

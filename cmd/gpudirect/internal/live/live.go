@@ -29,9 +29,9 @@ type Snapshot struct {
 	Pools      Listing[v1alpha1.GPUPool]
 	DaemonSets Listing[appsv1.DaemonSet]
 
-	// Shared holds the facts for every namespace, and SharedErr says which are missing.
-	Shared    inject.Cluster
-	SharedErr error
+	// ClusterFacts holds the facts for every namespace, and ClusterFactsErr says which are missing.
+	ClusterFacts    inject.Cluster
+	ClusterFactsErr error
 
 	byNamespace map[string]func() (inject.Cluster, error)
 }
@@ -42,11 +42,11 @@ func Read(ctx context.Context, connection *Connection) *Snapshot {
 	listings := listKinds(ctx, c, list.Filter(facts.Kinds, func(kind facts.Kind) bool { return !kind.Namespaced }))
 	c.Nodes, c.Networks = listingOf[corev1.Node](listings), listingOf[networkv1.Network](listings)
 	c.Pools, c.DaemonSets = listingOf[v1alpha1.GPUPool](listings), listingOf[appsv1.DaemonSet](listings)
-	c.SharedErr = addFacts(&c.Shared, listings)
+	c.ClusterFactsErr = addFacts(&c.ClusterFacts, listings)
 	if _, err := c.RESTMapper().RESTMapping(facts.ComputeDomainKind.GroupKind(), facts.ComputeDomainKind.Version); meta.IsNoMatchError(err) {
-		c.Shared.DomainObstacle = err.Error()
+		c.ClusterFacts.DomainObstacle = err.Error()
 	}
-	c.Shared.Complete = c.SharedErr == nil
+	c.ClusterFacts.Complete = c.ClusterFactsErr == nil
 	return c
 }
 
@@ -54,9 +54,9 @@ func Read(ctx context.Context, connection *Connection) *Snapshot {
 func (c *Snapshot) Facts(ctx context.Context, name string) (inject.Cluster, error) {
 	if c.byNamespace[name] == nil {
 		c.byNamespace[name] = sync.OnceValues(func() (inject.Cluster, error) {
-			cluster, namespace := c.Shared, &corev1.Namespace{}
+			cluster, namespace := c.ClusterFacts, &corev1.Namespace{}
 			listings := listKinds(ctx, c, list.Filter(facts.Kinds, func(kind facts.Kind) bool { return kind.Namespaced }), client.InNamespace(name))
-			err := errors.Join(c.SharedErr, addFacts(&cluster, listings), client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Name: name}, namespace)))
+			err := errors.Join(c.ClusterFactsErr, addFacts(&cluster, listings), client.IgnoreNotFound(c.Get(ctx, client.ObjectKey{Name: name}, namespace)))
 			facts.Add(&cluster, namespace)
 			cluster.Namespace, cluster.Complete = name, err == nil
 			return cluster, err

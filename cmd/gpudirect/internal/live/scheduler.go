@@ -8,7 +8,7 @@ var (
 	otherAttempts  = regexp.MustCompile(`( no new claims to deallocate,)? preemption: 0/.*`)
 )
 
-// Abridge cuts the scheduler's message down to a line or two.
-func Abridge(message string) string {
+// ShortenSchedulerMessage cuts one down to a line or two.
+func ShortenSchedulerMessage(message string) string {
 	return lackOfNetworks.ReplaceAllString(otherAttempts.ReplaceAllString(message, ""), "$1 and other Networks")
 }

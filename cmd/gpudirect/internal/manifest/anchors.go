@@ -20,7 +20,7 @@ type anchors map[*yaml.Node]*yaml.Node
 // restore returns the tree with the source's anchors, and with each alias and << that the edits have left true.
 func (a anchors) restore(source, tree *yaml.Node) *yaml.Node {
 	if source.Kind == yaml.AliasNode {
-		if isSame(a[source.Alias], tree) {
+		if hasSameJSON(a[source.Alias], tree) {
 			return source
 		}
 		return tree
@@ -29,7 +29,7 @@ func (a anchors) restore(source, tree *yaml.Node) *yaml.Node {
 	out.Anchor, out.Content = source.Anchor, nil
 	merge, inherited := a.merge(source, tree)
 	for entry := range slices.Chunk(tree.Content, entryWidth(tree)) {
-		if _, isOwn := written[positionOf(entry[0])]; merge != nil && !isOwn && isSame(inherited[entry[0].Value], entry[1]) {
+		if _, isOwn := written[positionOf(entry[0])]; merge != nil && !isOwn && hasSameJSON(inherited[entry[0].Value], entry[1]) {
 			continue
 		}
 		for _, child := range entry {
@@ -72,7 +72,7 @@ func (a anchors) merge(source, tree *yaml.Node) (entry []*yaml.Node, inherited m
 	return nil, nil
 }
 
-func isSame(a, b *yaml.Node) bool {
+func hasSameJSON(a, b *yaml.Node) bool {
 	if a == nil {
 		return false
 	}

@@ -25,12 +25,12 @@ func decodeWith[T any](o Object, node *yaml.Node, unmarshal func([]byte, any) er
 	if err == nil {
 		return value, nil
 	}
-	bad, path, err := blame(node, err, func(part *yaml.Node) error { _, err := decode(part); return err })
-	return nil, o.document.errorAt(bad, "%s: %s %s", o, strings.Join(path, "."), explain(err, bad))
+	bad, path, err := findBadValue(node, err, func(part *yaml.Node) error { _, err := decode(part); return err })
+	return nil, o.document.errorAt(bad, "%s: %s %s", o, strings.Join(path, "."), describeDecodeError(err, bad))
 }
 
-// blame narrows a node that fails to decode down to the one value that does, since the decoders know no lines.
-func blame(node *yaml.Node, err error, decode func(*yaml.Node) error) (bad *yaml.Node, path []string, _ error) {
+// findBadValue narrows a node that fails to decode down to the one value that does, since the decoders know no lines.
+func findBadValue(node *yaml.Node, err error, decode func(*yaml.Node) error) (bad *yaml.Node, path []string, _ error) {
 	only := func(content ...*yaml.Node) error { return decode(&yaml.Node{Kind: node.Kind, Content: content}) }
 	if node.Kind == yaml.ScalarNode || only() != nil {
 		return node, nil, err
@@ -39,7 +39,7 @@ func blame(node *yaml.Node, err error, decode func(*yaml.Node) error) (bad *yaml
 	for entry := range slices.Chunk(node.Content, width) {
 		if err := only(entry...); err != nil {
 			key, value := slices.Clip(entry[:width-1]), entry[width-1]
-			bad, path, err = blame(value, err, func(part *yaml.Node) error { return only(append(key, part)...) })
+			bad, path, err = findBadValue(value, err, func(part *yaml.Node) error { return only(append(key, part)...) })
 			if len(key) > 0 {
 				path = slices.Insert(path, 0, key[0].Value)
 			}
@@ -49,7 +49,7 @@ func blame(node *yaml.Node, err error, decode func(*yaml.Node) error) (bad *yaml
 	return node, nil, err
 }
 
-func explain(err error, bad *yaml.Node) string {
+func describeDecodeError(err error, bad *yaml.Node) string {
 	if errors.Is(err, resource.ErrFormatWrong) || errors.Is(err, resource.ErrSuffix) || errors.Is(err, resource.ErrNumeric) {
 		return "must be an amount such as 8, 500m or 4Gi"
 	}

@@ -49,7 +49,7 @@ type dynamoAmounts struct {
 	Custom  corev1.ResourceList `json:"custom"`
 }
 
-func (a dynamoAmounts) over(base corev1.ResourceList) corev1.ResourceList {
+func (a dynamoAmounts) mergedOver(base corev1.ResourceList) corev1.ResourceList {
 	amounts := list.MergeMaps(base, a.Custom)
 	for name, amount := range map[corev1.ResourceName]*resource.Quantity{corev1.ResourceCPU: a.CPU, corev1.ResourceMemory: a.Memory, cmp.Or(a.GPUType, facts.GPUResource): a.GPU} {
 		if amount != nil {
@@ -73,7 +73,7 @@ func dynamoPods(o Object) (pods []Template, _ error) {
 		if service.Multinode != nil {
 			count *= int64(cmp.Or(service.Multinode.NodeCount, 2))
 		}
-		pod, err := o.assembled(service.pod(*sharedEnv), count, name, []*yaml.Node{o.node})
+		pod, err := o.operatorTemplate(service.pod(*sharedEnv), count, name, []*yaml.Node{o.node})
 		if err != nil {
 			return nil, err
 		}
@@ -86,7 +86,7 @@ func dynamoPods(o Object) (pods []Template, _ error) {
 func (s *dynamoService) pod(sharedEnv []corev1.EnvVar) *corev1.PodTemplateSpec {
 	spec, main := s.ExtraPodSpec.PodSpec, s.ExtraPodSpec.MainContainer
 	main.Name, main.Env = cmp.Or(main.Name, "main"), withEnv(withEnv(main.Env, sharedEnv...), s.Envs...)
-	main.Resources.Requests, main.Resources.Limits = s.Resources.Requests.over(main.Resources.Requests), s.Resources.Limits.over(main.Resources.Limits)
+	main.Resources.Requests, main.Resources.Limits = s.Resources.Requests.mergedOver(main.Resources.Requests), s.Resources.Limits.mergedOver(main.Resources.Limits)
 	main.Resources.Claims = append(main.Resources.Claims, s.Resources.Claims...)
 	if s.EnvFromSecret != "" {
 		main.EnvFrom = append(main.EnvFrom, corev1.EnvFromSource{SecretRef: &corev1.SecretEnvSource{LocalObjectReference: corev1.LocalObjectReference{Name: s.EnvFromSecret}}})

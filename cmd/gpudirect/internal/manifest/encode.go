@@ -13,8 +13,8 @@ type piece struct{ before, after string }
 // pieceSize is how many nodes the YAML library gets at once. It keeps a kilobyte or so for each until it is done.
 var pieceSize = 2000
 
-// hole stands for a piece within its parent's text. No input can guess it.
-var hole = "x" + rand.Text()
+// placeholder stands for a piece within its parent's text. No input can guess it.
+var placeholder = "x" + rand.Text()
 
 // encoder writes a document in pieces, so that neither writing nor comparing it ever takes much of it at once.
 type encoder struct{ indent yaml.SequenceIndentStyle }
@@ -26,24 +26,24 @@ func (e encoder) pieces(source, tree *yaml.Node) (pieces []piece, _ error) {
 	}
 	if source.Kind == yaml.AliasNode {
 		pieces, err := e.pieces(tree, tree)
-		return []piece{{"*" + source.Value + "\n", after(pieces)}}, err
+		return []piece{{"*" + source.Value + "\n", joinAfter(pieces)}}, err
 	}
-	// Write the node with holes for its collections, then each of those in its hole.
+	// Write the node with placeholders for its collections, then each of those in its place.
 	source, tree = clone(source), clone(tree)
 	source.Style, tree.Style = source.Style&^yaml.FlowStyle, tree.Style&^yaml.FlowStyle
 	written := positions(source)
-	var cuts [][2]cut
+	var children [][2]detached
 	for i, child := range tree.Content {
 		if j, ok := written[positionOf(child)]; ok && len(child.Content) > 0 && source.Content[j].Kind != yaml.ScalarNode {
 			large := isLarge(child)
-			cuts = append(cuts, [2]cut{cutOut(source, j, large), cutOut(tree, i, large)})
+			children = append(children, [2]detached{detachChild(source, j, large), detachChild(tree, i, large)})
 		}
 	}
 	rest, err := e.piece(source, tree)
 	if err != nil {
 		return nil, err
 	}
-	for _, c := range cuts {
+	for _, c := range children {
 		inner, err := e.pieces(c[0].body, c[1].body)
 		if err != nil {
 			return nil, err
@@ -64,33 +64,33 @@ func sizeOf(node *yaml.Node) (size int) {
 	return size
 }
 
-// cut is a node that was taken out of its parent, and the text that stands for it there.
-type cut struct {
+// detached is a node that was taken out of its parent, and the text that stands for it there.
+type detached struct {
 	body *yaml.Node
 	mark string
 }
 
-// cutOut leaves a hole of the child's own kind, with its anchor and comments, so that the library lays it out alike.
-func cutOut(parent *yaml.Node, i int, large bool) cut {
+// detachChild leaves a placeholder of the child's own kind, with its anchor and comments, so that the library lays it out alike.
+func detachChild(parent *yaml.Node, i int, large bool) detached {
 	child := parent.Content[i]
-	body, stub, word := *child, *child, stringNode(hole)
+	body, stub, word := *child, *child, stringNode(placeholder)
 	body.HeadComment, body.LineComment, body.FootComment = "", "", ""
 	parent.Content[i] = &stub
 	if child.Kind == yaml.AliasNode || (child.Style&yaml.FlowStyle != 0 && !large) {
-		stub.Kind, stub.Style, stub.Tag, stub.Value, stub.Anchor, stub.Content = word.Kind, 0, word.Tag, hole, "", nil
-		return cut{&body, hole}
+		stub.Kind, stub.Style, stub.Tag, stub.Value, stub.Anchor, stub.Content = word.Kind, 0, word.Tag, placeholder, "", nil
+		return detached{&body, placeholder}
 	}
 	body.Anchor, body.Tag, body.Style = "", "", 0
 	stub.Style, stub.LineComment = stub.Style&^yaml.FlowStyle, ""
 	if stub.Content = []*yaml.Node{word}; child.Kind == yaml.SequenceNode {
-		return cut{&body, "- " + hole}
+		return detached{&body, "- " + placeholder}
 	}
 	stub.Content = append(stub.Content, word)
-	return cut{&body, hole + ": " + hole}
+	return detached{&body, placeholder + ": " + placeholder}
 }
 
-// fill indents one side of the pieces to where their hole is in rest. It takes the lines up to the hole off rest, and returns them.
-func (c cut) fill(rest *string, pieces []piece, side func(*piece) *string) (ahead string) {
+// fill indents one side of the pieces to where their placeholder is in rest. It takes the lines up to the placeholder off rest, and returns them.
+func (c detached) fill(rest *string, pieces []piece, side func(*piece) *string) (ahead string) {
 	ahead, behind, _ := strings.Cut(*rest, c.mark)
 	start := strings.LastIndexByte(ahead, '\n') + 1
 	ahead, prefix := ahead[:start], ahead[start:]
@@ -120,15 +120,15 @@ func (c cut) fill(rest *string, pieces []piece, side func(*piece) *string) (ahea
 // they change the meaning, so a second try has none within brackets or at the end of a line, and no block scalars.
 func (e encoder) piece(source, tree *yaml.Node) (_ piece, err error) {
 	var before, after []byte
-	for _, bare := range []bool{false, true} {
+	for _, withoutComments := range []bool{false, true} {
 		options := &yaml.EncoderOptions{SeqIndent: e.indent}
-		if before, err = yaml.MarshalWithOptions(encodable(source, bare, false), options); err != nil {
+		if before, err = yaml.MarshalWithOptions(encodable(source, withoutComments, false), options); err != nil {
 			continue
 		}
-		if after, err = yaml.MarshalWithOptions(encodable(tree, bare, false), options); err != nil {
+		if after, err = yaml.MarshalWithOptions(encodable(tree, withoutComments, false), options); err != nil {
 			continue
 		}
-		if err = agree(after, tree); err == nil {
+		if err = requireKubectlAgrees(after, tree); err == nil {
 			break
 		}
 	}
@@ -136,16 +136,16 @@ func (e encoder) piece(source, tree *yaml.Node) (_ piece, err error) {
 }
 
 // encodable returns a copy without the forms that the library is known to write wrongly.
-func encodable(node *yaml.Node, bare, inFlow bool) *yaml.Node {
+func encodable(node *yaml.Node, withoutComments, inFlow bool) *yaml.Node {
 	out := clone(node)
-	if bare {
+	if withoutComments {
 		out.LineComment = ""
 	}
-	if bare && (inFlow || node.Style&yaml.FlowStyle != 0) {
+	if withoutComments && (inFlow || node.Style&yaml.FlowStyle != 0) {
 		out.HeadComment, out.FootComment = "", ""
 	}
 	for i, child := range node.Content {
-		out.Content[i] = encodable(child, bare, inFlow || node.Style&yaml.FlowStyle != 0)
+		out.Content[i] = encodable(child, withoutComments, inFlow || node.Style&yaml.FlowStyle != 0)
 	}
 	multiline := strings.Contains(node.Value, "\n")
 	block := multiline || node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) != 0
@@ -155,7 +155,7 @@ func encodable(node *yaml.Node, bare, inFlow bool) *yaml.Node {
 		out.Tag = "" // It would write "!!merge <<".
 	case node.Tag == yaml.NodeTagNull && node.Value == "" && inFlow:
 		out.Value = "null" // It would write ''.
-	case strings.ContainsAny(node.Value, "\u0085\u2028\u2029"), block && (bare || !fitsABlock(node.Value)):
+	case strings.ContainsAny(node.Value, "\u0085\u2028\u2029"), block && (withoutComments || !fitsABlock(node.Value)):
 		out.Style = tagged | yaml.DoubleQuotedStyle
 	case multiline && node.Style&yaml.FoldedStyle != 0:
 		out.Style = tagged | yaml.LiteralStyle // It would add a line break before each indented line.

@@ -18,8 +18,8 @@ import (
 type file struct {
 	name string
 	text []byte
-	// found is set on a file of a folder. Nobody named it, so it may hold anything.
-	found bool
+	// inFolder is set on a file of a folder. Nobody named it, so it may hold anything.
+	inFolder bool
 }
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -51,7 +51,7 @@ func (l *loader) load(path string, stdin io.Reader) error {
 		}
 		name = filepath.Join(path, name)
 		if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() {
-			return l.open(file{name: name, found: true})
+			return l.open(file{name: name, inFolder: true})
 		} else if !entry.IsDir() {
 			l.leftOut = append(l.leftOut, name)
 		}
@@ -73,7 +73,7 @@ func (l *loader) add(f file, from io.Reader) (err error) {
 	if f.text, err = io.ReadAll(io.LimitReader(transform.NewReader(from, unicode.BOMOverride(transform.Nop)), maxBytes+1)); err != nil {
 		return fmt.Errorf("%s: %w", f.name, err)
 	}
-	if f.found && (!bytes.Contains(f.text, []byte("apiVersion")) || !bytes.Contains(f.text, []byte("kind"))) {
+	if f.inFolder && (!bytes.Contains(f.text, []byte("apiVersion")) || !bytes.Contains(f.text, []byte("kind"))) {
 		l.leftOut = append(l.leftOut, f.name)
 		return nil
 	}

@@ -15,9 +15,9 @@ import (
 
 // Findings returns what is amiss with an object as a whole, which wiring its pods one by one cannot show. It passes
 // over pods that cannot be read or wired, since whoever wires them reports that.
-func (s *Surroundings) Findings(ctx context.Context, o Object) Findings {
+func (s *Environment) Findings(ctx context.Context, o Object) Findings {
 	pods, _ := s.Pods(ctx, o)
-	if found := s.noPodTemplate(o, pods); found != nil {
+	if found := s.findingsForNoTemplate(o, pods); found != nil {
 		return found
 	}
 	findings := misplacedOptIns(o, pods)
@@ -26,8 +26,8 @@ func (s *Surroundings) Findings(ctx context.Context, o Object) Findings {
 	if !mayBeHalfWired && !slices.ContainsFunc(pods, hasPolicy) {
 		return findings
 	}
-	cluster, _ := s.Of(o)
-	var silent []Template
+	cluster, _ := s.FactsFor(o)
+	var withoutOptIn []Template
 	var inUse *machineconfig.Stack
 	for _, t := range pods {
 		w, err := s.Wire(ctx, t)
@@ -36,14 +36,14 @@ func (s *Surroundings) Findings(ctx context.Context, o Object) Findings {
 		}
 		if stack := s.Table.Stacks[facts.Mode(w.Stack).Stack()]; stack != nil {
 			inUse, findings = stack, append(findings, t.rulesThatMatchTheDaemon(stack.Daemon)...)
-		} else if demand, _ := t.silentDemand(cluster); demand.GPUs > 0 && w.Stack == "" && !isRefused(w) {
-			silent = append(silent, t)
+		} else if demand, _ := t.demandWithoutOptIn(cluster); demand.GPUs > 0 && w.Stack == "" && !isRefused(w) {
+			withoutOptIn = append(withoutOptIn, t)
 		}
 	}
 	if inUse == nil {
 		return findings
 	}
-	for _, t := range silent {
+	for _, t := range withoutOptIn {
 		findings.Add(t.Place(), *finding.HalfWiredJob.
 			Cause("this template requests GPUs and does not opt in, while another of the workload gets %s, and ranks on different transports cannot connect", inUse.Name).
 			Fix(`give it the same %s, or "off" if its pods are no ranks of that job`, v1alpha1.InjectKey))
@@ -59,16 +59,16 @@ func misplacedOptIns(o Object, pods []Template) (findings Findings) {
 	if key := misplacedOnTrainJob(o); key != nil && !slices.ContainsFunc(pods, Template.OptsIn) {
 		misplaced(key, "put it on the pod template of the runtime that it uses")
 	}
-	templates, settled := o.Templates(), map[*yaml.Node]bool{}
+	templates, handled := o.Templates(), map[*yaml.Node]bool{}
 	for _, t := range templates {
 		for _, parent := range t.parents {
-			settled[parent] = settled[parent] || t.OptsIn()
+			handled[parent] = handled[parent] || t.OptsIn()
 		}
 	}
 	for _, t := range templates {
 		for _, parent := range t.parents {
-			if key := optInKey(field(parent, "metadata")); key != nil && !settled[parent] {
-				settled[parent] = true
+			if key := optInKey(field(parent, "metadata")); key != nil && !handled[parent] {
+				handled[parent] = true
 				misplaced(key, "move it to the pod template's metadata")
 			}
 		}
@@ -95,8 +95,8 @@ func (t Template) failureRules() []*yaml.Node {
 	return items(t.parents[len(t.parents)-1], "podFailurePolicy", "rules")
 }
 
-// daemonExits are the codes of a process that the kubelet stops, by SIGKILL or SIGTERM, when the workload has ended.
-var daemonExits = []int32{137, 143}
+// daemonExitCodes are the codes of a process that the kubelet stops, by SIGKILL or SIGTERM, when the workload has ended.
+var daemonExitCodes = []int32{137, 143}
 
 func (t Template) rulesThatMatchTheDaemon(daemon *machineconfig.Daemon) (findings Findings) {
 	for _, node := range t.failureRules() {
@@ -107,10 +107,10 @@ func (t Template) rulesThatMatchTheDaemon(daemon *machineconfig.Daemon) (finding
 		matches := func(code int32) bool {
 			return slices.Contains(rule.OnExitCodes.Values, code) == (rule.OnExitCodes.Operator == batchv1.PodFailurePolicyOnExitCodesOpIn)
 		}
-		if !slices.ContainsFunc(daemonExits, matches) {
+		if !slices.ContainsFunc(daemonExitCodes, matches) {
 			continue
 		}
-		if t.isAssembled() {
+		if t.isBuiltByOperator() {
 			node = t.node // The rule is in another object.
 		}
 		findings.Add(t.Object.place(node), *finding.PodFailurePolicy.

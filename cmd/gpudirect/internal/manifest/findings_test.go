@@ -17,12 +17,12 @@ const (
 	wanted  = "{metadata: {" + optIn + "}, " + gpuSpec + "}"
 )
 
-func declared(t *testing.T, input string) (*Surroundings, []*Document) {
+func declared(t *testing.T, input string) (*Environment, []*Document) {
 	t.Helper()
 	documents, err := Read([]string{"-"}, strings.NewReader(input))
 	require.NoError(t, err)
-	s := &Surroundings{Table: builtInTable(t), Namespace: "team"}
-	require.NoError(t, s.Declare(documents))
+	s := &Environment{Table: builtInTable(t), Namespace: "team"}
+	require.NoError(t, s.AddInput(documents))
 	return s, documents
 }
 
@@ -80,14 +80,14 @@ func TestAHalfWiredJob(t *testing.T) {
 	job := func(master, worker string) string {
 		return "kind: PyTorchJob\nspec:\n  Master: {template: " + master + "}\n  Worker: {template: " + worker + "}\n"
 	}
-	silent := "{" + gpuSpec + "}"
-	assert.Equal(t, []string{"3 HalfWiredJob"}, findingsOf(t, job(silent, wanted)))
+	withoutOptIn := "{" + gpuSpec + "}"
+	assert.Equal(t, []string{"3 HalfWiredJob"}, findingsOf(t, job(withoutOptIn, wanted)))
 	for name, input := range map[string]string{
 		"it says off":           job(strings.Replace(wanted, "tcpxo", "'off'", 1), wanted),
 		"it has no GPU":         job("{spec: {containers: [{name: a}]}}", wanted),
-		"neither opts in":       job(silent, silent),
-		"no transport is wired": job(silent, strings.Replace(wanted, "tcpxo", "schedule, gpudirect.dev/machine-type: a3-mega", 1)),
-		"the namespace speaks":  job(silent, wanted) + "---\n{kind: Namespace, metadata: {name: team, labels: {gpudirect.dev/inject: tcpxo}}}",
+		"neither opts in":       job(withoutOptIn, withoutOptIn),
+		"no transport is wired": job(withoutOptIn, strings.Replace(wanted, "tcpxo", "schedule, gpudirect.dev/machine-type: a3-mega", 1)),
+		"the namespace speaks":  job(withoutOptIn, wanted) + "---\n{kind: Namespace, metadata: {name: team, labels: {gpudirect.dev/inject: tcpxo}}}",
 	} {
 		assert.Empty(t, findingsOf(t, input), name)
 	}
@@ -149,7 +149,7 @@ func TestALimitRangeOfTheInputReplacesTheClustersOfItsName(t *testing.T) {
 	s.liveFacts = func(string) (inject.Cluster, error) {
 		return inject.Cluster{LimitRanges: []inject.LimitRange{{Name: "a"}, {Name: "b"}}}, nil
 	}
-	facts, err := s.Of(Objects(documents)[0])
+	facts, err := s.FactsFor(Objects(documents)[0])
 	require.NoError(t, err)
 	require.Len(t, facts.LimitRanges, 2)
 	assert.Equal(t, "100", facts.LimitRanges[0].Items[0].Default.Cpu().String())

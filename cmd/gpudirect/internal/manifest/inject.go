@@ -12,17 +12,17 @@ import (
 )
 
 type injector struct {
-	*Surroundings
+	*Environment
 	findings Findings
 	optedIn  int
 }
 
 // Inject wires every pod that opts in. It gives each warning once, and the error lists every refusal.
-func Inject(ctx context.Context, documents []*Document, surroundings *Surroundings, warn func(string)) (Rendered, error) {
-	if err := surroundings.Declare(documents); err != nil {
+func Inject(ctx context.Context, documents []*Document, environment *Environment, warn func(string)) (Rendered, error) {
+	if err := environment.AddInput(documents); err != nil {
 		return nil, err
 	}
-	in := injector{Surroundings: surroundings, findings: ReadingFindings(documents)}
+	in := injector{Environment: environment, findings: ReadingFindings(documents)}
 	var errs []error
 	objects := Objects(documents)
 	for _, o := range objects {
@@ -31,7 +31,7 @@ func Inject(ctx context.Context, documents []*Document, surroundings *Surroundin
 	// A TrainJob may come before its runtime, so this waits until all are wired.
 	for _, o := range objects {
 		in.findings = append(in.findings, in.Findings(ctx, o)...)
-		in.noteAssembledPods(ctx, o)
+		in.warnOfOperatorPods(ctx, o)
 	}
 	isForTheWebhook := func(f Finding) bool { return f.Code == finding.NoPodTemplate }
 	if in.optedIn == 0 && errors.Join(errs...) == nil && !slices.ContainsFunc(in.findings, isForTheWebhook) {
@@ -52,11 +52,11 @@ func Inject(ctx context.Context, documents []*Document, surroundings *Surroundin
 
 func (in *injector) wireObject(ctx context.Context, o Object) error {
 	var errs []error
-	before, asks := in.optedIn, false
+	before, optsIn := in.optedIn, false
 	for _, t := range o.Templates() {
-		errs, asks = append(errs, in.wireTemplate(ctx, t)), asks || t.OptsIn()
+		errs, optsIn = append(errs, in.wireTemplate(ctx, t)), optsIn || t.OptsIn()
 	}
-	if asks && in.optedIn == before && o.isRuntime() {
+	if optsIn && in.optedIn == before && o.isRuntime() {
 		in.findings.Add(o.place(o.node), *finding.NoPodTemplate.Cause("its pods get their GPUs from each TrainJob, so they are left to the webhook").
 			Fix("to wire them here, set %s in the runtime", gpuResource))
 	}
@@ -81,16 +81,16 @@ func (in *injector) wireTemplate(ctx context.Context, t Template) error {
 	if in.findings.Add(t.Place(), w.Findings...); isRefused(w) || w.Audit != nil || w.Stack != "" {
 		in.optedIn++
 	}
-	return errors.Join(t.Apply(w.Patch...), in.addNeeded(t.Object, w))
+	return errors.Join(t.Apply(w.Patch...), in.addGenerated(t.Object, w))
 }
 
-// addNeeded adds to the output what the webhook would have created for an object's pods, each once.
-func (in *injector) addNeeded(o Object, result inject.Result) error {
+// addGenerated adds to the output what the webhook would have created for an object's pods, each once.
+func (in *injector) addGenerated(o Object, result inject.Result) error {
 	var errs []error
 	add := func(object any, template inject.ClaimTemplate) {
 		if in.inputFacts.addClaimTemplate(in.NamespaceOf(o), template) {
 			node, err := o.document.nodes.of(object)
-			o.document.needed, errs = append(o.document.needed, node), append(errs, err)
+			o.document.generated, errs = append(o.document.generated, node), append(errs, err)
 		}
 	}
 	if template := result.ClaimTemplate; template != nil {
@@ -104,15 +104,15 @@ func (in *injector) addNeeded(o Object, result inject.Result) error {
 	return errors.Join(errs...)
 }
 
-// noteAssembledPods speaks up if an operator will make pods of the object that still lack their wiring.
-func (in *injector) noteAssembledPods(ctx context.Context, o Object) {
+// warnOfOperatorPods warns if an operator will make pods of the object that still lack their wiring.
+func (in *injector) warnOfOperatorPods(ctx context.Context, o Object) {
 	pods, _ := in.Pods(ctx, o) // Findings covers an object whose pods cannot be told.
 	for _, t := range pods {
-		if !t.isAssembled() {
+		if !t.isBuiltByOperator() {
 			return
 		}
 		if w, _ := in.Wire(ctx, t); isRefused(w) || len(w.Patch) > 0 {
-			in.findings.Add(t.Place(), o.needsTheWebhook())
+			in.findings.Add(t.Place(), o.noTemplateFinding())
 		}
 	}
 }
@@ -128,8 +128,8 @@ func SoftenAudit(result inject.Result) inject.Result {
 }
 
 // Wire returns what a template would get, and edits nothing. A refusal is among its findings.
-func (s *Surroundings) Wire(ctx context.Context, t Template) (inject.Result, error) {
-	cluster, err := s.Of(t.Object)
+func (s *Environment) Wire(ctx context.Context, t Template) (inject.Result, error) {
+	cluster, err := s.FactsFor(t.Object)
 	// Any other template is not even decoded, so that its faults stop nothing.
 	if _, namespaceOptsIn := cluster.NamespaceLabels[v1alpha1.InjectKey]; err != nil || (!t.HasOurKeys() && !namespaceOptsIn) {
 		return inject.Result{}, err

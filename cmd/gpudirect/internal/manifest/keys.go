@@ -15,7 +15,7 @@ import (
 
 var sections = []string{"annotations", "labels"}
 
-func isOurs(key *yaml.Node) bool {
+func isOurKey(key *yaml.Node) bool {
 	return strings.HasPrefix(key.Value, v1alpha1.Prefix) || key.Value == v1alpha1.LegacyInjectLabel || key.Value == v1alpha1.LegacyNetworksAnnotation
 }
 
@@ -24,7 +24,7 @@ func ourEntries(metadata *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
 	return func(yield func(key, value *yaml.Node) bool) {
 		for _, section := range sections {
 			for key, value := range pairs(field(metadata, section)) {
-				if isOurs(key) && !yield(key, value) {
+				if isOurKey(key) && !yield(key, value) {
 					return
 				}
 			}
@@ -57,11 +57,11 @@ func optInKey(metadata *yaml.Node) *yaml.Node {
 func (t Template) QuoteOurValues() (changed bool) {
 	for _, section := range sections {
 		for key, value := range pairs(field(t.node, "metadata", section)) {
-			if isOurs(key) && isBareNonString(value) {
+			if isOurKey(key) && isBareNonString(value) {
 				quoted := clone(value)
 				quoted.Tag, quoted.Style = yaml.NodeTagString, yaml.DoubleQuotedStyle
-				// A draft shares its nodes with the template.
-				entries := ownField(ownField(t.node, "metadata"), section)
+				// A scratch copy shares its nodes with the template.
+				entries := cloneField(cloneField(t.node, "metadata"), section)
 				entries.Content[slices.Index(entries.Content, value)] = quoted
 				t.Object.document.edited, changed = true, true
 			}
@@ -70,8 +70,8 @@ func (t Template) QuoteOurValues() (changed bool) {
 	return changed
 }
 
-// ownField replaces the value of a key that is there with a copy, and returns that.
-func ownField(mapping *yaml.Node, key string) *yaml.Node {
+// cloneField replaces the value of a key that is there with a copy, and returns that.
+func cloneField(mapping *yaml.Node, key string) *yaml.Node {
 	i, _ := indexOf(mapping, key)
 	mapping.Content[i] = clone(mapping.Content[i])
 	return mapping.Content[i]
@@ -81,7 +81,7 @@ func isBareNonString(node *yaml.Node) bool {
 	if node.Kind != yaml.ScalarNode || node.Style != 0 || node.Tag == yaml.NodeTagNull {
 		return false
 	}
-	value, _ := valueOf(node)
+	value, _ := kubectlValue(node)
 	_, isString := value.(string)
 	return !isString
 }
@@ -94,13 +94,13 @@ func OptIn(documents []*Document, value string) error {
 	var errs []error
 	var declared inputFacts
 	for _, o := range Objects(documents) {
-		_ = declared.add(o.Namespace(), o) // Surroundings.Declare reports it.
+		_ = declared.add(o.Namespace(), o) // Environment.Declare reports it.
 	}
 	for _, o := range Objects(documents) {
 		o.document.optIn = value
 		for _, t := range o.Templates() {
-			silent, err := t.takesOptIn(*declared.in(o.Namespace()))
-			if silent && !t.IsLiveAndWired() {
+			withoutOptIn, err := t.takesOptIn(*declared.in(o.Namespace()))
+			if withoutOptIn && !t.IsLiveAndWired() {
 				err = t.Annotate(v1alpha1.InjectKey, value)
 			}
 			errs = append(errs, err)
@@ -109,8 +109,8 @@ func OptIn(documents []*Document, value string) error {
 	return errors.Join(errs...)
 }
 
-// silentDemand returns what a template asks for, if it opts neither in nor out.
-func (t Template) silentDemand(cluster inject.Cluster) (decide.Demand, error) {
+// demandWithoutOptIn returns what a template asks for, if it opts neither in nor out.
+func (t Template) demandWithoutOptIn(cluster inject.Cluster) (decide.Demand, error) {
 	if t.OptsIn() {
 		return decide.Demand{}, nil
 	}
@@ -124,6 +124,6 @@ func (t Template) silentDemand(cluster inject.Cluster) (decide.Demand, error) {
 
 // takesOptIn reports whether --opt-in is for the template: it says nothing, and may have GPUs.
 func (t Template) takesOptIn(cluster inject.Cluster) (bool, error) {
-	demand, err := t.silentDemand(cluster)
+	demand, err := t.demandWithoutOptIn(cluster)
 	return demand.GPUs > 0 || demand.MayClaimMoreGPUs, err
 }

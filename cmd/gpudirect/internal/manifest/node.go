@@ -79,7 +79,7 @@ func clone(node *yaml.Node) *yaml.Node {
 func restyle(node *yaml.Node) {
 	node.Style = 0
 	// Kubernetes reads YAML 1.1, in which a bare "on" or "y" is no string.
-	if node.Tag == yaml.NodeTagString && (node.Value == "<<" || slices.Contains(yes, node.Value) || slices.Contains(no, node.Value)) {
+	if node.Tag == yaml.NodeTagString && (node.Value == "<<" || slices.Contains(yaml11Trues, node.Value) || slices.Contains(yaml11Falses, node.Value)) {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 }

@@ -38,24 +38,24 @@ func (o Object) operator() *operator {
 	return nil
 }
 
-// noPodTemplate speaks up for an object that opts in, and makes pods that cannot be told from the input.
-func (s *Surroundings) noPodTemplate(o Object, pods []Template) (findings Findings) {
+// findingsForNoTemplate reports an object that opts in, and makes pods that cannot be told from the input.
+func (s *Environment) findingsForNoTemplate(o Object, pods []Template) (findings Findings) {
 	known := o.operator() != nil
 	// One of the known kinds may have a template too, which its operator only starts from.
-	if o.isRuntime() || misplacedOnTrainJob(o) != nil || (len(pods) > 0 && (!known || slices.ContainsFunc(pods, func(t Template) bool { return t.isAssembled() || t.OptsIn() }))) {
+	if o.isRuntime() || misplacedOnTrainJob(o) != nil || (len(pods) > 0 && (!known || slices.ContainsFunc(pods, func(t Template) bool { return t.isBuiltByOperator() || t.OptsIn() }))) {
 		return nil
 	}
 	key := o.optInAnywhere()
 	// A chart's common labels reach its Services and ConfigMaps too.
-	if key != nil && (known || o.mentions("container", "containers", gpuResource)) {
-		findings.Add(o.place(key), o.needsTheWebhook())
-	} else if key == nil && o.mentions(gpuResource) && (known || o.mentions("container", "containers")) && s.optsInForIt(o) {
-		findings.Add(o.place(o.node), o.needsTheWebhook())
+	if key != nil && (known || o.hasAnyKey("container", "containers", gpuResource)) {
+		findings.Add(o.place(key), o.noTemplateFinding())
+	} else if key == nil && o.hasAnyKey(gpuResource) && (known || o.hasAnyKey("container", "containers")) && s.optsInByDefault(o) {
+		findings.Add(o.place(o.node), o.noTemplateFinding())
 	}
 	return findings
 }
 
-func (o Object) needsTheWebhook() finding.Finding {
+func (o Object) noTemplateFinding() finding.Finding {
 	cause, where := "it has no pod template", "the field from which its operator takes the pods' annotations"
 	if items(o.node, "spec", "containers") != nil {
 		cause = "it has containers as a pod does, but is no pod"
@@ -67,15 +67,15 @@ func (o Object) needsTheWebhook() finding.Finding {
 		Fix("install it, and put %s in %s", v1alpha1.InjectKey, where)
 }
 
-// optsInForIt reports whether --opt-in or the namespace speaks for an object's GPU pods.
-func (s *Surroundings) optsInForIt(o Object) bool {
-	cluster, _ := s.Of(o)
+// optsInByDefault reports whether --opt-in or the namespace opts an object's GPU pods in.
+func (s *Environment) optsInByDefault(o Object) bool {
+	cluster, _ := s.FactsFor(o)
 	return inject.OptsIn(cmp.Or(o.document.optIn, cluster.NamespaceLabels[v1alpha1.InjectKey]))
 }
 
 // optInAnywhere returns the first key by which any labels or annotations of the object opt in, or nil.
 func (o Object) optInAnywhere() (key *yaml.Node) {
-	o.walkWhatWasWritten(func(node *yaml.Node) {
+	o.walkMetadataAndSpec(func(node *yaml.Node) {
 		if found := optInKey(node); key == nil && found != nil && !optsOut(node) {
 			key = found
 		}
@@ -89,15 +89,15 @@ func optsOut(metadata *yaml.Node) bool {
 	return mode == facts.Off
 }
 
-// mentions reports whether the object has one of the keys, at any depth.
-func (o Object) mentions(keys ...string) (found bool) {
-	o.walkWhatWasWritten(func(node *yaml.Node) {
+// hasAnyKey reports whether the object has one of the keys, at any depth.
+func (o Object) hasAnyKey(keys ...string) (found bool) {
+	o.walkMetadataAndSpec(func(node *yaml.Node) {
 		found = found || slices.ContainsFunc(keys, func(key string) bool { return field(node, key) != nil })
 	})
 	return found
 }
 
-func (o Object) walkWhatWasWritten(visit func(*yaml.Node)) {
+func (o Object) walkMetadataAndSpec(visit func(*yaml.Node)) {
 	if metadata := field(o.node, "metadata"); metadata != nil {
 		visit(metadata)
 	}

@@ -14,7 +14,7 @@ import (
 
 // Pods returns the pods that an object will really make, which for most kinds are its Templates. Those that an
 // operator puts together are not in the file, so they cannot be edited. The error may be a *NoRuntimeError.
-func (s *Surroundings) Pods(ctx context.Context, o Object) ([]Template, error) {
+func (s *Environment) Pods(ctx context.Context, o Object) ([]Template, error) {
 	switch {
 	case o.Is(trainerGroup, "TrainJob"):
 		return s.trainJobPods(ctx, o)
@@ -26,8 +26,8 @@ func (s *Surroundings) Pods(ctx context.Context, o Object) ([]Template, error) {
 	return o.Templates(), nil
 }
 
-// assembled returns a template for pods that an operator makes of an object. Messages place it at the node.
-func (o Object) assembled(pod *corev1.PodTemplateSpec, count int64, at *yaml.Node, parents []*yaml.Node) (Template, error) {
+// operatorTemplate returns a template for pods that an operator makes of an object. Messages place it at the node.
+func (o Object) operatorTemplate(pod *corev1.PodTemplateSpec, count int64, at *yaml.Node, parents []*yaml.Node) (Template, error) {
 	node, err := nodeCache{}.of(pod)
 	if err != nil {
 		return Template{}, err
@@ -35,11 +35,11 @@ func (o Object) assembled(pod *corev1.PodTemplateSpec, count int64, at *yaml.Nod
 	node.Line = at.Line
 	t := Template{Object: o, node: node, parents: parents, count: &count}
 	if value := o.document.optIn; value != "" {
-		if silent, err := t.takesOptIn(inject.Cluster{}); err != nil || !silent {
+		if withoutOptIn, err := t.takesOptIn(inject.Cluster{}); err != nil || !withoutOptIn {
 			return t, err
 		}
 		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, v1alpha1.InjectKey, value)
-		return o.assembled(pod, count, at, parents)
+		return o.operatorTemplate(pod, count, at, parents)
 	}
 	return t, nil
 }

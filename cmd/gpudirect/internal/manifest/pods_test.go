@@ -45,7 +45,7 @@ func trainJob(spec string) string {
 const eightGPUs = "trainer: {numNodes: 5, env: [{name: A, value: new}], resourcesPerNode: {limits: {nvidia.com/gpu: 8}}}"
 
 // podsOf sums up the pods of all the objects.
-func podsOf(t *testing.T, s *Surroundings, documents []*Document) (summaries []string) {
+func podsOf(t *testing.T, s *Environment, documents []*Document) (summaries []string) {
 	t.Helper()
 	for _, o := range Objects(documents) {
 		pods, err := s.Pods(t.Context(), o)

@@ -16,11 +16,16 @@ import (
 
 // Queue returns the Kueue queue that the template's pods wait in, or "".
 func (t Template) Queue() string {
-	return cmp.Or(scalar(t.Object.node, "metadata", "labels", kueue.QueueLabel), scalar(t.node, "metadata", "labels", kueue.QueueLabel))
+	queued := t.Object.node
+	// Kueue manages a CronJob's Jobs, which have only the labels of their template.
+	if t.Object.Is("batch", "CronJob") {
+		queued = field(queued, "spec", "jobTemplate")
+	}
+	return cmp.Or(scalar(queued, "metadata", "labels", kueue.QueueLabel), scalar(t.node, "metadata", "labels", kueue.QueueLabel))
 }
 
 // Queues prefers an object of the input, which is about to be applied, to the cluster's.
-func (s *Surroundings) Queues() kueue.Getter {
+func (s *Environment) Queues() kueue.Getter {
 	return func(ctx context.Context, kind string, key client.ObjectKey) (*kueue.Object, error) {
 		if o, ok := s.declared[objectKey{schema.GroupKind{Group: kueue.Group, Kind: kind}, key}]; ok {
 			object, err := Decode[kueue.Object](o)
@@ -38,7 +43,7 @@ func (s *Surroundings) Queues() kueue.Getter {
 
 // wireForQueue is inject.Wire for a template that Kueue will read. Our selectors must leave it a flavor, so
 // if they would not, or the machine is open, the queue's first flavor that works is selected too.
-func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, cluster inject.Cluster) inject.Result {
+func (s *Environment) wireForQueue(ctx context.Context, queue string, pod *inject.Pod, cluster inject.Cluster) inject.Result {
 	cluster.Queued = queue != ""
 	wire := func(pod *inject.Pod) (inject.Result, error) { return inject.Wire(pod, s.Table, cluster) }
 	w, _ := wire(pod) // A refusal is among the findings.
@@ -68,7 +73,7 @@ func (s *Surroundings) wireForQueue(ctx context.Context, queue string, pod *inje
 			return w
 		}
 	}
-	w.Findings = append(w.Findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes%s, so Kueue will not admit it", queue, WithTopology(pod)).
+	w.Findings = append(w.Findings, *finding.NoFlavor.Cause("queue %s has no GPU flavor for these nodes%s, so Kueue will not admit it", queue, TopologyClause(pod)).
 		Fix("add one, which `gpudirect plan --resource-flavor` prints"))
 	return w
 }

@@ -38,8 +38,8 @@ type Document struct {
 	optIn string
 	// nodes is shared by all the documents of the input.
 	nodes nodeCache
-	// needed holds new objects that the document depends on.
-	needed []*yaml.Node
+	// generated holds new objects that the document depends on.
+	generated []*yaml.Node
 	// findings are about the text.
 	findings Findings
 }
@@ -108,7 +108,7 @@ func (f file) parse(budget *budget, nodes nodeCache) (documents []*Document, _ e
 		d := &Document{filename: f.name, wholeFile: f.text, part: part, indent: indent, edited: isJSON, nodes: nodes}
 		if err := d.parse(); err != nil {
 			// A broken manifest must not go unnoticed, but a Helm template is none yet.
-			if f.found && (!kindAtTheTop.Match(f.text) || bytes.Contains(f.text, []byte("{{"))) {
+			if f.inFolder && (!kindAtTheTop.Match(f.text) || bytes.Contains(f.text, []byte("{{"))) {
 				return nil, errNoManifest
 			}
 			return nil, err
@@ -118,12 +118,12 @@ func (f file) parse(budget *budget, nodes nodeCache) (documents []*Document, _ e
 		}
 	}
 	// One object makes the file a manifest, and all its documents must then be objects.
-	if f.found && !slices.ContainsFunc(documents, func(d *Document) bool { return isForACluster(d.source.Content[0]) }) {
+	if f.inFolder && !slices.ContainsFunc(documents, func(d *Document) bool { return isAPIObject(d.source.Content[0]) }) {
 		return nil, errNoManifest
 	}
 	for _, d := range documents {
-		if err := d.interpret(budget); err != nil {
-			if f.found && bytes.Contains(d.text, []byte("{{")) && errors.Is(err, errComplexKey) {
+		if err := d.resolve(budget); err != nil {
+			if f.inFolder && bytes.Contains(d.text, []byte("{{")) && errors.Is(err, errComplexKey) {
 				return nil, errNoManifest
 			}
 			return nil, err
@@ -132,8 +132,8 @@ func (f file) parse(budget *budget, nodes nodeCache) (documents []*Document, _ e
 	return documents, nil
 }
 
-// isForACluster tells an object from a chart's values, and from a tool's settings, such as a kustomization or a kubeconfig.
-func isForACluster(node *yaml.Node) bool {
+// isAPIObject tells an object from a chart's values, and from a tool's settings, such as a kustomization or a kubeconfig.
+func isAPIObject(node *yaml.Node) bool {
 	has := func(key string) bool { return field(node, key) != nil }
 	return has("apiVersion") && has("kind") && (has("metadata") || has("items") || has("<<")) &&
 		!strings.HasPrefix(scalar(node, "apiVersion"), "kustomize.config.k8s.io/")
@@ -180,8 +180,8 @@ func parseOne(data []byte) (*yaml.Node, error) {
 	return nil, err
 }
 
-// interpret works out the tree and its objects.
-func (d *Document) interpret(budget *budget) (err error) {
+// resolve works out the tree and its objects.
+func (d *Document) resolve(budget *budget) (err error) {
 	if err := budget.spend(d, d.source, 0); err != nil {
 		return err
 	}
@@ -193,7 +193,7 @@ func (d *Document) interpret(budget *budget) (err error) {
 	}
 	// JSON has only one reading.
 	if !d.isJSON {
-		if err := agree(d.text, d.tree); err != nil {
+		if err := requireKubectlAgrees(d.text, d.tree); err != nil {
 			return d.errorAt(d.root(), "%v; write that value in a plainer way", err)
 		}
 	}

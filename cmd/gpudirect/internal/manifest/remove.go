@@ -13,8 +13,8 @@ func Pointer[T ~string](parent string, step T) string {
 	return parent + "/" + pointerEscaper.Replace(string(step))
 }
 
-// Draft returns a copy of the template on which edits can be tried. They reach no output.
-func (t Template) Draft() Template {
+// ScratchCopy returns a copy of the template on which edits can be tried. They reach no output.
+func (t Template) ScratchCopy() Template {
 	t.node, t.Object.document = clone(t.node), new(*t.Object.document)
 	return t
 }
@@ -22,22 +22,22 @@ func (t Template) Draft() Template {
 // Remove takes out what the JSON pointers lead to, and each list or mapping that this leaves empty. All of them
 // are read against the template as it is before the call.
 func (t Template) Remove(pointers ...string) {
-	ends := map[string]bool{}
+	targets := map[string]bool{}
 	for _, pointer := range pointers {
-		for ends[pointer] = true; pointer != ""; {
+		for targets[pointer] = true; pointer != ""; {
 			pointer = pointer[:strings.LastIndexByte(pointer, '/')]
-			if _, known := ends[pointer]; !known {
-				ends[pointer] = false
+			if _, known := targets[pointer]; !known {
+				targets[pointer] = false
 			}
 		}
 	}
-	if len(ends) > 0 {
-		t.node.Content, t.Object.document.edited = contentWithout(t.node, "", ends), true
+	if len(targets) > 0 {
+		t.node.Content, t.Object.document.edited = contentWithout(t.node, "", targets), true
 	}
 }
 
-// contentWithout copies the nodes that it changes. Ends has each pointer as true, and the way to it as false.
-func contentWithout(node *yaml.Node, at string, ends map[string]bool) (kept []*yaml.Node) {
+// contentWithout copies the nodes that it changes. targets has each pointer as true, and the way to it as false.
+func contentWithout(node *yaml.Node, at string, targets map[string]bool) (kept []*yaml.Node) {
 	width := entryWidth(node)
 	for i := 0; i < len(node.Content); i += width {
 		step, value := strconv.Itoa(i), node.Content[i+width-1]
@@ -45,11 +45,11 @@ func contentWithout(node *yaml.Node, at string, ends map[string]bool) (kept []*y
 			step = node.Content[i].Value
 		}
 		pointer := Pointer(at, step)
-		if isEnd, leadsOn := ends[pointer]; isEnd {
+		if isEnd, leadsOn := targets[pointer]; isEnd {
 			continue
 		} else if leadsOn && len(value.Content) > 0 {
 			value = clone(value)
-			if value.Content = contentWithout(value, pointer, ends); value.Content == nil {
+			if value.Content = contentWithout(value, pointer, targets); value.Content == nil {
 				continue
 			}
 		}
@@ -65,9 +65,9 @@ func (o Object) Drop() {
 	}
 }
 
-// Values returns the texts that the object has under a key, at any depth.
-func (o Object) Values(key string) (values []string) {
-	o.walkWhatWasWritten(func(node *yaml.Node) {
+// ValuesOfKey returns the texts that the object has under a key, at any depth.
+func (o Object) ValuesOfKey(key string) (values []string) {
+	o.walkMetadataAndSpec(func(node *yaml.Node) {
 		if value := scalar(node, key); value != "" {
 			values = append(values, value)
 		}

@@ -46,7 +46,7 @@ func (d *Document) render() (pieces []piece, err error) {
 	if d.dropped {
 		return []piece{{before: string(d.text)}}, nil
 	}
-	if !d.edited && len(d.needed) == 0 {
+	if !d.edited && len(d.generated) == 0 {
 		return []piece{{string(d.text), string(d.text)}}, nil
 	}
 	e := encoder{d.indent}
@@ -55,8 +55,8 @@ func (d *Document) render() (pieces []piece, err error) {
 	} else if pieces, err = e.pieces(d.source, d.tree); err != nil {
 		return nil, err
 	}
-	var needed []piece
-	for _, node := range d.needed {
+	var generated []piece
+	for _, node := range d.generated {
 		p, err := e.piece(&yaml.Node{}, node)
 		if err != nil {
 			return nil, err
@@ -64,17 +64,17 @@ func (d *Document) render() (pieces []piece, err error) {
 		if field(d.root(), "items") != nil {
 			pieces = append(pieces, piece{after: separator + p.after})
 		} else {
-			needed = append(needed, piece{after: p.after + separator})
+			generated = append(generated, piece{after: p.after + separator})
 		}
 	}
-	return slices.Concat(needed, pieces), nil
+	return slices.Concat(generated, pieces), nil
 }
 
 // YAML returns every document, with its edits.
 func (r Rendered) YAML() string {
 	var files []string
 	for _, file := range r {
-		files = append(files, after(file.pieces))
+		files = append(files, joinAfter(file.pieces))
 	}
 	return strings.Join(files, separator)
 }
@@ -89,7 +89,7 @@ func (r Rendered) LinesSaved() (lines int) {
 	return lines
 }
 
-func after(pieces []piece) string {
+func joinAfter(pieces []piece) string {
 	texts := make([]string, len(pieces))
 	for i, p := range pieces {
 		texts[i] = p.after

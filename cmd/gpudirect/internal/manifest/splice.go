@@ -30,7 +30,7 @@ func (d *Document) spliced() (_ string, ok bool) {
 	}
 	lines, ok := s.collection(source, edited, 0, len(s.lines))
 	text := strings.Join(lines, "")
-	return text, ok && agree([]byte(text), d.tree) == nil
+	return text, ok && requireKubectlAgrees([]byte(text), d.tree) == nil
 }
 
 // entry is where one of a collection's entries is written, by the indexes of lines.
@@ -64,7 +64,7 @@ func (s splicer) entries(node *yaml.Node, from, to int) (all []entry, margin int
 	}
 	for i := range slices.Backward(all) {
 		e := &all[i]
-		for e.tail, e.end = to, to; e.tail > e.body+1 && isOutside(s.lines[e.tail-1], margin); {
+		for e.tail, e.end = to, to; e.tail > e.body+1 && isBetweenEntries(s.lines[e.tail-1], margin); {
 			e.tail--
 		}
 		to = e.head
@@ -72,8 +72,8 @@ func (s splicer) entries(node *yaml.Node, from, to int) (all []entry, margin int
 	return all, margin
 }
 
-// isOutside reports whether a line is blank, or a comment that is too far left to be within an entry.
-func isOutside(line string, margin int) bool {
+// isBetweenEntries reports whether a line is blank, or a comment that is too far left to be within an entry.
+func isBetweenEntries(line string, margin int) bool {
 	content := strings.TrimLeft(line, " ")
 	return content == "\n" || (strings.HasPrefix(content, "#") && len(line)-len(content) <= margin)
 }
@@ -100,7 +100,7 @@ func (s splicer) collection(source, edited *yaml.Node, from, to int) (out []stri
 			lines, ok = s.entry(entries[i], nodes)
 		}
 		if !ok {
-			if lines, ok = s.anew(edited.Kind, nodes, indent); !ok {
+			if lines, ok = s.reencode(edited.Kind, nodes, indent); !ok {
 				return nil, false
 			}
 		}
@@ -141,8 +141,8 @@ func isWrittenAlike(a, b *yaml.Node) bool {
 		slices.EqualFunc(a.Content, b.Content, isWrittenAlike))
 }
 
-// anew writes an entry without the comments around it, which stay in the text.
-func (s splicer) anew(kind yaml.Kind, nodes []*yaml.Node, indent string) (lines []string, ok bool) {
+// reencode writes an entry without the comments around it, which stay in the text.
+func (s splicer) reencode(kind yaml.Kind, nodes []*yaml.Node, indent string) (lines []string, ok bool) {
 	parent := encodable(&yaml.Node{Kind: kind, Content: nodes}, false, false)
 	for _, node := range parent.Content {
 		node.HeadComment, node.FootComment = "", ""

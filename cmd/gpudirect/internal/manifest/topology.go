@@ -21,8 +21,8 @@ func (t Template) TopologyRequest(m *machineconfig.Machine) (key, level string) 
 	}
 }
 
-// WithTopology ends a message about the flavors that a pod lacks.
-func WithTopology(pod *facts.Pod) string {
+// TopologyClause ends a message about the flavors that a pod lacks.
+func TopologyClause(pod *facts.Pod) string {
 	if facts.RequestsTopology(pod) {
 		return " that has the topology it asks for"
 	}

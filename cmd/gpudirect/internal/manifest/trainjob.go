@@ -60,7 +60,7 @@ func (o Object) isRuntime() bool {
 	return o.Is(trainerGroup, "TrainingRuntime") || o.Is(trainerGroup, "ClusterTrainingRuntime")
 }
 
-func (s *Surroundings) runtimeKey(trainJob Object) objectKey {
+func (s *Environment) runtimeKey(trainJob Object) objectKey {
 	ref := field(trainJob.node, "spec", "runtimeRef")
 	key := objectKey{schema.GroupKind{Group: trainerGroup, Kind: cmp.Or(scalar(ref, "kind"), "ClusterTrainingRuntime")}, client.ObjectKey{Name: scalar(ref, "name")}}
 	if key.Kind == "TrainingRuntime" {
@@ -69,7 +69,7 @@ func (s *Surroundings) runtimeKey(trainJob Object) objectKey {
 	return key
 }
 
-func (s *Surroundings) runtimeOf(ctx context.Context, trainJob Object) (Object, error) {
+func (s *Environment) runtimeOf(ctx context.Context, trainJob Object) (Object, error) {
 	key := s.runtimeKey(trainJob)
 	if runtime, ok := s.declared[key]; ok {
 		return runtime, nil
@@ -86,7 +86,7 @@ func (s *Surroundings) runtimeOf(ctx context.Context, trainJob Object) (Object, 
 	return Object{node, &Document{filename: "the cluster"}, live.GetAPIVersion(), key.Kind}, err
 }
 
-func (s *Surroundings) trainJobPods(ctx context.Context, o Object) (pods []Template, _ error) {
+func (s *Environment) trainJobPods(ctx context.Context, o Object) (pods []Template, _ error) {
 	runtime, err := s.runtimeOf(ctx, o)
 	if err != nil {
 		return nil, err
@@ -113,7 +113,7 @@ func (s *Surroundings) trainJobPods(ctx context.Context, o Object) (pods []Templ
 			if override.job != job {
 				continue
 			}
-			if pod, err = overridden(o, pod, override.patch); err != nil {
+			if pod, err = applyOverride(o, pod, override.patch); err != nil {
 				return nil, err
 			}
 		}
@@ -129,7 +129,7 @@ func (s *Surroundings) trainJobPods(ctx context.Context, o Object) (pods []Templ
 		case isTrainer:
 			count = int64(ptr.Deref(policy.NumNodes, 1))
 		}
-		assembled, err := o.assembled(pod, count, o.node, t.parents)
+		assembled, err := o.operatorTemplate(pod, count, o.node, t.parents)
 		if err != nil {
 			return nil, err
 		}
@@ -166,7 +166,7 @@ func overridesOf(trainJob Object) (overrides []override) {
 	return overrides
 }
 
-func overridden(trainJob Object, pod *corev1.PodTemplateSpec, override *yaml.Node) (*corev1.PodTemplateSpec, error) {
+func applyOverride(trainJob Object, pod *corev1.PodTemplateSpec, override *yaml.Node) (*corev1.PodTemplateSpec, error) {
 	// Decoding it first names the line of a wrong value.
 	if _, err := decodeIn[corev1.PodTemplateSpec](trainJob, override); err != nil {
 		return nil, err

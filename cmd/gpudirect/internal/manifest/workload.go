@@ -54,7 +54,7 @@ func (t Template) IsLiveAndWired() bool {
 	return t.IsPod() && scalar(t.node, "metadata", "uid") != "" && field(t.node, "metadata", "annotations", v1alpha1.InjectedAnnotation) != nil
 }
 
-func (t Template) isAssembled() bool { return t.count != nil }
+func (t Template) isBuiltByOperator() bool { return t.count != nil }
 
 // Where returns the template's file and line, and its object's kind and name.
 func (t Template) Where() string { return t.Place().String() }
@@ -65,26 +65,27 @@ func (t Template) IsPod() bool { return len(t.parents) == 0 }
 // Count returns how many pods run from the template at one time, as far as the usual fields tell.
 func (t Template) Count() int64 {
 	// The bound keeps the product from overflowing.
-	const most = 1 << 20
-	if t.isAssembled() {
-		return min(max(*t.count, 0), most)
+	const maxCount = 1 << 20
+	if t.isBuiltByOperator() {
+		return min(max(*t.count, 0), maxCount)
 	}
 	number := func(node *yaml.Node, key string, otherwise int64) int64 {
 		if n, err := strconv.ParseInt(scalar(node, key), 10, 64); err == nil {
-			return min(max(n, 0), most)
+			return min(max(n, 0), maxCount)
 		}
 		return otherwise
 	}
 	count := int64(1)
 	for _, parent := range t.parents {
-		count = min(count*number(parent, "replicas", 1)*min(number(parent, "parallelism", 1), number(parent, "completions", most)), most)
-		count = min(count*number(field(parent, "multinode"), "nodeCount", 1), most)
+		count = min(count*number(parent, "replicas", 1)*min(number(parent, "parallelism", 1), number(parent, "completions", maxCount)), maxCount)
+		count = min(count*number(field(parent, "multinode"), "nodeCount", 1), maxCount)
+		count = min(count*number(parent, "numOfHosts", 1), maxCount)
 		// In a LeaderWorkerSet's group, the leader is a worker unless it has a template of its own.
 		if size := number(parent, "size", 1); field(parent, "workerTemplate") == t.node {
 			if field(parent, "leaderTemplate") != nil {
 				size = max(size-1, 0)
 			}
-			count = min(count*size, most)
+			count = min(count*size, maxCount)
 		}
 	}
 	return count

@@ -40,7 +40,7 @@ func New(ctx context.Context, in preview.Input, cluster gke.Cluster) (plans Plan
 	var others []v1alpha1.GPUPool
 	var networks []networkv1.Network
 	if in.Cluster != nil {
-		if err := in.Cluster.SharedErr; err != nil {
+		if err := in.Cluster.ClusterFactsErr; err != nil {
 			return nil, fmt.Errorf("reading the cluster: %w; use an admin's kubeconfig, or leave out --cluster", err)
 		}
 		others, networks = slices.Clone(in.Cluster.Pools.Items), slices.Clone(in.Cluster.Networks.Items)

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -62,7 +61,7 @@ func (plans Plans) findWorkloads(ctx context.Context, in preview.Input) error {
 				return err
 			}
 			if len(w.Pods) > 0 && isFirst(owner.GetUID()) {
-				err = plans.compare(w, in.Cluster.Shared.Pools)
+				err = plans.compare(w, in.Cluster.ClusterFacts.Pools)
 			}
 			if err != nil {
 				return err
@@ -75,12 +74,7 @@ func (plans Plans) findWorkloads(ctx context.Context, in preview.Input) error {
 }
 
 func previewOf(ctx context.Context, in preview.Input, object *unstructured.Unstructured) (*preview.Workload, error) {
-	object.SetManagedFields(nil)
-	text, err := object.MarshalJSON()
-	if err != nil {
-		return nil, err
-	}
-	documents, err := manifest.Read([]string{"-"}, bytes.NewReader(text))
+	documents, err := manifest.FromObject(object)
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +93,7 @@ func (plans Plans) compare(w *preview.Workload, stored []*v1alpha1.GPUPool) erro
 			p, without := &plans[i], pod.Facts
 			isPlanned := func(pool *v1alpha1.GPUPool) bool { return pool.Name == p.Pool }
 			without.Pools = slices.Concat(list.Filter(stored, isPlanned), slices.DeleteFunc(slices.Clone(without.Pools), isPlanned))
-			before, err := pod.Under(without)
+			before, err := pod.OutcomeWith(without)
 			if err != nil {
 				return err
 			}
@@ -107,7 +101,7 @@ func (plans Plans) compare(w *preview.Workload, stored []*v1alpha1.GPUPool) erro
 			if change.From == change.To {
 				continue
 			}
-			if refusal, found := list.Find(pod.Findings, func(f finding.Finding) bool { return f.Severity == finding.Refusal }); found {
+			if refusal := finding.FirstRefusal(pod.Findings); refusal != nil {
 				change.To, change.Refusal = "", "refused: "+refusal.Message()
 			}
 			if !slices.Contains(p.Workloads, change) {

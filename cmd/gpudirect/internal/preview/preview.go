@@ -39,25 +39,25 @@ type Workload struct {
 	Pods []*Pod
 	// Findings are about the object as a whole, and about pods that do not opt in.
 	Findings manifest.Findings
-	// NoRuntime is set for a TrainJob whose pods cannot be told.
-	NoRuntime error
+	// RuntimeErr is set for a TrainJob whose pods cannot be told.
+	RuntimeErr error
 }
 
 // Pod is a pod template, and what the webhook would make of it.
 type Pod struct {
 	manifest.Template
 	Outcome
-	// Unquoted is set if one of our values is a bare boolean in the file.
-	Unquoted bool
+	// HasBareBoolean is set if one of our values is a bare boolean in the file.
+	HasBareBoolean bool
 	// Written has the node labels of the queue's flavor too, if there is one.
 	Written *corev1.Pod
 	GPUs    int64
-	// Silent is set if it requests GPUs, and opts neither in nor out.
-	Silent bool
+	// LacksOptIn is set if it requests GPUs, and opts neither in nor out.
+	LacksOptIn bool
 
 	Facts inject.Cluster
-	// Unseen says why the facts are not all there.
-	Unseen  error
+	// ReadErr says why the facts are not all there.
+	ReadErr error
 	Queuing Queuing
 
 	table *machineconfig.Table
@@ -77,46 +77,46 @@ type Outcome struct {
 
 // Workloads returns one for each object of the input. It fails only on a file that cannot be read.
 func Workloads(ctx context.Context, in Input) (workloads []*Workload, _ error) {
-	s := &manifest.Surroundings{Table: in.Table, Namespace: in.Namespace}
-	unseen := map[string]error{}
+	s := &manifest.Environment{Table: in.Table, Namespace: in.Namespace}
+	readErrs := map[string]error{}
 	if in.Cluster != nil {
 		s.UseCluster(in.Cluster, func(namespace string) (cluster inject.Cluster, _ error) {
-			cluster, unseen[namespace] = in.Cluster.Facts(ctx, namespace)
+			cluster, readErrs[namespace] = in.Cluster.Facts(ctx, namespace)
 			return cluster, nil
 		})
 	}
-	errs := []error{s.Declare(in.Documents)}
-	queues, mappings := remembering(s.Queues()), sync.OnceValue(func() deviceMappings { return readDeviceMappings(ctx, in.Cluster) })
+	errs := []error{s.AddInput(in.Documents)}
+	queues, mappings := memoized(s.Queues()), sync.OnceValue(func() deviceMappings { return readDeviceMappings(ctx, in.Cluster) })
 	for _, o := range manifest.Objects(in.Documents) {
 		w := &Workload{Object: o}
 		templates, err := s.Pods(ctx, o)
 		if _, missing := errors.AsType[*manifest.NoRuntimeError](err); missing {
-			w.NoRuntime, err = err, nil
+			w.RuntimeErr, err = err, nil
 		}
 		errs = append(errs, err)
 		for _, t := range templates {
-			p := &Pod{Template: t, Unquoted: t.QuoteOurValues(), table: in.Table}
-			p.Facts, _ = s.Of(o)
-			p.Unseen = unseen[p.Facts.Namespace]
+			p := &Pod{Template: t, HasBareBoolean: t.QuoteOurValues(), table: in.Table}
+			p.Facts, _ = s.FactsFor(o)
+			p.ReadErr = readErrs[p.Facts.Namespace]
 			if errs = append(errs, p.admit(ctx, queues, mappings)); p.Wired != nil {
 				w.Pods = append(w.Pods, p)
 			}
 		}
 		w.Findings = s.Findings(ctx, o)
-		w.findSilentPods()
+		w.reportPodsWithoutOptIn()
 		w.checkTopology()
 		workloads = append(workloads, w)
 	}
 	return workloads, errors.Join(errs...)
 }
 
-func (w *Workload) findSilentPods() {
+func (w *Workload) reportPodsWithoutOptIn() {
 	// An opt-in that misses its pods explains those that say nothing.
 	if slices.ContainsFunc(w.Findings, func(f manifest.Finding) bool { return IsFatal(f.Finding) }) {
 		return
 	}
 	for _, p := range w.Pods {
-		if p.Silent && !p.IsHandled() && p.Unseen == nil {
+		if p.LacksOptIn && !p.IsHandled() && p.ReadErr == nil {
 			w.Findings.Add(p.Place(), *finding.NotOptedIn.Cause("the pod requests GPUs and does not opt in").
 				Fix(`annotate the pod template with %s: auto, or with "off" if that is meant. To see first what it would get, pass --opt-in auto`, v1alpha1.InjectKey))
 		}
@@ -126,7 +126,7 @@ func (w *Workload) findSilentPods() {
 // IsHandled reports whether the webhook would wire, refuse or audit the pod.
 func (o Outcome) IsHandled() bool { return o.Stack != "" || o.Refused || o.Audit != nil }
 
-// IsFatal is the function of that name, but the wiring that an audit only tries stops nothing.
+// IsFatal is false for the findings of an audit, which stops nothing.
 func (o Outcome) IsFatal(f finding.Finding) bool {
 	return IsFatal(f) && (o.Audit == nil || !slices.Contains(o.Findings, f))
 }
@@ -148,7 +148,7 @@ func (p *Pod) admit(ctx context.Context, queues kueue.Getter, mappings func() de
 		return err
 	}
 	p.GPUs = decide.DemandOf(pod, &p.Facts).GPUs
-	p.Silent = p.GPUs > 0 && pod.DefersToNamespace()
+	p.LacksOptIn = p.GPUs > 0 && pod.DefersToNamespace()
 	// The pod that the webhook sees has its flavor's labels, and Kueue's mark.
 	p.tryFlavors(ctx, queues, pod)
 	p.created = p.Written.DeepCopy()
@@ -156,15 +156,15 @@ func (p *Pod) admit(ctx context.Context, queues kueue.Getter, mappings func() de
 	if p.Facts.Admitting = true; p.Queuing.Name != "" {
 		p.markAsQueued(pod.Spec.NodeSelector)
 	}
-	if p.Outcome, err = p.Under(p.Facts); err != nil {
+	if p.Outcome, err = p.OutcomeWith(p.Facts); err != nil {
 		return fmt.Errorf("%s: %w", p.Where(), err)
 	}
 	p.checkCoverage(ctx, queues, mappings)
 	return nil
 }
 
-// Under returns the pod's outcome for other facts than its own.
-func (p *Pod) Under(cluster inject.Cluster) (o Outcome, _ error) {
+// OutcomeWith returns the pod's outcome for other facts than its own.
+func (p *Pod) OutcomeWith(cluster inject.Cluster) (o Outcome, _ error) {
 	var pod inject.Pod
 	raw, err := json.Marshal(p.created)
 	if err := errors.Join(err, json.Unmarshal(raw, &pod)); err != nil {

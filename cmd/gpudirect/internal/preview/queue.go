@@ -33,12 +33,12 @@ type Queuing struct {
 	Findings finding.List
 	// TopologyAware is set if one of those has a topology.
 	TopologyAware bool
-	// Unseen says why the queue could not be read.
-	Unseen error
+	// ReadErr says why the queue could not be read.
+	ReadErr error
 }
 
-// remembering reads each object once, however many templates lead to it.
-func remembering(get kueue.Getter) kueue.Getter {
+// memoized reads each object once, however many templates lead to it.
+func memoized(get kueue.Getter) kueue.Getter {
 	read := map[string]func() (*kueue.Object, error){}
 	return func(ctx context.Context, kind string, key client.ObjectKey) (*kueue.Object, error) {
 		id := kind + " " + key.String()
@@ -59,7 +59,7 @@ func (p *Pod) tryFlavors(ctx context.Context, queues kueue.Getter, pod *inject.P
 	if live.IsAbsent(err) {
 		q.Findings.Add(finding.QueueMissing.Cause("queue %s cannot admit it: %v", q.Name, err).Fix("install Kueue and create the queue, or correct the label %s", kueue.QueueLabel))
 		return
-	} else if q.Unseen = err; err != nil {
+	} else if q.ReadErr = err; err != nil {
 		return
 	}
 	var refusing, stacks []string
@@ -79,9 +79,9 @@ func (p *Pod) tryFlavors(ctx context.Context, queues kueue.Getter, pod *inject.P
 	}
 	const selectIt = "select the machine's labels in the template, as `gpudirect inject` does"
 	switch stacks = list.Unique(stacks); {
-	case p.Unseen != nil:
+	case p.ReadErr != nil:
 	case len(q.Flavors) == 0:
-		q.Findings.Add(finding.NoFlavor.Cause("queue %s has no GPU flavor%s under which the pod can be wired%s", q.Name, manifest.WithTopology(pod), why).
+		q.Findings.Add(finding.NoFlavor.Cause("queue %s has no GPU flavor%s under which the pod can be wired%s", q.Name, manifest.TopologyClause(pod), why).
 			Fix("add one, which `gpudirect plan --resource-flavor` prints for a GPUPool or a ComputeClass"))
 	case len(refusing) > 0:
 		q.Findings.Add(finding.FlavorRefused.Cause("queue %s may give it flavor %s, under which it is refused with its quota held", q.Name, text.List(refusing, 3)).Fix(selectIt))
@@ -110,7 +110,7 @@ func (p *Pod) markAsQueued(ownSelector map[string]string) {
 	}
 }
 
-// checkTopology speaks up for a job over several nodes that leaves their distance to chance, where it need not or must not.
+// checkTopology reports a job over several nodes that leaves their distance to chance, where it need not or must not.
 func (w *Workload) checkTopology() {
 	ranks, count := list.Filter(w.Pods, func(p *Pod) bool { return facts.Mode(p.Stack).IsStack() }), int64(0)
 	for _, p := range ranks {
@@ -136,7 +136,7 @@ func (p *Pod) checkCoverage(ctx context.Context, queues kueue.Getter, mappings f
 	if q.Name == "" {
 		return
 	}
-	shared, err := queues.ClusterQueue(ctx, p.Facts.Namespace, q.Name)
+	clusterQueue, err := queues.ClusterQueue(ctx, p.Facts.Namespace, q.Name)
 	if err != nil {
 		return // tryFlavors has said so, for the pods that we are here for.
 	}
@@ -149,7 +149,7 @@ func (p *Pod) checkCoverage(ctx context.Context, queues kueue.Getter, mappings f
 	for _, name := range p.checkClaims(counted, mappings) {
 		requests[corev1.ResourceName(name)] = *resource.NewQuantity(1, resource.DecimalSI)
 	}
-	for _, group := range shared.Spec.ResourceGroups {
+	for _, group := range clusterQueue.Spec.ResourceGroups {
 		for _, name := range group.CoveredResources {
 			delete(requests, corev1.ResourceName(name))
 		}

@@ -20,13 +20,13 @@ import (
 func (e effects) addDaemon(written *corev1.Container) {
 	c := written.DeepCopy()
 	e[daemonKey] = c.Name
-	e[key{theDaemon, field, "command"}] = statsFlag.ReplaceAllString(strings.Join(workOf(slices.Concat(c.Command, c.Args)), "\n"), "$1")
+	e[key{daemonOwner, field, "command"}] = statsFlag.ReplaceAllString(strings.Join(essentialCommands(slices.Concat(c.Command, c.Args)), "\n"), "$1")
 	// Ours must not have more of these than theirs.
-	e[key{theDaemon, field, privilege}] = fmt.Sprint(isPrivileged(c))
+	e[key{daemonOwner, field, privilege}] = fmt.Sprint(isPrivileged(c))
 	for _, amounts := range []corev1.ResourceList{c.Resources.Requests, c.Resources.Limits} {
 		maps.DeleteFunc(amounts, func(name corev1.ResourceName, _ apiresource.Quantity) bool { return facts.IsNetworkResource(name) })
 	}
-	e[key{theDaemon, field, "resources"}] = asJSON(c.Resources)
+	e[key{daemonOwner, field, "resources"}] = asJSON(c.Resources)
 
 	c.Command, c.Args, c.Env, c.VolumeMounts = nil, nil, nil, nil
 	if sc := c.SecurityContext; sc != nil {
@@ -48,7 +48,7 @@ func (e effects) addDaemon(written *corev1.Container) {
 	_ = json.Unmarshal([]byte(asJSON(c)), &fields) // It has just been encoded.
 	delete(fields, "name")
 	for name, value := range fields {
-		e[key{theDaemon, field, name}] = string(value)
+		e[key{daemonOwner, field, name}] = string(value)
 	}
 }
 
@@ -56,13 +56,13 @@ var (
 	// statsFlag only has the daemon write counters for the exporter, so ours may add it.
 	statsFlag  = regexp.MustCompile(` --nic_metric_directory=/tmp(\s|$)`)
 	commandEnd = regexp.MustCompile(`[\n;]|&&?`)
-	// housekeeping matches a command that only prepares the shell, logs, or passes a signal on.
-	housekeeping = regexp.MustCompile(`^(set -[a-z]+|chmod (755|\+x) \S+|echo [^>|(\x60]*|trap \w+ \w+|\w+\(\) \{|\}|if \[ -n \S+ \]|then|fi|\w+=\$!|(kill -TERM|wait) "?\$\w+"?|exit 0)$`)
+	// shellBoilerplate matches a command that only prepares the shell, logs, or passes a signal on.
+	shellBoilerplate = regexp.MustCompile(`^(set -[a-z]+|chmod (755|\+x) \S+|echo [^>|(\x60]*|trap \w+ \w+|\w+\(\) \{|\}|if \[ -n \S+ \]|then|fi|\w+=\$!|(kill -TERM|wait) "?\$\w+"?|exit 0)$`)
 )
 
-// workOf returns the commands that a command line runs, without the shell that wraps them. Everyone wraps the daemon
+// essentialCommands returns the commands that a command line runs, without the shell that wraps them. Everyone wraps the daemon
 // in a script of their own, and any command that is not known to be harmless counts as work.
-func workOf(argv []string) []string {
+func essentialCommands(argv []string) []string {
 	if len(argv) == 0 || !slices.Contains([]string{"sh", "bash"}, path.Base(argv[0])) {
 		return []string{strings.Join(argv, " ")}
 	}
@@ -74,6 +74,6 @@ func workOf(argv []string) []string {
 		return strings.TrimPrefix(strings.Join(strings.Fields(command), " "), "exec ")
 	})
 	return list.Filter(commands, func(command string) bool {
-		return command != "" && command[0] != '#' && !housekeeping.MatchString(command)
+		return command != "" && command[0] != '#' && !shellBoilerplate.MatchString(command)
 	})
 }

@@ -27,8 +27,8 @@ func (e edits) annotated(key, value string) edits {
 	return e.set(manifest.Pointer(annotations, key), value)
 }
 
-// annotatedAs gives an annotation back the value that it has in other edits, if any.
-func (e edits) annotatedAs(key string, other edits) edits {
+// annotationFrom gives an annotation back the value that it has in other edits, if any.
+func (e edits) annotationFrom(key string, other edits) edits {
 	pointer := manifest.Pointer(annotations, key)
 	value, had := other.values[pointer]
 	if e = e.set(pointer, value); !had {

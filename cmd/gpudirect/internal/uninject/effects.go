@@ -50,16 +50,16 @@ const (
 )
 
 const (
-	// theDaemon stands for the daemon's name. No container can have it.
-	theDaemon = "the daemon"
-	privilege = "privileged"
-	readOnly  = " read-only"
+	// daemonOwner stands for the daemon's name. No container can have it.
+	daemonOwner = "the daemon"
+	privilege   = "privileged"
+	readOnly    = " read-only"
 )
 
 var (
-	daemonKey    = key{theDaemon, daemon, "name"}
-	dnsPolicyKey = key{kind: field, name: "dnsPolicy"}
-	reference    = regexp.MustCompile(`\$\(([^)]*)\)`)
+	daemonKey         = key{daemonOwner, daemon, "name"}
+	dnsPolicyKey      = key{kind: field, name: "dnsPolicy"}
+	variableReference = regexp.MustCompile(`\$\(([^)]*)\)`)
 )
 
 // differences returns where other effects fall short of these, or go beyond them.
@@ -71,7 +71,7 @@ func (e effects) differences(other effects) (keys []key) {
 	}
 	for k := range other {
 		// Our daemon may have more than theirs, such as a probe. Naming the machine also selects it.
-		if _, ok := e[k]; !ok && k.container != theDaemon && k != (key{kind: selector, name: corev1.LabelInstanceTypeStable}) {
+		if _, ok := e[k]; !ok && k.container != daemonOwner && k != (key{kind: selector, name: corev1.LabelInstanceTypeStable}) {
 			keys = append(keys, k)
 		}
 	}
@@ -84,7 +84,7 @@ func (e effects) describeDifference(ours effects, k key) string {
 	case k == daemonKey:
 		keys := e.differences(ours)
 		// The rest follows from those, as a socket's place in the workload does.
-		if own := list.Filter(keys, func(k key) bool { return k.container == theDaemon }); len(own) > 0 {
+		if own := list.Filter(keys, func(k key) bool { return k.container == daemonOwner }); len(own) > 0 {
 			keys = own
 		}
 		names := list.Map(keys, func(k key) string {
@@ -131,11 +131,11 @@ func effectsOf(pod *corev1.PodTemplateSpec, networks []string, table *machinecon
 		e[key{kind: resource, name: string(name)}] = "1"
 	}
 
-	containers := ownersOf(pod, table)
+	containers := ownedContainersOf(pod, table)
 	sources, afterDaemon := volumeSources(pod, containers), false
 	for _, c := range containers {
 		e.addContainer(c, sources)
-		if c.owner == theDaemon {
+		if c.owner == daemonOwner {
 			e.addDaemon(c.Container)
 			afterDaemon = c.init
 		} else if c.init {
@@ -164,27 +164,27 @@ func (e effects) addMetadata(pod *corev1.PodTemplateSpec) {
 	}
 }
 
-// owned is a container with the name that its effects go under.
-type owned struct {
+// ownedContainer is a container with the name that its effects go under.
+type ownedContainer struct {
 	container
 	owner string
 }
 
-func ownersOf(pod *corev1.PodTemplateSpec, table *machineconfig.Table) (all []owned) {
+func ownedContainersOf(pod *corev1.PodTemplateSpec, table *machineconfig.Table) (all []ownedContainer) {
 	var images facts.Pod
 	for _, c := range containersOf(pod) {
-		all = append(all, owned{c, c.Name})
+		all = append(all, ownedContainer{c, c.Name})
 		images.Spec.Containers = append(images.Spec.Containers, facts.ContainerSpec{Name: c.Name, Image: c.Image})
 	}
 	for _, d := range facts.Daemons(&images, table) {
-		all[d.Index].owner = theDaemon
+		all[d.Index].owner = daemonOwner
 	}
 	return all
 }
 
 // volumeSources describes each volume. A directory of the node is the same by whatever volume, and any other is
 // told by who shares it.
-func volumeSources(pod *corev1.PodTemplateSpec, containers []owned) map[string]string {
+func volumeSources(pod *corev1.PodTemplateSpec, containers []ownedContainer) map[string]string {
 	users := map[string][]string{}
 	for _, c := range containers {
 		for _, m := range c.VolumeMounts {
@@ -205,7 +205,7 @@ func volumeSources(pod *corev1.PodTemplateSpec, containers []owned) map[string]s
 	return sources
 }
 
-func (e effects) addContainer(c owned, sources map[string]string) {
+func (e effects) addContainer(c ownedContainer, sources map[string]string) {
 	for _, m := range c.VolumeMounts {
 		k, source, suffix := mountKey(c.owner, &m), cmp.Or(sources[m.Name], m.Name), ""
 		if m.ReadOnly {
@@ -217,7 +217,7 @@ func (e effects) addContainer(c owned, sources map[string]string) {
 	for _, v := range c.Env {
 		// $(NAME) expands only to what is set above it.
 		value := []string{asJSON(v)}
-		for _, match := range reference.FindAllStringSubmatch(v.Value, -1) {
+		for _, match := range variableReference.FindAllStringSubmatch(v.Value, -1) {
 			value = append(value, e[key{c.owner, variable, match[1]}])
 		}
 		k := key{c.owner, variable, v.Name}

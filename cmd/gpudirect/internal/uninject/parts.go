@@ -25,7 +25,7 @@ type parts struct{ mounts, daemon, annotations, others, placement []part }
 
 func partAt(k key, pointers ...string) part { return part{k, pointers} }
 
-func item(list string, i int) string { return list + "/" + strconv.Itoa(i) }
+func itemPointer(list string, i int) string { return list + "/" + strconv.Itoa(i) }
 
 // container is one with its place in a template.
 type container struct {
@@ -36,15 +36,15 @@ type container struct {
 
 func containersOf(pod *corev1.PodTemplateSpec) (all []container) {
 	for i := range pod.Spec.InitContainers {
-		all = append(all, container{&pod.Spec.InitContainers[i], item("/spec/initContainers", i), true})
+		all = append(all, container{&pod.Spec.InitContainers[i], itemPointer("/spec/initContainers", i), true})
 	}
 	for i := range pod.Spec.Containers {
-		all = append(all, container{&pod.Spec.Containers[i], item("/spec/containers", i), false})
+		all = append(all, container{&pod.Spec.Containers[i], itemPointer("/spec/containers", i), false})
 	}
 	return all
 }
 
-func (u *unwiring) parts() (p parts) {
+func (u *uninjector) parts() (p parts) {
 	spec := &u.written.Spec
 	for _, c := range containersOf(u.written) {
 		if c.Name == u.daemon {
@@ -56,7 +56,7 @@ func (u *unwiring) parts() (p parts) {
 		}
 		for i, m := range c.VolumeMounts {
 			if !slices.ContainsFunc(u.plugins, func(p facts.OwnPlugin) bool { return p.Volume == m.Name }) {
-				p.mounts = append(p.mounts, partAt(mountKey(c.Name, &m), item(c.pointer+"/volumeMounts", i)))
+				p.mounts = append(p.mounts, partAt(mountKey(c.Name, &m), itemPointer(c.pointer+"/volumeMounts", i)))
 			}
 		}
 		p.others = append(p.others, partsOfContainer(c)...)
@@ -74,11 +74,11 @@ func (u *unwiring) parts() (p parts) {
 		p.others = append(p.others, partAt(dnsPolicyKey, "/spec/dnsPolicy"))
 	}
 	for i, secret := range spec.ImagePullSecrets {
-		p.others = append(p.others, partAt(key{kind: pullSecret, name: secret.Name}, item("/spec/imagePullSecrets", i)))
+		p.others = append(p.others, partAt(key{kind: pullSecret, name: secret.Name}, itemPointer("/spec/imagePullSecrets", i)))
 	}
 	for i, c := range spec.ResourceClaims {
 		if !slices.Contains(u.demand.GPUClaims, c.Name) {
-			p.others = append(p.others, partAt(key{kind: claim, name: c.Name}, append(u.usesOfClaim(c.Name), item("/spec/resourceClaims", i))...))
+			p.others = append(p.others, partAt(key{kind: claim, name: c.Name}, append(u.usesOfClaim(c.Name), itemPointer("/spec/resourceClaims", i))...))
 		}
 	}
 	// Kueue chooses a flavor by the template, before the webhook sees any pod.
@@ -86,7 +86,7 @@ func (u *unwiring) parts() (p parts) {
 		return p
 	}
 	for i, t := range spec.Tolerations {
-		p.placement = append(p.placement, partAt(key{kind: toleration, name: t.Key}, item("/spec/tolerations", i)))
+		p.placement = append(p.placement, partAt(key{kind: toleration, name: t.Key}, itemPointer("/spec/tolerations", i)))
 	}
 	for _, name := range list.SortedKeys(spec.NodeSelector) {
 		p.placement = append(p.placement, partAt(key{kind: selector, name: name}, manifest.Pointer("/spec/nodeSelector", name)))
@@ -96,11 +96,11 @@ func (u *unwiring) parts() (p parts) {
 
 func partsOfContainer(c container) (all []part) {
 	for i, e := range c.Env {
-		all = append(all, partAt(key{c.Name, variable, e.Name}, item(c.pointer+"/env", i)))
+		all = append(all, partAt(key{c.Name, variable, e.Name}, itemPointer(c.pointer+"/env", i)))
 	}
 	if sc := c.SecurityContext; sc != nil && sc.Capabilities != nil {
 		for i, name := range sc.Capabilities.Add {
-			all = append(all, partAt(key{c.Name, capability, string(name)}, item(c.pointer+"/securityContext/capabilities/add", i)))
+			all = append(all, partAt(key{c.Name, capability, string(name)}, itemPointer(c.pointer+"/securityContext/capabilities/add", i)))
 		}
 	}
 	if isPrivileged(c.Container) {
@@ -128,11 +128,11 @@ func mountKey(container string, m *corev1.VolumeMount) key {
 	return key{container, mount, facts.MountPath(m)}
 }
 
-func (u *unwiring) usesOfClaim(name string) (pointers []string) {
+func (u *uninjector) usesOfClaim(name string) (pointers []string) {
 	for _, c := range containersOf(u.written) {
 		for i, use := range c.Resources.Claims {
 			if use.Name == name {
-				pointers = append(pointers, item(c.pointer+"/resources/claims", i))
+				pointers = append(pointers, itemPointer(c.pointer+"/resources/claims", i))
 			}
 		}
 	}
@@ -140,11 +140,11 @@ func (u *unwiring) usesOfClaim(name string) (pointers []string) {
 }
 
 // volumesFreedBy returns the pointers of the volumes whose every use is among those removed.
-func (u *unwiring) volumesFreedBy(removed []string) (pointers []string) {
+func (u *uninjector) volumesFreedBy(removed []string) (pointers []string) {
 	gone, freed, used := sets.New(removed...), map[string]bool{}, map[string]bool{}
 	for _, c := range containersOf(u.written) {
 		for i, m := range c.VolumeMounts {
-			if gone.HasAny(c.pointer, item(c.pointer+"/volumeMounts", i)) {
+			if gone.HasAny(c.pointer, itemPointer(c.pointer+"/volumeMounts", i)) {
 				freed[m.Name] = true
 			} else {
 				used[m.Name] = true
@@ -161,7 +161,7 @@ func (u *unwiring) volumesFreedBy(removed []string) (pointers []string) {
 	}
 	for i, v := range u.written.Spec.Volumes {
 		if freed[v.Name] && !used[v.Name] {
-			pointers = append(pointers, item("/spec/volumes", i))
+			pointers = append(pointers, itemPointer("/spec/volumes", i))
 		}
 	}
 	return pointers

@@ -14,7 +14,7 @@ import (
 
 // withSettings lets a step remove the parts that tell the webhook what to choose. It says each choice in an annotation
 // first, and afterwards drops those that are not needed.
-func (u *unwiring) withSettings(ctx context.Context, step func()) {
+func (u *uninjector) withSettings(ctx context.Context, step func()) {
 	if u.daemon == "" && u.written.Annotations[facts.InterfacesAnnotation] == "" {
 		step()
 		return
@@ -22,7 +22,7 @@ func (u *unwiring) withSettings(ctx context.Context, step func()) {
 	before := u.edits
 	var added []string
 	for _, s := range u.settings() {
-		if u.accept(ctx, u.edits.annotated(s.key, s.value)) {
+		if u.acceptIfSame(ctx, u.edits.annotated(s.key, s.value)) {
 			added = append(added, s.key)
 		}
 	}
@@ -32,31 +32,31 @@ func (u *unwiring) withSettings(ctx context.Context, step func()) {
 		return
 	}
 	for _, key := range slices.Backward(added) {
-		u.accept(ctx, u.edits.annotatedAs(key, before))
+		u.acceptIfSame(ctx, u.edits.annotationFrom(key, before))
 	}
 }
 
-type setting struct{ key, value string }
+type annotationSetting struct{ key, value string }
 
 // settings returns the choices that the template does not state yet, the most welcome first.
-func (u *unwiring) settings() []setting {
-	all := []setting{{v1alpha1.MachineTypeAnnotation, u.goal.Machine}, {v1alpha1.ReleaseAnnotation, u.goal.Release}}
+func (u *uninjector) settings() []annotationSetting {
+	all := []annotationSetting{{v1alpha1.MachineTypeAnnotation, u.baseline.Machine}, {v1alpha1.ReleaseAnnotation, u.baseline.Release}}
 	if networks := u.gpuNetworks(); len(networks) > 0 {
-		all = append(all, setting{v1alpha1.NetworksAnnotation, asRange(networks)})
+		all = append(all, annotationSetting{v1alpha1.NetworksAnnotation, networksAnnotation(networks)})
 	}
 	if u.written.Spec.HostNetwork {
-		all = append(all, setting{v1alpha1.PrivilegedAnnotation, "true"})
+		all = append(all, annotationSetting{v1alpha1.PrivilegedAnnotation, "true"})
 	}
-	all = list.Filter(all, func(s setting) bool {
+	all = list.Filter(all, func(s annotationSetting) bool {
 		_, stated := u.written.Annotations[s.key]
 		_, added := u.edits.values[manifest.Pointer(annotations, s.key)]
 		return s.value != "" && !stated && !added
 	})
-	return slices.Insert(all, 0, setting{v1alpha1.InjectKey, u.goal.Stack})
+	return slices.Insert(all, 0, annotationSetting{v1alpha1.InjectKey, u.baseline.Stack})
 }
 
-// asRange writes net-1, net-2 and net-3 as net-[1-3], and any other names as a list.
-func asRange(names []string) string {
+// networksAnnotation writes net-1, net-2 and net-3 as net-[1-3], and any other names as a list.
+func networksAnnotation(names []string) string {
 	if ranges := text.Ranges(names); len(ranges) == 1 {
 		return ranges[0]
 	}
@@ -64,10 +64,10 @@ func asRange(names []string) string {
 }
 
 // gpuNetworks leaves out that of a second gVNIC, which comes first.
-func (u *unwiring) gpuNetworks() []string {
-	m, err := u.Table.Machine(u.goal.Machine)
-	if err != nil || len(u.goal.Networks) < m.NICs {
+func (u *uninjector) gpuNetworks() []string {
+	m, err := u.Table.Machine(u.baseline.Machine)
+	if err != nil || len(u.baseline.Networks) < m.NICs {
 		return nil
 	}
-	return u.goal.Networks[len(u.goal.Networks)-m.NICs:]
+	return u.baseline.Networks[len(u.baseline.Networks)-m.NICs:]
 }

@@ -30,14 +30,14 @@ type Report struct {
 }
 
 // Run edits the documents. The machine type may be empty, and is for templates that leave theirs open.
-func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Surroundings, machineType string) (Report, error) {
+func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Environment, machineType string) (Report, error) {
 	report := Report{Findings: manifest.ReadingFindings(documents)}
 	if machineType != "" {
 		if _, err := s.Table.Machine(machineType); err != nil {
 			return report, fmt.Errorf("--machine-type: %w", err)
 		}
 	}
-	if err := s.Declare(documents); err != nil {
+	if err := s.AddInput(documents); err != nil {
 		return report, err
 	}
 	objects := manifest.Objects(documents)
@@ -48,9 +48,9 @@ func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Surrou
 		if len(templates) == 0 {
 			continue
 		}
-		named := o.Values("containerName")
+		named := o.ValuesOfKey("containerName")
 		for _, t := range templates {
-			u := &unwiring{Surroundings: s, template: t, namedContainers: named}
+			u := &uninjector{Environment: s, template: t, namedContainers: named}
 			changed, warning, err := u.run(ctx, machineType)
 			if errs = append(errs, err); changed {
 				report.Changed++
@@ -75,7 +75,7 @@ func Run(ctx context.Context, documents []*manifest.Document, s *manifest.Surrou
 func claimedTemplates(objects []manifest.Object) map[string]bool {
 	names := map[string]bool{}
 	for _, o := range objects {
-		for _, name := range o.Values("resourceClaimTemplateName") {
+		for _, name := range o.ValuesOfKey("resourceClaimTemplateName") {
 			names[name] = true
 		}
 	}
@@ -83,14 +83,14 @@ func claimedTemplates(objects []manifest.Object) map[string]bool {
 }
 
 // run edits the template, if it is wired.
-func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _ *finding.Finding, _ error) {
-	draft := u.template.Draft()
+func (u *uninjector) run(ctx context.Context, machineType string) (changed bool, _ *finding.Finding, _ error) {
+	draft := u.template.ScratchCopy()
 	draft.QuoteOurValues()
 	pod, err := draft.Pod()
 	if err != nil {
 		return false, nil, err
 	}
-	cluster, err := u.Of(u.template.Object)
+	cluster, err := u.FactsFor(u.template.Object)
 	if err != nil {
 		return false, nil, err
 	}
@@ -108,11 +108,11 @@ func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _
 	if daemons := facts.Daemons(pod, u.Table); len(daemons) > 0 {
 		u.daemon = daemons[0].Name
 	}
-	u.plugins = facts.OwnPlugins(pod, u.Table, facts.GPUContainers(pod))
+	u.plugins = facts.OwnPlugins(pod, u.Table, u.demand.GPUContainers)
 	if obstacle, err := u.optIn(ctx, mode, machineType); obstacle != nil || err != nil {
 		return false, obstacle, err
 	}
-	u.strip(ctx)
+	u.findEdits(ctx)
 	if changed = !u.edits.isEmpty(); changed {
 		err = u.edits.applyTo(u.template)
 	}
@@ -120,32 +120,32 @@ func (u *unwiring) run(ctx context.Context, machineType string) (changed bool, _
 }
 
 // optIn finds the effects of the template as it stands, or else what keeps the webhook from wiring it.
-func (u *unwiring) optIn(ctx context.Context, mode facts.Mode, machineType string) (obstacle *finding.Finding, err error) {
+func (u *uninjector) optIn(ctx context.Context, mode facts.Mode, machineType string) (obstacle *finding.Finding, err error) {
 	if mode == "" {
 		u.edits = u.edits.annotated(v1alpha1.InjectKey, string(facts.Auto))
 	}
-	if u.goal, err = u.try(ctx, u.edits); err != nil {
+	if u.baseline, err = u.wireWith(ctx, u.edits); err != nil {
 		return nil, err
 	}
-	if r := u.goal.refusal(); r != nil && r.Code == finding.AmbiguousMachine {
+	if r := u.baseline.refusal(); r != nil && r.Code == finding.AmbiguousMachine {
 		if machineType == "" {
 			return finding.StillHandWired.Cause("it is left as it is, since %s", r.Cause).Fix("name one with --machine-type"), nil
 		}
 		u.edits = u.edits.annotated(v1alpha1.MachineTypeAnnotation, machineType)
-		if u.goal, err = u.try(ctx, u.edits); err != nil {
+		if u.baseline, err = u.wireWith(ctx, u.edits); err != nil {
 			return nil, err
 		}
 	}
-	switch r := u.goal.refusal(); {
+	switch r := u.baseline.refusal(); {
 	case r != nil:
 		return wouldBeRefused(r), nil
 	case mode != "":
-	case !facts.Mode(u.goal.Stack).IsStack():
+	case !facts.Mode(u.baseline.Stack).IsStack():
 		return finding.StillHandWired.Cause("it is left as it is, since gpudirect wires only pods with all the GPUs of a GPUDirect machine").
 			Fix("keep its own wiring, or request a whole node"), nil
 	default:
 		// With the wiring gone, this says what the pod is for. Unlike auto, it cannot fall back to scheduling only.
-		u.accept(ctx, u.edits.annotated(v1alpha1.InjectKey, u.goal.Stack))
+		u.acceptIfSame(ctx, u.edits.annotated(v1alpha1.InjectKey, u.baseline.Stack))
 	}
 	return nil, nil
 }
@@ -162,7 +162,7 @@ func isWired(pod *facts.Pod, demand decide.Demand, table *machineconfig.Table) b
 	interfaces, _ := facts.Interfaces(pod)
 	claimsNICs := func(c corev1.PodResourceClaim) bool { return strings.Contains(c.Name+facts.TemplateName(c), "rdma") }
 	signs := len(interfaces) > 2 || len(facts.Daemons(pod, table)) > 0 || slices.ContainsFunc(pod.Spec.ResourceClaims, claimsNICs)
-	signs = signs || len(facts.OwnPlugins(pod, table, facts.GPUContainers(pod))) > 0
+	signs = signs || len(facts.OwnPlugins(pod, table, demand.GPUContainers)) > 0
 	for _, stack := range table.Stacks {
 		signs = signs || hasPluginOf(stack, pod)
 	}

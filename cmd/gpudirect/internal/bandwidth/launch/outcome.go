@@ -147,7 +147,7 @@ func describeWait(pod *corev1.Pod) string {
 		return "starting"
 	}
 	if c, found := list.Find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodScheduled && c.Message != "" }); found {
-		return "waiting for a node: " + live.Abridge(c.Message)
+		return "waiting for a node: " + live.ShortenSchedulerMessage(c.Message)
 	}
 	return "waiting for a node"
 }

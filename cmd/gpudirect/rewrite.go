@@ -12,36 +12,36 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
-// rewriting is the flags of a command that prints its input again, with edits.
-type rewriting struct {
-	in               input
+// rewriteFlags are those of a command that prints its input again, with edits.
+type rewriteFlags struct {
+	in               inputFlags
 	cluster          clusterFlags
-	surroundings     manifest.Surroundings
+	environment      manifest.Environment
 	diff, useCluster bool
 }
 
-func (r *rewriting) addFlags(cmd *cobra.Command) {
+func (r *rewriteFlags) addFlags(cmd *cobra.Command) {
 	r.in.addFlags(cmd)
 	cmd.Flags().BoolVar(&r.diff, "diff", false, "show only the change, as a unified diff")
 	cmd.Flags().BoolVar(&r.useCluster, "cluster", false, "use the facts of the kubeconfig's cluster")
 	r.cluster.addFlags(cmd)
-	addNamespaceFlag(cmd, &r.surroundings.Namespace)
+	addNamespaceFlag(cmd, &r.environment.Namespace)
 }
 
-// read returns the input, and fills in the surroundings.
-func (r *rewriting) read(cmd *cobra.Command) (documents []*manifest.Document, err error) {
-	if documents, r.surroundings.Table, err = r.in.read(cmd); err != nil {
+// read returns the input, and fills in the environment.
+func (r *rewriteFlags) read(cmd *cobra.Command) (documents []*manifest.Document, err error) {
+	if documents, r.environment.Table, err = r.in.read(cmd); err != nil {
 		return nil, err
 	}
 	if r.useCluster {
-		err = surroundWithCluster(cmd.Context(), &r.surroundings, r.cluster, r.in.tablePath == "")
+		err = addCluster(cmd.Context(), &r.environment, r.cluster, r.in.tablePath == "")
 	} else if r.cluster != (clusterFlags{}) {
 		err = errors.New("--kubeconfig and --context have no effect without --cluster; add it")
 	}
 	return documents, err
 }
 
-func (r *rewriting) print(cmd *cobra.Command, rendered manifest.Rendered, label string) (err error) {
+func (r *rewriteFlags) print(cmd *cobra.Command, rendered manifest.Rendered, label string) (err error) {
 	if r.diff {
 		_, err = io.WriteString(cmd.OutOrStdout(), rendered.Diff(label))
 	} else {
@@ -50,11 +50,11 @@ func (r *rewriting) print(cmd *cobra.Command, rendered manifest.Rendered, label 
 	return err
 }
 
-func warnOn(cmd *cobra.Command) func(string) {
+func warningPrinter(cmd *cobra.Command) func(string) {
 	return func(warning string) { fmt.Fprintln(cmd.ErrOrStderr(), "warning:", warning) }
 }
 
-func surroundWithCluster(ctx context.Context, s *manifest.Surroundings, flags clusterFlags, useItsTable bool) error {
+func addCluster(ctx context.Context, s *manifest.Environment, flags clusterFlags, useItsTable bool) error {
 	cluster, namespace, err := flags.read(ctx, s.Namespace)
 	if err != nil {
 		return err
@@ -65,8 +65,8 @@ func surroundWithCluster(ctx context.Context, s *manifest.Surroundings, flags cl
 		}
 	}
 	const unreadable = "reading the cluster: %w; ask for that access, or leave out --cluster"
-	if cluster.SharedErr != nil {
-		return fmt.Errorf(unreadable, cluster.SharedErr)
+	if cluster.ClusterFactsErr != nil {
+		return fmt.Errorf(unreadable, cluster.ClusterFactsErr)
 	}
 	s.Namespace = namespace
 	s.UseCluster(cluster, func(namespace string) (facts inject.Cluster, err error) {

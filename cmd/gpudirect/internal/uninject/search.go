@@ -21,9 +21,9 @@ import (
 // maxTrials bounds how often one template is wired. A real one takes a few dozen. After that, what is left stays.
 const maxTrials = 200
 
-// unwiring is the work on one template.
-type unwiring struct {
-	*manifest.Surroundings
+// uninjector is the work on one template.
+type uninjector struct {
+	*manifest.Environment
 	template manifest.Template
 	written  *corev1.PodTemplateSpec
 	demand   decide.Demand
@@ -33,10 +33,10 @@ type unwiring struct {
 	// namedContainers are those that its object refers to, as a podFailurePolicy does.
 	namedContainers []string
 
-	// goal is the outcome with nothing removed, and edits are those found so far that keep its effects.
-	goal   outcome
-	edits  edits
-	trials int
+	// baseline is the outcome with nothing removed, and edits are those found so far that keep its effects.
+	baseline outcome
+	edits    edits
+	trials   int
 	// kept describes the parts that stay although the webhook has its own.
 	kept map[key]string
 }
@@ -53,12 +53,12 @@ func (o outcome) warnsOf(code finding.Code) bool {
 	return slices.ContainsFunc(o.Findings, func(f finding.Finding) bool { return f.Code == code })
 }
 
-// try wires a draft with the edits.
-func (u *unwiring) try(ctx context.Context, e edits) (o outcome, err error) {
+// wireWith wires a copy of the template with the edits.
+func (u *uninjector) wireWith(ctx context.Context, e edits) (o outcome, err error) {
 	if u.trials++; u.trials > maxTrials {
 		return o, nil
 	}
-	draft := u.template.Draft()
+	draft := u.template.ScratchCopy()
 	e.removed = append(u.volumesFreedBy(e.removed), e.removed...)
 	if err := e.applyTo(draft); err != nil {
 		return o, err
@@ -77,23 +77,23 @@ func (u *unwiring) try(ctx context.Context, e edits) (o outcome, err error) {
 }
 
 // effectsWith returns nil for edits that cannot be wired, whatever the cause: the template itself could be.
-func (u *unwiring) effectsWith(ctx context.Context, e edits) effects {
-	o, _ := u.try(ctx, e)
+func (u *uninjector) effectsWith(ctx context.Context, e edits) effects {
+	o, _ := u.wireWith(ctx, e)
 	return o.effects
 }
 
-// accept takes the edits if they reach the goal.
-func (u *unwiring) accept(ctx context.Context, e edits) bool {
+// acceptIfSame takes the edits if they keep the effects of the baseline.
+func (u *uninjector) acceptIfSame(ctx context.Context, e edits) bool {
 	got := u.effectsWith(ctx, e)
-	same := got != nil && len(u.goal.effects.differences(got)) == 0
+	same := got != nil && len(u.baseline.effects.differences(got)) == 0
 	if same {
 		u.edits = e
 	}
 	return same
 }
 
-// strip finds the edits. One removal can allow another, so it goes on until there is none.
-func (u *unwiring) strip(ctx context.Context) {
+// findEdits repeats until it finds none, since one removal can allow another.
+func (u *uninjector) findEdits(ctx context.Context) {
 	parts := u.parts()
 	for before := -1; before < len(u.edits.removed); {
 		before, u.kept = len(u.edits.removed), map[key]string{}
@@ -108,17 +108,17 @@ func (u *unwiring) strip(ctx context.Context) {
 		// These come last, since a selector tells the machine as well as an annotation would.
 		u.remove(ctx, parts.placement)
 	}
-	if u.isWiredByUs() {
+	if u.wasInjected() {
 		u.shortenLibraryPaths(ctx)
-	} else if o, _ := u.try(ctx, u.edits); o.warnsOf(finding.LibraryPathHidden) && !u.goal.warnsOf(finding.LibraryPathHidden) {
+	} else if o, _ := u.wireWith(ctx, u.edits); o.warnsOf(finding.LibraryPathHidden) && !u.baseline.warnsOf(finding.LibraryPathHidden) {
 		// The template's own value hid the image's too, so its jobs need no warning of that.
-		u.accept(ctx, u.edits.annotated(v1alpha1.ExtraLibraryPathAnnotation, ""))
+		u.acceptIfSame(ctx, u.edits.annotated(v1alpha1.ExtraLibraryPathAnnotation, ""))
 	}
 	u.edits.removed = append(u.volumesFreedBy(u.edits.removed), u.edits.removed...)
 }
 
 // remove takes out those of the parts that come back the same.
-func (u *unwiring) remove(ctx context.Context, parts []part) {
+func (u *uninjector) remove(ctx context.Context, parts []part) {
 	gone := sets.New(u.edits.removed...)
 	if parts = list.Filter(parts, func(p part) bool { return !gone.Has(p.pointers[0]) }); len(parts) == 0 {
 		return
@@ -127,7 +127,7 @@ func (u *unwiring) remove(ctx context.Context, parts []part) {
 	if ours := u.effectsWith(ctx, u.edits.without(parts...)); ours != nil {
 		parts = list.Filter(parts, func(p part) bool {
 			_, comesBack := ours[p.key]
-			difference := u.goal.effects.describeDifference(ours, p.key)
+			difference := u.baseline.effects.describeDifference(ours, p.key)
 			if comesBack && difference != "" {
 				u.kept[p.key] = difference
 			}
@@ -138,8 +138,8 @@ func (u *unwiring) remove(ctx context.Context, parts []part) {
 }
 
 // removeByHalves needs one trial if all can go, and a few more for each that cannot.
-func (u *unwiring) removeByHalves(ctx context.Context, parts []part) {
-	if len(parts) == 0 || u.trials > maxTrials || u.accept(ctx, u.edits.without(parts...)) || len(parts) == 1 {
+func (u *uninjector) removeByHalves(ctx context.Context, parts []part) {
+	if len(parts) == 0 || u.trials > maxTrials || u.acceptIfSame(ctx, u.edits.without(parts...)) || len(parts) == 1 {
 		return
 	}
 	u.removeByHalves(ctx, parts[:len(parts)/2])
@@ -147,7 +147,7 @@ func (u *unwiring) removeByHalves(ctx context.Context, parts []part) {
 }
 
 // describeKept names no container, so that templates of one shape share the message.
-func (u *unwiring) describeKept() *finding.Finding {
+func (u *uninjector) describeKept() *finding.Finding {
 	byKind := map[kind][]string{}
 	for k, description := range u.kept {
 		byKind[k.kind] = append(byKind[k.kind], description)
@@ -166,14 +166,14 @@ func (u *unwiring) describeKept() *finding.Finding {
 }
 
 // describeQueued explains why not all of what inject wrote has gone.
-func (u *unwiring) describeQueued() *finding.Finding {
-	if u.kept == nil || u.template.Queue() == "" || !u.isWiredByUs() || len(u.written.Spec.NodeSelector) == 0 {
+func (u *uninjector) describeQueued() *finding.Finding {
+	if u.kept == nil || u.template.Queue() == "" || !u.wasInjected() || len(u.written.Spec.NodeSelector) == 0 {
 		return nil
 	}
 	return finding.WiringKept.Cause("kept the node selector and the tolerations, since Kueue chooses a flavor by them").Fix("remove any that `gpudirect inject` added")
 }
 
-func (u *unwiring) isWiredByUs() bool {
+func (u *uninjector) wasInjected() bool {
 	_, recorded := u.written.Annotations[v1alpha1.InjectedAnnotation]
 	return recorded
 }

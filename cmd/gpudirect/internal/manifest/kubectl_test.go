@@ -9,6 +9,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
@@ -27,11 +28,13 @@ func injectText(t *testing.T, table *machineconfig.Table, input string) (Rendere
 	if err != nil {
 		return nil, err
 	}
-	return Inject(t.Context(), documents, &Surroundings{Table: table}, func(string) {})
+	return Inject(t.Context(), documents, &Environment{Table: table}, func(string) {})
 }
 
+var loadBuiltInTable = sync.OnceValues(func() (*machineconfig.Table, error) { return machineconfig.Load("") })
+
 func builtInTable(t *testing.T) *machineconfig.Table {
-	table, err := machineconfig.Load("")
+	table, err := loadBuiltInTable()
 	require.NoError(t, err)
 	return table
 }
@@ -77,20 +80,26 @@ func cutIntoPiecesOf(t *testing.T, size int) {
 
 func TestTheWiringAsideInputAndOutputDecodeAlike(t *testing.T) {
 	table := builtInTable(t)
-	for seed := range *seeds {
-		cutIntoPiecesOf(t, []int{2000, 2000, 100, 4}[seed%4])
-		input := (&author{Rand: rand.New(rand.NewPCG(seed, 0))}).document()
-		want := wiredAsJSON(t, table, input)
-		documents, err := Read([]string{"-"}, strings.NewReader(input))
-		require.NoError(t, err, "seed %d:\n%s", seed, input)
-		if seed%4 == 1 {
-			KeepAnchors(documents)
-		}
-		rendered, err := Inject(t.Context(), documents, &Surroundings{Table: table}, func(string) {})
-		require.NoError(t, err, "seed %d:\n%s", seed, input)
-		got, err := kubeyaml.YAMLToJSON([]byte(rendered.YAML()))
-		require.NoError(t, err, "seed %d:\n%s", seed, rendered.YAML())
-		require.JSONEq(t, want, string(got), "seed %d:\n%s", seed, input)
+	for group, size := range []int{2000, 2000, 100, 4} {
+		t.Run(fmt.Sprint("pieces of ", size), func(t *testing.T) {
+			cutIntoPiecesOf(t, size)
+			for seed := uint64(group); seed < *seeds; seed += 4 {
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					t.Parallel()
+					input := (&author{Rand: rand.New(rand.NewPCG(seed, 0))}).document()
+					documents, err := Read([]string{"-"}, strings.NewReader(input))
+					require.NoError(t, err, input)
+					if group == 1 {
+						KeepAnchors(documents)
+					}
+					rendered, err := Inject(t.Context(), documents, &Environment{Table: table}, func(string) {})
+					require.NoError(t, err, input)
+					got, err := kubeyaml.YAMLToJSON([]byte(rendered.YAML()))
+					require.NoError(t, err, rendered.YAML())
+					require.JSONEq(t, wiredAsJSON(t, table, input), string(got), input)
+				})
+			}
+		})
 	}
 }
 

@@ -49,7 +49,7 @@ func (d *Document) expand(node *yaml.Node, warn bool) (_ *yaml.Node, err error) 
 		// Where it does not merge it is a string, and must stay one wherever an alias puts it.
 		out.Tag, out.Style = yaml.NodeTagString, yaml.DoubleQuotedStyle
 	case node.Style&yaml.TaggedStyle != 0 && node.Kind == yaml.ScalarNode:
-		if _, err := valueOf(node); err != nil {
+		if _, err := kubectlValue(node); err != nil {
 			return nil, d.errorAt(node, "%s; correct the value, or remove its tag", strings.TrimPrefix(err.Error(), "yaml: "))
 		}
 	}
@@ -86,7 +86,7 @@ func (d *Document) merge(mapping *yaml.Node, content []*yaml.Node, warn bool) ([
 			if key.Kind != yaml.ScalarNode || key.Tag == yaml.NodeTagNull {
 				return nil, d.errorAt(by, "%w", errComplexKey)
 			}
-			add(nameOf(key), entry{key, value, by})
+			add(jsonKey(key), entry{key, value, by})
 			continue
 		}
 		sources := []*yaml.Node{value}
@@ -99,7 +99,7 @@ func (d *Document) merge(mapping *yaml.Node, content []*yaml.Node, warn bool) ([
 			}
 			for k, v := range pairs(source) {
 				// Within one list, the first wins.
-				name := nameOf(k)
+				name := jsonKey(k)
 				if at, ok := last[name]; !ok || entries[at].by != by {
 					add(name, entry{k, v, by})
 				}
@@ -117,9 +117,9 @@ func (d *Document) merge(mapping *yaml.Node, content []*yaml.Node, warn bool) ([
 
 func isMerge(key *yaml.Node) bool { return key.Tag == yaml.MergeTag && key.Value == "<<" }
 
-// nameOf returns what a key becomes in JSON.
-func nameOf(key *yaml.Node) string {
-	name, _ := valueOf(key)
+// jsonKey returns what a key becomes in JSON.
+func jsonKey(key *yaml.Node) string {
+	name, _ := kubectlValue(key)
 	switch name := name.(type) {
 	case string:
 		return name
@@ -131,19 +131,19 @@ func nameOf(key *yaml.Node) string {
 
 // The booleans of YAML 1.1 that 1.2 takes for strings.
 var (
-	yes = []string{"y", "Y", "yes", "Yes", "YES", "on", "On", "ON"}
-	no  = []string{"n", "N", "no", "No", "NO", "off", "Off", "OFF"}
+	yaml11Trues  = []string{"y", "Y", "yes", "Yes", "YES", "on", "On", "ON"}
+	yaml11Falses = []string{"n", "N", "no", "No", "NO", "off", "Off", "OFF"}
 )
 
-// valueOf returns what an expanded node is to kubectl.
-func valueOf(node *yaml.Node) (value any, err error) {
+// kubectlValue returns what an expanded node is to kubectl.
+func kubectlValue(node *yaml.Node) (value any, err error) {
 	switch mayBeBoolean := node.Style == 0 || node.Tag == yaml.NodeTagBool; {
 	case node.Kind == yaml.DocumentNode:
-		return valueOf(node.Content[0])
+		return kubectlValue(node.Content[0])
 	case node.Kind == yaml.MappingNode:
 		values := make(map[string]any, len(node.Content)/2)
 		for key, child := range pairs(node) {
-			if values[nameOf(key)], err = valueOf(child); err != nil {
+			if values[jsonKey(key)], err = kubectlValue(child); err != nil {
 				return nil, err
 			}
 		}
@@ -151,13 +151,13 @@ func valueOf(node *yaml.Node) (value any, err error) {
 	case node.Kind == yaml.SequenceNode:
 		values := make([]any, len(node.Content))
 		for i, child := range node.Content {
-			if values[i], err = valueOf(child); err != nil {
+			if values[i], err = kubectlValue(child); err != nil {
 				return nil, err
 			}
 		}
 		return values, nil
-	case mayBeBoolean && (slices.Contains(yes, node.Value) || slices.Contains(no, node.Value)):
-		return slices.Contains(yes, node.Value), nil
+	case mayBeBoolean && (slices.Contains(yaml11Trues, node.Value) || slices.Contains(yaml11Falses, node.Value)):
+		return slices.Contains(yaml11Trues, node.Value), nil
 	case node.Tag == yaml.NodeTagString || node.Tag == "!!timestamp":
 		return node.Value, nil
 	}
@@ -166,15 +166,15 @@ func valueOf(node *yaml.Node) (value any, err error) {
 
 // toJSON returns what kubectl would send for an expanded node.
 func toJSON(node *yaml.Node) ([]byte, error) {
-	value, err := valueOf(node)
+	value, err := kubectlValue(node)
 	if err != nil {
 		return nil, err
 	}
 	return json.Marshal(value)
 }
 
-// agree returns an error unless kubectl reads the text as the node.
-func agree(data []byte, node *yaml.Node) error {
+// requireKubectlAgrees returns an error unless kubectl reads the text as the node.
+func requireKubectlAgrees(data []byte, node *yaml.Node) error {
 	theirs, err := kubeyaml.YAMLToJSON(data)
 	if err != nil {
 		return fmt.Errorf("kubectl cannot read this: %w", err)

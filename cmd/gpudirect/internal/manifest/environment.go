@@ -21,9 +21,9 @@ import (
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
 
-// Surroundings are what the input's pods are wired against: a cluster, if there is one, as it will be once the
+// Environment is what the input's pods are wired against: a cluster, if there is one, as it will be once the
 // input has been applied.
-type Surroundings struct {
+type Environment struct {
 	Table *machineconfig.Table
 	// Namespace is that of objects that give none.
 	Namespace string
@@ -41,7 +41,7 @@ type Surroundings struct {
 }
 
 // UseCluster has facts, queues and runtimes read from a cluster too.
-func (s *Surroundings) UseCluster(c client.Client, factsOf func(namespace string) (inject.Cluster, error)) {
+func (s *Environment) UseCluster(c client.Client, factsOf func(namespace string) (inject.Cluster, error)) {
 	s.liveFacts, s.liveQueues = factsOf, kueue.From(c)
 	s.liveObjects = func(ctx context.Context, kind schema.GroupKind, key client.ObjectKey) (*unstructured.Unstructured, error) {
 		return kube.Get(ctx, c, kind, key)
@@ -56,7 +56,7 @@ type objectKey struct {
 }
 
 // keyOf is for the kinds that other objects refer to by name: Kueue's, and Trainer's runtimes.
-func (s *Surroundings) keyOf(o Object) objectKey {
+func (s *Environment) keyOf(o Object) objectKey {
 	key := objectKey{schema.GroupKind{Group: kueue.Group, Kind: o.kind}, client.ObjectKey{Name: o.Name()}}
 	if o.isRuntime() {
 		key.Group = trainerGroup
@@ -67,8 +67,8 @@ func (s *Surroundings) keyOf(o Object) objectKey {
 	return key
 }
 
-// Declare takes in the objects among the documents that wiring depends on.
-func (s *Surroundings) Declare(documents []*Document) error {
+// AddInput takes in the objects among the documents that wiring depends on.
+func (s *Environment) AddInput(documents []*Document) error {
 	s.inputFacts = inputFacts{}
 	pools, err := Pools(documents, s.Table, gke.Cluster{})
 	if err != nil {
@@ -97,11 +97,11 @@ func (s *Surroundings) Declare(documents []*Document) error {
 }
 
 // NamespaceOf returns the namespace that an object goes to.
-func (s *Surroundings) NamespaceOf(o Object) string { return cmp.Or(o.Namespace(), s.Namespace) }
+func (s *Environment) NamespaceOf(o Object) string { return cmp.Or(o.Namespace(), s.Namespace) }
 
-// Of returns the facts for an object's pods. Every pool in them is ready, so that no pod gets a gate: nothing
+// FactsFor returns the facts for an object's pods. Every pool in them is ready, so that no pod gets a gate: nothing
 // might be there to lift it.
-func (s *Surroundings) Of(o Object) (cluster inject.Cluster, err error) {
+func (s *Environment) FactsFor(o Object) (cluster inject.Cluster, err error) {
 	namespace := s.NamespaceOf(o)
 	if s.liveFacts != nil {
 		if cluster, err = s.liveFacts(namespace); err != nil {

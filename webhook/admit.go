@@ -98,7 +98,7 @@ func (h *handler) tell(req *request, findings []inject.Finding, audited bool, v 
 		}
 	}
 	if !req.DryRun {
-		h.report(events.Report{Namespace: req.Namespace, Pod: &req.Object, Findings: findings, Audited: audited, Admitted: v.response.Allowed})
+		h.report(events.Report{Namespace: req.Namespace, Pod: &req.Pod, Findings: findings, Audited: audited, Admitted: v.response.Allowed})
 	}
 }
 
@@ -120,7 +120,7 @@ func (h *handler) wire(ctx context.Context, req *request) (last wiring, err erro
 	// These can mean only that this replica's caches are a moment behind the API server, or behind another replica's.
 	mayPass := []string{inject.ReasonNetworkMissing, string(finding.JobWiringLost)}
 	table, start := h.table(), time.Now()
-	job := jobwiring.Request{Namespace: req.Namespace, Job: facts.JobOf(req.Object.ObjectMeta()), ReadOnly: req.DryRun || req.auditOnly}
+	job := jobwiring.Request{Namespace: req.Namespace, Job: facts.JobOf(req.Pod.ObjectMeta()), ReadOnly: req.DryRun || req.auditOnly}
 	last.Result, err = h.agree(ctx, job, func(choices []v1alpha1.JobChoice) (inject.Result, error) {
 		for ; ; time.Sleep(10 * gracePeriod) {
 			cluster, err := h.facts(ctx, req, table)
@@ -147,7 +147,7 @@ func (h *handler) wireWithDomain(ctx context.Context, req *request, table *machi
 	switch err := h.ensureDomain(ctx, result.ComputeDomain, req.DryRun); {
 	case jobwiring.IsLasting(err):
 		cluster.DomainObstacle = fmt.Sprintf("%.300v", err)
-		return wirePod(&req.Object, table, cluster)
+		return wirePod(&req.Pod, table, cluster)
 	case err != nil:
 		return wiring{}, fmt.Errorf("creating ComputeDomain %s: %w", result.ComputeDomain.Metadata.Name, err)
 	}

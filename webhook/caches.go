@@ -175,10 +175,10 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 		return inject.Cluster{}, err
 	}
 	if !req.auditOnly {
-		awaitPools(ctx, c.pools, req.Object.Pool())
+		awaitPools(ctx, c.pools, req.Pod.Pool())
 	}
 	cluster, hasNamespace := c.cached(req.Namespace)
-	cluster.Admitting, cluster.JobReleases = true, c.releases.Values(jobKey(req.Namespace, req.Object.ObjectMeta()))
+	cluster.Admitting, cluster.JobReleases = true, c.releases.Values(jobKey(req.Namespace, req.Pod.ObjectMeta()))
 	if !hasNamespace || isBehind(cluster.NamespaceLabels, req) {
 		live := &metav1.PartialObjectMetadata{}
 		live.SetGroupVersionKind(namespaceKind)
@@ -188,19 +188,19 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 		cluster.NamespaceLabels, cluster.NamespaceAnnotations = live.Labels, live.Annotations
 	}
 	// The API server has seen a LimitRange that the cache has not, as when one file holds both it and the pod.
-	if len(cluster.LimitRanges) == 0 && facts.Meta(&req.Object).Annotations[limitRangerAnnotation] != "" {
+	if len(cluster.LimitRanges) == 0 && facts.Meta(&req.Pod).Annotations[limitRangerAnnotation] != "" {
 		var live corev1.LimitRangeList
 		if err := c.client.List(ctx, &live, client.InNamespace(req.Namespace)); err != nil && !apierrors.IsForbidden(err) {
 			return cluster, fmt.Errorf("reading the LimitRanges of namespace %q: %w", req.Namespace, err)
 		}
 		cluster.LimitRanges = list.Map(live.Items, func(r corev1.LimitRange) inject.LimitRange { return inject.LimitRangeOf(&r) })
 	}
-	if err := c.readUnseen(ctx, &cluster, &req.Object); err != nil {
+	if err := c.readUnseen(ctx, &cluster, &req.Pod); err != nil {
 		return cluster, err
 	}
-	flavors, err := c.awaitedFlavors(ctx, req.Namespace, &req.Object)
+	flavors, err := c.awaitedFlavors(ctx, req.Namespace, &req.Pod)
 	cluster.Flavors = flavors
-	return c.withNodes(cluster, &req.Object, table), err
+	return c.withNodes(cluster, &req.Pod, table), err
 }
 
 // readUnseen asks the API server for what the pod refers to and no cache has: a ResourceClaim, a template of an
@@ -224,7 +224,7 @@ func (c *caches) readUnseen(ctx context.Context, cluster *inject.Cluster, pod *i
 
 // isBehind reports whether a pod was sent because of a label on its namespace that the cached labels do not show.
 func isBehind(cached map[string]string, req *request) bool {
-	if !req.Object.DefersToNamespace() {
+	if !req.Pod.DefersToNamespace() {
 		return false
 	}
 	mode, invalid := facts.NamespaceMode(cached)

@@ -26,7 +26,7 @@ func (e *effects) apply(ctx context.Context, req *request, result inject.Result)
 	}
 	// A mark that is skipped or fails does no harm: once stored, the pod is demand itself.
 	if result.Pool != nil {
-		if err := e.demand.mark(ctx, result.Pool, req.Namespace, &req.Object); err != nil {
+		if err := e.demand.mark(ctx, result.Pool, req.Namespace, &req.Pod); err != nil {
 			e.log.Error(err, "Could not mark a GPUPool as demanded", "pool", result.Pool.Name)
 		}
 	}

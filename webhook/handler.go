@@ -44,7 +44,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, "gpudirect has met a bug with this pod; ask an admin to report what its log says", http.StatusInternalServerError)
 		}
 	}()
-	if bad := h.reader.read(r, func(in review) { h.answer(r.Context(), w, in, start) }); bad != nil {
+	if bad := h.reader.read(r, func(in review) *badRequest { return h.answer(r.Context(), w, in, start) }); bad != nil {
 		h.metrics.observe("", outcomeError, time.Since(start))
 		// A decoder's error can quote the pod, so only the caller gets it.
 		h.log.Info("Rejected a request that is not a pod's admission review", "status", bad.status, "from", r.RemoteAddr)
@@ -52,7 +52,10 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, start time.Time) {
+func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, start time.Time) *badRequest {
+	if err := h.wirings.decodePod(in.Request); err != nil {
+		return undecodable(err)
+	}
 	in.Request.auditOnly = h.auditOnly
 	v := h.admit(ctx, in.Request)
 	v.response.UID = in.Request.UID
@@ -71,6 +74,7 @@ func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, 
 	if err != nil {
 		h.log.Error(err, "Could not answer the API server")
 	}
+	return nil
 }
 
 // logVerdict goes round logr, which would walk the stack and box each value.
@@ -80,7 +84,7 @@ func (h *handler) logVerdict(ctx context.Context, req *request, v *verdict) {
 		record.Level-- // As logr's V(1).
 	}
 	if out.Enabled(ctx, record.Level) {
-		record.AddAttrs(slog.String("namespace", req.Namespace), slog.String("pod", shorten(req.Object.Name())),
+		record.AddAttrs(slog.String("namespace", req.Namespace), slog.String("pod", shorten(req.Pod.Name())),
 			slog.String("outcome", string(v.outcome)), slog.String("stack", v.stack), slog.String("machine", v.machine),
 			slog.String("reason", v.reason), slog.Int("warnings", len(v.response.Warnings)), slog.Bool("dryRun", req.DryRun))
 		_ = out.Handle(ctx, record) // There is nowhere else to tell.

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
@@ -39,7 +40,7 @@ const (
 	budgetWait   = 3 * time.Second
 )
 
-// review is the part of an AdmissionReview that we read. The pod is decoded along with it, once.
+// review is the part of an AdmissionReview that we read.
 type review struct {
 	metav1.TypeMeta `json:",inline"`
 	Request         *request `json:"request"`
@@ -52,12 +53,26 @@ type request struct {
 	Operation   admissionv1.Operation   `json:"operation"`
 	Namespace   string                  `json:"namespace"`
 	DryRun      bool                    `json:"dryRun"`
-	Object      inject.Pod              `json:"object"`
+	Object      struct {
+		Metadata *facts.Metadata `json:"metadata"`
+		// Spec stays text, since most of a Job's pods need not be decoded.
+		Spec jsontext.Value `json:"spec"`
+	} `json:"object"`
 
+	// Pod is Object, decoded. If cached is set, its spec is that of an earlier pod of the Job.
+	Pod    inject.Pod `json:"-"`
+	cached *wiringEntry
 	// auditOnly is set if the request came by the path that never changes or refuses a pod.
 	auditOnly bool
 	// size is the most bytes that the pod takes in memory.
 	size int64
+}
+
+func (req *request) decodeSpec() error {
+	if req.Pod.Spec = (facts.PodSpec{}); req.Object.Spec == nil {
+		return nil
+	}
+	return json.Unmarshal(req.Object.Spec, &req.Pod.Spec, lenient)
 }
 
 // badRequest is an HTTP status with its cause.
@@ -70,6 +85,10 @@ func reject(status int, format string, args ...any) *badRequest {
 	return &badRequest{status, fmt.Sprintf(format, args...)}
 }
 
+func undecodable(err error) *badRequest {
+	return reject(http.StatusBadRequest, "the body is not a pod's AdmissionReview in JSON: %.300v", err)
+}
+
 // reader reads reviews in bounded memory.
 type reader struct{ small, large, decoded *semaphore.Weighted }
 
@@ -78,7 +97,7 @@ func newReader() *reader {
 }
 
 // read calls use with the review, which counts against the budget until use returns.
-func (rd *reader) read(r *http.Request, use func(review)) *badRequest {
+func (rd *reader) read(r *http.Request, use func(review) *badRequest) *badRequest {
 	size := r.ContentLength
 	switch {
 	case r.Method != http.MethodPost:
@@ -119,11 +138,11 @@ func (rd *reader) read(r *http.Request, use func(review)) *badRequest {
 	}
 	defer rd.decoded.Release(values * bytesPerValue)
 	in, bad := decodeReview(body.Bytes())
-	if bad == nil {
-		in.Request.size = int64(body.Len()) + values*bytesPerValue
-		use(in)
+	if bad != nil {
+		return bad
 	}
-	return bad
+	in.Request.size = int64(body.Len()) + values*bytesPerValue
+	return use(in)
 }
 
 // isJSON also lets a missing type pass.
@@ -184,7 +203,7 @@ var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 func decodeReview(body []byte) (in review, _ *badRequest) {
 	switch err := json.Unmarshal(body, &in, lenient); {
 	case err != nil:
-		return in, reject(http.StatusBadRequest, "the body is not a pod's AdmissionReview in JSON: %.300v", err)
+		return in, undecodable(err)
 	case in.GroupVersionKind() != admissionv1.SchemeGroupVersion.WithKind("AdmissionReview") || in.Request == nil:
 		return in, reject(http.StatusBadRequest, "the body must be an admission.k8s.io/v1 AdmissionReview with a request")
 	case in.Request.Kind != metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}:

@@ -1,11 +1,9 @@
 package webhook
 
 import (
-	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"reflect"
 	"strings"
 	"testing"
 	"testing/iotest"
@@ -13,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	kjson "k8s.io/apimachinery/pkg/util/json"
 )
 
 func TestRequestsThatAreNotAPodsReview(t *testing.T) {
@@ -70,10 +67,8 @@ func FuzzReview(f *testing.F) {
 		response := fixture.post(body)
 		require.NotEqual(t, http.StatusInternalServerError, response.Code, fixture.logs.String())
 		// The two differ on a repeated name, which the API server never sends.
-		if fast, bad := decodeReview([]byte(body)); bad == nil && jsontext.Value(body).IsValid() {
-			var standard review
-			require.NoError(t, kjson.Unmarshal([]byte(body), &standard))
-			require.True(t, reflect.DeepEqual(standard, fast), fmt.Sprintf("%+v\n%+v", standard.Request, fast.Request))
+		if fast, ok := decodePod([]byte(body)); ok && jsontext.Value(body).IsValid() {
+			require.Equal(t, decodeAsKubernetesDoes(t, []byte(body)), fast)
 		}
 	})
 }

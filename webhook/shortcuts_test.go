@@ -33,6 +33,24 @@ func marshal(t *testing.T, value any) []byte {
 	return data
 }
 
+func decodePod(body []byte) (_ inject.Pod, ok bool) {
+	in, bad := decodeReview(body)
+	if bad != nil || newWiringCache().decodePod(in.Request) != nil {
+		return inject.Pod{}, false
+	}
+	return in.Request.Pod, true
+}
+
+func decodeAsKubernetesDoes(t *testing.T, body []byte) inject.Pod {
+	var in struct {
+		Request struct {
+			Object inject.Pod `json:"object"`
+		} `json:"request"`
+	}
+	require.NoError(t, kjson.Unmarshal(body, &in))
+	return in.Request.Object
+}
+
 func TestTheFastDecodeAgreesWithKubernetesOwn(t *testing.T) {
 	filler := randfill.NewWithSeed(1).NilChance(0.2).NumElements(0, 3).Funcs(
 		func(q *resource.Quantity, c randfill.Continue) {
@@ -49,14 +67,12 @@ func TestTheFastDecodeAgreesWithKubernetesOwn(t *testing.T) {
 			TypeMeta: metav1.TypeMeta{APIVersion: "admission.k8s.io/v1", Kind: "AdmissionReview"},
 			Request:  &admissionv1.AdmissionRequest{Kind: metav1.GroupVersionKind{Version: "v1", Kind: "Pod"}, Object: runtime.RawExtension{Object: &pod}},
 		})
-		fast, bad := decodeReview(body)
-		require.Nil(t, bad)
-		var standard review
-		require.NoError(t, kjson.Unmarshal(body, &standard))
-		require.Equal(t, standard, fast)
+		fast, ok := decodePod(body)
+		require.True(t, ok)
+		require.Equal(t, decodeAsKubernetesDoes(t, body), fast)
 		// Both decode resources with the same code of ours.
 		for i, c := range pod.Spec.Containers {
-			require.True(t, equality.Semantic.DeepEqual(c.Resources, fast.Request.Object.Spec.Containers[i].Resources.ResourceRequirements))
+			require.True(t, equality.Semantic.DeepEqual(c.Resources, fast.Spec.Containers[i].Resources.ResourceRequirements))
 		}
 	}
 }
@@ -75,9 +91,8 @@ func TestAnEmptyListOfVariablesIsNotAMissingOne(t *testing.T) {
 func TestAPatchIsEncodedAsTheStandardLibraryWould(t *testing.T) {
 	table, err := machineconfig.Parse("t", []byte(`machines: {a3-megagpu-8g: {env: {EMPTY: "", ODD: "\"\\\n<é\u2028"}}}`))
 	require.NoError(t, err)
-	in, bad := decodeReview([]byte(reviewOf("tcpxo")))
-	require.Nil(t, bad)
-	result, err := inject.Wire(&in.Request.Object, table, inject.Cluster{})
+	pod, _ := decodePod([]byte(reviewOf("tcpxo")))
+	result, err := inject.Wire(&pod, table, inject.Cluster{})
 	require.NoError(t, err)
 	result.Patch = append(result.Patch, inject.Operation{Op: "add", Path: "/a\"\x00", Value: "\xff"})
 	out, err := encodePatch(result.Patch)

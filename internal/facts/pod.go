@@ -22,7 +22,7 @@ import (
 // It is never encoded again, so the fields that it lacks cannot be lost.
 type Pod struct {
 	Metadata *Metadata `json:"metadata"`
-	Spec     podSpec   `json:"spec"`
+	Spec     PodSpec   `json:"spec"`
 }
 
 // Metadata is a Pod's.
@@ -37,7 +37,8 @@ type Metadata struct {
 	ManagedFields skipped `json:"managedFields"`
 }
 
-type podSpec struct {
+// PodSpec is a Pod's.
+type PodSpec struct {
 	NodeName        string                     `json:"nodeName"`
 	NodeSelector    map[string]string          `json:"nodeSelector"`
 	Tolerations     []corev1.Toleration        `json:"tolerations"`

@@ -68,9 +68,10 @@ func (j jobTraits) cluster() inject.Cluster {
 	}
 }
 
-func requestFor(t *testing.T, pod []byte) *request {
+func requestFor(t *testing.T, cache wiringCache, pod []byte) *request {
 	req := &request{}
 	require.NoError(t, json.Unmarshal(pod, &req.Object))
+	require.NoError(t, cache.decodePod(req))
 	return req
 }
 
@@ -82,15 +83,15 @@ func TestACachedWiringIsWhatThePodWouldGetAfresh(t *testing.T) {
 	traits := []*int{&j.machine, &j.mode, &j.variable, &j.tokenPath, &j.daemon, &j.fqdn, &j.dranet, &j.installer, &j.mesh, &j.table}
 	calls, hits := 0, 0
 	wire := func(pod []byte) wiring {
-		req, table := requestFor(t, pod), tables[j.table%2]
-		key := wiringKey{"job", hasRecord(&req.Object)}
-		before, _ := cache.entries.Get(key)
+		req, table := requestFor(t, cache, pod), tables[j.table%2]
 		got, err := cache.wire(req, table, j.cluster())
-		require.Equal(t, requestFor(t, pod), req, "the pod is not changed")
-		want, wantErr := wirePod(&req.Object, table, j.cluster())
+		var own inject.Pod
+		require.NoError(t, json.Unmarshal(pod, &own))
+		require.Equal(t, own.Metadata, req.Pod.Metadata, "the pod is not changed")
+		want, wantErr := wirePod(&own, table, j.cluster())
 		require.Equal(t, wantErr, err)
 		require.Equal(t, want, got, "%+v", j)
-		if after, _ := cache.entries.Get(key); before == after && err == nil && isShareable(got) {
+		if req.cached != nil {
 			hits++
 		}
 		if calls++; got.ClaimTemplate != nil {
@@ -108,7 +109,9 @@ func TestACachedWiringIsWhatThePodWouldGetAfresh(t *testing.T) {
 			require.NoError(t, err)
 			pod, err = patch.Apply(pod)
 			require.NoError(t, err)
-			wire(pod)
+			var patched corev1.Pod // The API server writes the fields in their own order.
+			require.NoError(t, json.Unmarshal(pod, &patched))
+			wire(marshal(t, patched))
 		}
 	}
 	assert.Greater(t, hits, calls/4)
@@ -116,8 +119,8 @@ func TestACachedWiringIsWhatThePodWouldGetAfresh(t *testing.T) {
 
 func TestTheWiringCacheIsBounded(t *testing.T) {
 	table, cache := newFixture(t).table(), newWiringCache()
-	j := jobTraits{machine: 1, daemon: 1, dranet: 1}
-	req := requestFor(t, marshal(t, j.pod(0, "abcde")))
+	j := jobTraits{machine: 1, daemon: 1, fqdn: 1, dranet: 1}
+	req := requestFor(t, cache, marshal(t, j.pod(0, "abcde")))
 	wireJobs := func() {
 		for i := range 3 * maxCachedWirings {
 			req.Object.Metadata.OwnerReferences[0].UID = types.UID(strconv.Itoa(i))

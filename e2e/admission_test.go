@@ -146,9 +146,12 @@ func TestNoPodMatchesBothEntries(t *testing.T) {
 	}
 }
 
-func TestWithRequireLabelAnAnnotationCountsOnlyInANamespaceThatOptsIn(t *testing.T) {
-	s := newGKE(t, sandbox.Options{Networks: vpcs, HelmArgs: []string{"--set", "webhook.requireLabel=true"}}).Sandbox
+func testRequireLabel(t *testing.T, s *sandbox.Sandbox) {
 	plain, optedIn := newNamespace(t, s, ""), newNamespace(t, s, "tcpxo")
+	kubectl(t, s, renderAdmission(t, s, "--set", "webhook.requireLabel=true"), "replace", "--filename", "-")
+	await(t, "the new configuration", func(ctx context.Context) error {
+		return s.Client.Create(ctx, newPod(plain, 8, v1alpha1.InjectKey, "misspelt"), client.DryRunAll)
+	})
 	awaitWiring(t, s, newPod(optedIn, 8), "stack=tcpxo")
 	awaitWiring(t, s, newPod(optedIn, 8, v1alpha1.InjectKey, "schedule", v1alpha1.MachineTypeAnnotation, "a4"), "stack=schedule")
 	wired := wiredPod(t, s, labelled(newPod(plain, 8), v1alpha1.InjectKey, "tcpxo"))
@@ -266,9 +269,16 @@ func TestSidecarResourcesSatisfyAQuota(t *testing.T) {
 	})
 }
 
-func TestWiringFollowsNodesAndNetworksAsTheyComeAndGo(t *testing.T) {
-	parallel(t, slots)
-	s := ownSandbox(t, sandbox.Options{Networks: rdmas})
+func TestAClusterAsItIsSetUp(t *testing.T) {
+	s := newGKE(t, sandbox.Options{Networks: rdmas, HelmArgs: []string{"--set", "machineTable=installerNamespaces: [kube-system]"}}).Sandbox
+	step(t, s, "wiring follows nodes and Networks as they come and go", testNodesAndNetworksComeAndGo)
+	require.NoError(t, s.Sim.CreateNetworks(t.Context(), 8244, vpcs...))
+	require.NoError(t, sim.AddNodes(t.Context(), s.Client, sim.GKENode("mega-0", "a3-megagpu-8g", "mega", vpcs...)))
+	step(t, s, "the chart's node components are followed in its own namespace", testNodeComponentsAreFollowed)
+	step(t, s, "with requireLabel an annotation counts only in a namespace that opts in", testRequireLabel)
+}
+
+func testNodesAndNetworksComeAndGo(t *testing.T, s *sandbox.Sandbox) {
 	expect := func(want string) {
 		await(t, want, func(ctx context.Context) error {
 			pod := newPod("default", 8, v1alpha1.InjectKey, "auto")
@@ -287,22 +297,4 @@ func TestWiringFollowsNodesAndNetworksAsTheyComeAndGo(t *testing.T) {
 	expect(`"eth1","network":"gvnic-1"`)
 	require.NoError(t, s.Client.Delete(t.Context(), node))
 	expect("wired differently")
-}
-
-func TestTwentyPodsShareOneGPUOffGKE(t *testing.T) {
-	parallel(t, slots)
-	node := sim.Node("gpu-0", 20)
-	node.Labels["gpu"] = "true"
-	node.Spec.Taints = []corev1.Taint{{Key: "nvidia.com/gpu", Value: "true", Effect: corev1.TaintEffectNoSchedule}}
-	s := ownSandbox(t, sandbox.Options{
-		OffGKE:   true,
-		Nodes:    []*corev1.Node{node, sim.Node("unlabelled-0", 20)},
-		HelmArgs: []string{"--set-file", "machineTable=manifests/examples/machines-time-sliced.yaml"},
-	})
-	require.NoError(t, s.Client.Create(t.Context(), jobOf("shared", newPod("default", 1, v1alpha1.InjectKey, "auto"), 20)))
-	pods := awaitJob(t, s, "default", "shared")
-	require.Len(t, pods, 20)
-	for _, pod := range pods {
-		assert.Equal(t, "gpu-0", pod.Spec.NodeName)
-	}
 }

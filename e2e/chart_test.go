@@ -17,7 +17,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/yaml"
@@ -71,21 +70,26 @@ func TestChartGivesGitOpsNoDrift(t *testing.T) {
 		assert.NotRegexp(t, `caBundle|kind: Secret|-----BEGIN|LS0tLS1CRUdJT`, first, values)
 	}
 	assert.NotContains(t, renderChart(t), "helm.sh/hook", "kubectl would run a hook at once")
+}
 
-	s := ownSandbox(t, sandbox.Options{OffGKE: true})
-	configuration := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "gpudirect"}}
-	require.NoError(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(configuration), configuration))
-	published := configuration.DeepCopy()
-	port := fmt.Sprint("webhook.port=", *published.Webhooks[0].ClientConfig.Service.Port)
-	manifest := renderChart(t, "--set", port, "--show-only", "templates/webhook.yaml")
-	kubectl := func(args ...string) {
-		stdout, stderr, err := runProgram(t, s, manifest, "kubectl", append(args, "--filename", "-")...)
-		require.NoError(t, err, stdout+stderr)
-		require.NoError(t, s.Client.Get(t.Context(), client.ObjectKeyFromObject(configuration), configuration))
-	}
-	kubectl("apply", "--server-side", "--force-conflicts")
+func webhookConfiguration(t *testing.T, s *sandbox.Sandbox) *admissionv1.MutatingWebhookConfiguration {
+	configuration := &admissionv1.MutatingWebhookConfiguration{}
+	require.NoError(t, s.Client.Get(t.Context(), client.ObjectKey{Name: "gpudirect"}, configuration))
+	return configuration
+}
+
+// renderAdmission returns the webhook configuration and the policy, for the sandbox's port.
+func renderAdmission(t *testing.T, s *sandbox.Sandbox, args ...string) string {
+	port := fmt.Sprint("webhook.port=", *webhookConfiguration(t, s).Webhooks[0].ClientConfig.Service.Port)
+	return renderChart(t, append(args, "--set", port, "--show-only", "templates/policy.yaml", "--show-only", "templates/webhook.yaml")...)
+}
+
+func testASyncKeepsTheCA(t *testing.T, s *sandbox.Sandbox) {
+	published, manifest := webhookConfiguration(t, s), renderAdmission(t, s)
+	kubectl(t, s, manifest, "apply", "--server-side", "--force-conflicts", "--filename", "-")
+	configuration := webhookConfiguration(t, s)
 	assert.Equal(t, published.Generation, configuration.Generation, "a sync changes nothing")
-	kubectl("replace")
+	kubectl(t, s, manifest, "replace", "--filename", "-")
 	await(t, "the CA that a replacement wiped", func(ctx context.Context) error {
 		if err := s.Client.Get(ctx, client.ObjectKeyFromObject(configuration), configuration); err != nil || configuration.Generation >= published.Generation+2 {
 			return err
@@ -204,9 +208,14 @@ func TestChartLetsOnlyTheProvisionerReachGoogle(t *testing.T) {
 	assert.Equal(t, renderChart(t, "--set", "provisioner.enabled=false"), renderChart(t, "--set-string", "provisioner.enabled=false"))
 }
 
-func TestChartsOptionsAreAcceptedByTheAPIServer(t *testing.T) {
+func TestWithNoServer(t *testing.T) {
 	parallel(t, slots)
 	s := ownSandbox(t, sandbox.Options{OffGKE: true, HelmArgs: []string{"--set", "webhook.enabled=false"}})
+	step(t, s, "the API server accepts the chart's options", testChartOptionsAreAccepted)
+	step(t, s, "cleanup keeps a half-deleted pool unless told otherwise", testCleanupKeepsAHalfDeletedPool)
+}
+
+func testChartOptionsAreAccepted(t *testing.T, s *sandbox.Sandbox) {
 	root, err := sandbox.Root()
 	require.NoError(t, err)
 	crds, err := filepath.Glob(filepath.Join(root, ".tools", "cert-manager-*.yaml"))
@@ -247,9 +256,7 @@ func TestChartLeavesTheCertificateToCertManager(t *testing.T) {
 }
 
 // `make test-node` runs the hook itself.
-func TestCleanupKeepsAHalfDeletedPoolUnlessToldOtherwise(t *testing.T) {
-	parallel(t, slots)
-	s := ownSandbox(t, sandbox.Options{OffGKE: true, HelmArgs: []string{"--set", "webhook.enabled=false"}})
+func testCleanupKeepsAHalfDeletedPool(t *testing.T, s *sandbox.Sandbox) {
 	cleanup := func(args ...string) string {
 		stdout, stderr, err := runProgram(t, s, "", "gpudirect", append([]string{"cleanup"}, args...)...)
 		require.NoError(t, err, stderr)

@@ -67,7 +67,7 @@ func awaitFinding(t *testing.T, s *sandbox.Sandbox, stdin, text string, args ...
 	return report
 }
 
-func healthyCluster(t *testing.T) gkeSandbox {
+func TestEachCheckPassesAndFails(t *testing.T) {
 	s := newGKE(t, sandbox.Options{
 		Networks: vpcs,
 		Nodes:    []*corev1.Node{sim.GKENode("mega-0", "a3-megagpu-8g", "mega", vpcs...)},
@@ -75,11 +75,11 @@ func healthyCluster(t *testing.T) gkeSandbox {
 	})
 	awaitRollout(t, s.Sandbox, sim.TCPXOInstaller())
 	awaitRollout(t, s.Sandbox, sim.DeviceInjector())
-	return s
+	t.Run("of a workload", s.checksOfAWorkload)
+	t.Run("of the cluster, which this leaves broken", s.checksOfTheCluster)
 }
 
-func TestEachCheckOfTheClusterPassesAndFails(t *testing.T) {
-	s := healthyCluster(t)
+func (s gkeSandbox) checksOfTheCluster(t *testing.T) {
 	healthy := runCheck(t, s.Sandbox, "", "--strict")
 	require.Zero(t, healthy.exit, healthy.results)
 	require.Len(t, healthy.results, 10)
@@ -148,8 +148,7 @@ func TestEachCheckOfTheClusterPassesAndFails(t *testing.T) {
 	awaitFinding(t, s.Sandbox, example(t, "job.yaml"), "dry-run failed: its pod is admitted unwired", "-f", "-")
 }
 
-func TestEachCheckOfAWorkloadPassesAndFails(t *testing.T) {
-	s := healthyCluster(t)
+func (s gkeSandbox) checksOfAWorkload(t *testing.T) {
 	job := strings.Replace(example(t, "job.yaml"), "inject: tcpxo\n", "inject: tcpxo\n        gpudirect.dev/extra-library-path: ''\n", 1)
 	edited := func(pairs ...string) string { return strings.NewReplacer(pairs...).Replace(job) }
 	finds := func(manifest, text string, args ...string) checkReport {

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -47,6 +48,7 @@ func runTests(m *testing.M) error {
 		}
 	}
 	flag.Parse()
+	debug.SetGCPercent(400) // The simulated controllers make much garbage.
 	ctx := context.Background()
 	if err := sandbox.Prepare(ctx, os.Stderr); err != nil {
 		return err
@@ -86,7 +88,7 @@ func runTests(m *testing.M) error {
 }
 
 // slots are more than two cores would suggest, since these tests mostly wait.
-var slots = make(chan struct{}, 4)
+var slots = make(chan struct{}, 5)
 
 // parallel runs the test beside others, once it has one of the slots.
 func parallel(t *testing.T, slots chan struct{}) {
@@ -114,6 +116,11 @@ func ownSandbox(t *testing.T, opts sandbox.Options) *sandbox.Sandbox {
 		}
 	})
 	return s
+}
+
+// step runs one of the tests that take turns on a cluster, each starting from what the last one left.
+func step(t *testing.T, s *sandbox.Sandbox, name string, test func(*testing.T, *sandbox.Sandbox)) {
+	t.Run(name, func(t *testing.T) { test(t, s) })
 }
 
 var namespaces atomic.Int64

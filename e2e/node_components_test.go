@@ -15,7 +15,6 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
-	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -66,12 +65,7 @@ func TestChartsNodeComponentsFollowTheMachineTable(t *testing.T) {
 	}
 }
 
-func TestChartsNodeComponentsAreFollowedInItsOwnNamespace(t *testing.T) {
-	parallel(t, slots)
-	s := ownSandbox(t, sandbox.Options{
-		Nodes: []*corev1.Node{sim.GKENode("mega-0", "a3-megagpu-8g", "mega", vpcs...)}, Networks: vpcs,
-		HelmArgs: []string{"--set", "machineTable=installerNamespaces: [kube-system]"},
-	})
+func testNodeComponentsAreFollowed(t *testing.T, s *sandbox.Sandbox) {
 	awaitFinding(t, s, "", "installers failed: no DaemonSet device-injector runs on a3-megagpu-8g nodes; upgrade the chart with --set nodeComponents.deviceInjector.enabled=true")
 
 	kubectl(t, s, "", "label", "--overwrite", "namespace", sandbox.Namespace, "pod-security.kubernetes.io/enforce=privileged")

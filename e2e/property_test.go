@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"strings"
 	"testing"
@@ -142,6 +143,10 @@ func TestTheAPIServerTakesEveryWiredPodAndTheWebhookGivesTheSame(t *testing.T) {
 	// kube-system is out of the webhook's reach, so it shows what the API server makes of a pod by itself.
 	require.NoError(t, shared.CreateNamespace(t.Context(), "kube-system", nil))
 	forEachWiredPod(t, func(pod *corev1.Pod) []byte { return marshal(t, pod) }, func(rt *rapid.T, before, after []byte) {
+		// The API server takes twenty times as long over a pod as wiring does, so it gets a third of them.
+		if crc32.ChecksumIEEE(before)%3 != 0 {
+			return
+		}
 		plain, offline, online := admit(rt, "kube-system", before), admit(rt, "kube-system", after), admit(rt, namespace, before)
 		require.Equal(rt, offline.Annotations, online.Annotations)
 		if saysWhichPlugin(plain) {

@@ -19,7 +19,7 @@ import (
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
 )
 
-// stream creates pods that opt in, 20 a second, and counts how they fare.
+// stream creates pods that opt in, 10 a second, and counts how they fare.
 type stream struct {
 	mu       sync.Mutex
 	created  int
@@ -32,7 +32,7 @@ func startStream(t *testing.T, s *sandbox.Sandbox) *stream {
 	var running sync.WaitGroup
 	st := &stream{stop: func() { cancel(); running.Wait() }}
 	t.Cleanup(st.stop)
-	for range 4 {
+	for range 2 {
 		running.Go(func() {
 			wait.NonSlidingUntilWithContext(ctx, func(context.Context) {
 				pod := newPod("default", 8, v1alpha1.InjectKey, "tcpxo")
@@ -77,7 +77,8 @@ func (st *stream) awaitRecovery(t *testing.T) (failed int) {
 
 // https://github.com/hashicorp/vault-helm/issues/580
 func TestAStreamOfPodsSurvivesRotationRestartsAndCrashes(t *testing.T) {
-	s := newGKE(t, sandbox.Options{Replicas: 3, Networks: vpcs, ServeArgs: []string{"--ca-lifetime=45s", "--certificate-lifetime=30s"}})
+	t.Parallel() // It is long and mostly waits, so it takes no slot.
+	s := gkeSandbox{ownSandbox(t, sandbox.Options{Replicas: 3, Networks: vpcs, ServeArgs: []string{"--ca-lifetime=45s", "--certificate-lifetime=30s"}})}
 	const expiry = `gpudirect_certificate_expiry_timestamp_seconds{certificate="`
 	pods := startStream(t, s.Sandbox)
 

@@ -19,10 +19,35 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
+	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
 
-func TestShutdownAndOutage(t *testing.T) {
-	s := ownSandbox(t, sandbox.Options{OffGKE: true})
+func TestOffGKE(t *testing.T) {
+	parallel(t, slots)
+	node := sim.Node("gpu-0", 20)
+	node.Labels["gpu"] = "true"
+	node.Spec.Taints = []corev1.Taint{{Key: "nvidia.com/gpu", Value: "true", Effect: corev1.TaintEffectNoSchedule}}
+	s := ownSandbox(t, sandbox.Options{
+		OffGKE:   true,
+		Nodes:    []*corev1.Node{node, sim.Node("unlabelled-0", 20)},
+		HelmArgs: []string{"--set-file", "machineTable=manifests/examples/machines-time-sliced.yaml"},
+	})
+	step(t, s, "twenty pods share one GPU", testTwentyPodsShareOneGPU)
+	step(t, s, "shutdown and outage", testShutdownAndOutage)
+	step(t, s, "a GitOps sync keeps the CA", testASyncKeepsTheCA)
+	step(t, s, "replicas share one certificate that heals", testReplicasShareOneCertificate)
+}
+
+func testTwentyPodsShareOneGPU(t *testing.T, s *sandbox.Sandbox) {
+	require.NoError(t, s.Client.Create(t.Context(), jobOf("shared", newPod("default", 1, v1alpha1.InjectKey, "auto"), 20)))
+	pods := awaitJob(t, s, "default", "shared")
+	require.Len(t, pods, 20)
+	for _, pod := range pods {
+		assert.Equal(t, "gpu-0", pod.Spec.NodeName)
+	}
+}
+
+func testShutdownAndOutage(t *testing.T, s *sandbox.Sandbox) {
 	optedIn := func(ctx context.Context) error {
 		return s.Client.Create(ctx, newPod("default", 1, v1alpha1.MachineTypeAnnotation, "t4"))
 	}
@@ -60,9 +85,7 @@ func TestShutdownAndOutage(t *testing.T) {
 	offGKE.awaitState(t, offGKE.createPool(t, "mega", ""), "False PrerequisiteUnmet", "the cluster has no Network API")
 }
 
-func TestReplicasShareOneCertificateThatHeals(t *testing.T) {
-	parallel(t, slots)
-	s := ownSandbox(t, sandbox.Options{OffGKE: true})
+func testReplicasShareOneCertificate(t *testing.T, s *sandbox.Sandbox) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: sandbox.Namespace, Name: "gpudirect-tls"}}
 	configuration := &admissionv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "gpudirect"}}
 	published := func(ctx context.Context) error {

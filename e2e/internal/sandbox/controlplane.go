@@ -43,7 +43,7 @@ func (s *Sandbox) startControlPlane(ctx context.Context) error {
 		"--tls-cert-file="+s.path("apiserver.crt"), "--tls-private-key-file="+s.path("apiserver.key"),
 		"--service-account-key-file="+s.path("signing.key"), "--service-account-signing-key-file="+s.path("signing.key"),
 		"--service-account-issuer=https://sandbox.invalid", "--service-cluster-ip-range=10.96.0.0/24",
-		"--token-auth-file="+s.path("tokens.csv"), "--authorization-mode=RBAC", "--allow-privileged")
+		"--token-auth-file="+s.path("tokens.csv"), "--authorization-mode=RBAC", "--allow-privileged", "--enable-priority-and-fairness=false")
 	cmd.Args = append(cmd.Args, s.opts.APIServerArgs...)
 	if s.opts.Exporter {
 		flag, err := s.startPodNetwork()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -139,6 +140,10 @@ func (s *Sandbox) Command(ctx context.Context, program string, args ...string) *
 		metadataHost = s.Cloud.MetadataHost()
 	}
 	cmd.Env = []string{"HOME=" + s.path("home"), "KUBECONFIG=" + s.Kubeconfig(), "GCE_METADATA_HOST=" + metadataHost}
+	if !isOurs(program) {
+		// Memory is cheaper than CPU here. Our own programs run as they would anywhere.
+		cmd.Env = append(cmd.Env, "GOGC=400")
+	}
 	return cmd
 }
 
@@ -198,8 +203,12 @@ var errFatal = errors.New("gave up")
 
 // Await retries check until it succeeds. The limit is generous, since it only bounds a failure.
 func Await(ctx context.Context, what string, check func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	// Most checks are requests to the API server, and steady polling would slow what is awaited.
+	delay := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.5, Cap: 400 * time.Millisecond, Steps: math.MaxInt}.DelayFunc()
 	var last error
-	err := wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+	err := delay.Until(ctx, true, true, func(ctx context.Context) (bool, error) {
 		err := check(ctx)
 		if ctx.Err() == nil {
 			last = err

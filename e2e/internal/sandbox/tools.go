@@ -46,8 +46,10 @@ var gkeModule = sync.OnceValues(func() (string, error) {
 	return output(exec.Command("go", "list", "-m", "-f", "{{.Dir}}", "github.com/GoogleCloudPlatform/gke-networking-api"))
 })
 
+func isOurs(program string) bool { return strings.HasPrefix(program, "gpudirect") }
+
 func (s *Sandbox) program(name string) string {
-	if strings.HasPrefix(name, "gpudirect") {
+	if isOurs(name) {
 		return filepath.Join(s.root, "bin", name)
 	}
 	return filepath.Join(s.root, ".tools", "bin", name)

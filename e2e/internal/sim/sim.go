@@ -83,12 +83,12 @@ func Start(ctx context.Context, opts Options) (*Simulation, error) {
 	if opts.PodIPs {
 		s.podIPs = new(int)
 	}
-	every(100*time.Millisecond, "kubelet", s.runPods)
+	every(200*time.Millisecond, "kubelet", s.runPods)
 	every(10*time.Second, "heartbeat", s.renewLeases)
 	if s.cloud == nil {
 		return s, nil
 	}
-	every(50*time.Millisecond, "networks", s.runNetworks)
+	every(100*time.Millisecond, "networks", s.runNetworks)
 	every(200*time.Millisecond, "DRANET", s.publishNICs)
 	every(500*time.Millisecond, "autoscaler", s.autoscale)
 	stopWarden, err := s.startWarden(ctx)

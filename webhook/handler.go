@@ -2,14 +2,15 @@ package webhook
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
-	"log/slog"
 	"net/http"
 	"runtime/debug"
 	"strconv"
 	"time"
 
 	"github.com/go-logr/logr"
+	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -60,11 +61,11 @@ func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, 
 	v := h.admit(ctx, in.Request)
 	v.response.UID = in.Request.UID
 	h.metrics.observe(v.stack, v.outcome, time.Since(start))
-	h.logVerdict(ctx, in.Request, &v)
+	h.logVerdict(in.Request, &v)
 
 	body := getBuffer()
 	defer putBuffer(body)
-	err := encodeReview(body, in.TypeMeta, v.response)
+	err := json.NewEncoder(body).Encode(admissionv1.AdmissionReview{TypeMeta: in.TypeMeta, Response: &v.response})
 	if err == nil {
 		// With its length known, the answer goes out in fewer writes.
 		w.Header().Set("Content-Type", "application/json")
@@ -77,18 +78,13 @@ func (h *handler) answer(ctx context.Context, w http.ResponseWriter, in review, 
 	return nil
 }
 
-// logVerdict goes round logr, which would walk the stack and box each value.
-func (h *handler) logVerdict(ctx context.Context, req *request, v *verdict) {
-	record, out := slog.NewRecord(time.Now(), slog.LevelInfo, "Admission", 0), logr.ToSlogHandler(h.log)
+func (h *handler) logVerdict(req *request, v *verdict) {
+	log := h.log
 	if v.outcome == outcomeUnchanged {
-		record.Level-- // As logr's V(1).
+		log = log.V(1)
 	}
-	if out.Enabled(ctx, record.Level) {
-		record.AddAttrs(slog.String("namespace", req.Namespace), slog.String("pod", shorten(req.Pod.Name())),
-			slog.String("outcome", string(v.outcome)), slog.String("stack", v.stack), slog.String("machine", v.machine),
-			slog.String("reason", v.reason), slog.Int("warnings", len(v.response.Warnings)), slog.Bool("dryRun", req.DryRun))
-		_ = out.Handle(ctx, record) // There is nowhere else to tell.
-	}
+	log.Info("Admission", "namespace", req.Namespace, "pod", shorten(req.Pod.Name()), "outcome", string(v.outcome), "stack", v.stack,
+		"machine", v.machine, "reason", v.reason, "warnings", len(v.response.Warnings), "dryRun", req.DryRun)
 }
 
 // shorten cuts a name, which nothing has validated yet, to the longest that is valid.

@@ -80,37 +80,10 @@ func TestTheFastDecodeAgreesWithKubernetesOwn(t *testing.T) {
 func TestAnEmptyListOfVariablesIsNotAMissingOne(t *testing.T) {
 	f := newFixture(t)
 	const variables = `[{"name": "LD_LIBRARY_PATH", "value": "/private"}]`
-	// In turn, since one pod's list is used again for the next.
-	for _, c := range []struct{ env, path string }{{variables, "/env/0"}, {"[]", "/env/0"}, {"null", "/env"}, {"[]", "/env/0"}} {
+	for _, c := range []struct{ env, path string }{{variables, "/env/0"}, {"[]", "/env/0"}, {"null", "/env"}} {
 		body := bytes.Replace([]byte(reviewOf("rdma")), []byte(variables), []byte(c.env), 1)
 		body = bytes.Replace(body, []byte(`"gpudirect.dev/inject": "rdma"`), []byte(`"gpudirect.dev/machine-type": "a4"`), 1)
 		assert.Contains(t, string(f.answer(t, string(body)).Patch), `"/spec/containers/0`+c.path+`"`, c.env)
-	}
-}
-
-func TestAPatchIsEncodedAsTheStandardLibraryWould(t *testing.T) {
-	table, err := machineconfig.Parse("t", []byte(`machines: {a3-megagpu-8g: {env: {EMPTY: "", ODD: "\"\\\n<é\u2028"}}}`))
-	require.NoError(t, err)
-	pod, _ := decodePod([]byte(reviewOf("tcpxo")))
-	result, err := inject.Wire(&pod, table, inject.Cluster{})
-	require.NoError(t, err)
-	result.Patch = append(result.Patch, inject.Operation{Op: "add", Path: "/a\"\x00", Value: "\xff"})
-	out, err := encodePatch(result.Patch)
-	require.NoError(t, err)
-	assert.Contains(t, string(out), `{"name":"EMPTY"}`)
-	assert.JSONEq(t, string(marshal(t, result.Patch)), string(out))
-}
-
-func TestAnAnswerIsEncodedAsTheStandardLibraryWould(t *testing.T) {
-	filler := randfill.NewWithSeed(1).NumElements(0, 200).Funcs(func(status **metav1.Status, c randfill.Continue) {
-		*status = &metav1.Status{Message: c.String(0)}
-	})
-	for range 200 {
-		review := admissionv1.AdmissionReview{Response: &admissionv1.AdmissionResponse{}}
-		filler.Fill(review.Response)
-		var out bytes.Buffer
-		require.NoError(t, encodeReview(&out, review.TypeMeta, *review.Response))
-		require.JSONEq(t, string(marshal(t, review)), out.String())
 	}
 }
 

@@ -1,6 +1,7 @@
 package webhook
 
 import (
+	"encoding/json"
 	"strings"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
@@ -23,7 +24,7 @@ func wirePod(pod *inject.Pod, table *machineconfig.Table, cluster inject.Cluster
 		w.Patch = labelIfCopy(pod)
 	}
 	if len(w.Patch) > 0 {
-		w.patch, err = encodePatch(w.Patch)
+		w.patch, err = json.Marshal(w.Patch)
 	}
 	return w, err
 }

@@ -105,13 +105,15 @@ func templateOf(req *request, job *metav1.OwnerReference) podTemplate {
 	delete(meta.Labels, indexKey)
 	delete(meta.Annotations, indexKey)
 
-	// The API server writes the volumes and the containers before the hostname.
-	before, after, _ := bytes.Cut(req.Object.Spec, hostname)
-	parts := [][]byte{before}
-	if i := bytes.Index(before, []byte(tokenVolumePrefix)); i >= 0 && i+tokenVolumeNameLength <= len(before) {
-		parts = bytes.Split(before, before[i:i+tokenVolumeNameLength])
+	spec, tail := []byte(req.Object.Spec), []byte(nil)
+	if i := bytes.LastIndex(spec, hostname); i >= 0 { // It comes after the volumes and the containers.
+		spec, tail = spec[:i], spec[i+len(hostname):]
 	}
-	return podTemplate{meta, append(parts, after)}
+	parts := [][]byte{spec}
+	if i := bytes.Index(spec, []byte(tokenVolumePrefix)); i >= 0 && i+tokenVolumeNameLength <= len(spec) {
+		parts = bytes.Split(spec, spec[i:i+tokenVolumeNameLength])
+	}
+	return podTemplate{meta, append(parts, tail)}
 }
 
 // isShareable rules out a wiring that depends on one pod's hostname or names its token volume, and one with an object

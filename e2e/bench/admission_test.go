@@ -26,14 +26,17 @@ import (
 
 // replay returns a measurement of a server's CPU for each of a job's pods. It posts their reviews in turn, one for each list of calls.
 func (a *arena) replay(mutator string, z size, count int, calls ...[][]byte) func() time.Duration {
-	url, pid := a.url(mutator, z), a.rivalPID
-	if mutator == ours {
+	urls, pid := []string{a.url(mutator, z), a.url(mutator, z)}, a.rivalPID
+	switch mutator {
+	case ours:
 		pid = a.Server.PID()
+	case floor:
+		urls[1] = "https://" + a.rivalAddress + "/allow" // It need not even find out that the pod is wired.
 	}
 	verified := make([][][]byte, len(calls))
 	for call, reviews := range calls {
 		for _, review := range reviews[:min(count, len(reviews))] {
-			answer, err := a.post(url, review)
+			answer, err := a.post(urls[call], review)
 			require.NoError(a.b, err)
 			a.checkAnswer(z, review, answer)
 			verified[call] = append(verified[call], answer)
@@ -45,7 +48,7 @@ func (a *arena) replay(mutator string, z size, count int, calls ...[][]byte) fun
 		cpu := cpuPerCall(a.b, pid, count, func(i int) error {
 			for call, reviews := range calls {
 				pod := i % len(reviews)
-				answer, err := a.post(url, reviews[pod])
+				answer, err := a.post(urls[call], reviews[pod])
 				if err != nil {
 					return err
 				}
@@ -86,8 +89,9 @@ func BenchmarkDirect(b *testing.B) {
 	for _, z := range []size{small, large} {
 		count, first, second := 20*int(z.pods), a.jobs[z].firstCalls, a.jobs[z].secondCalls
 		results := interleave(rounds,
-			a.replay(floor, z, count, first), a.replay(ours, z, count, first), a.replay(ours, z, count, first, second), a.replay(kubebuilder, z, count/40, first))
-		for i, name := range []string{floor, ours, ours + ", both calls", kubebuilder} {
+			a.replay(floor, z, count, first), a.replay(ours, z, count, first), a.replay(ours, z, count, first, second),
+			a.replay(floor, z, count, first, second), a.replay(kubebuilder, z, count/40, first))
+		for i, name := range []string{floor, ours, ours + ", both calls", floor + ", both calls", kubebuilder} {
 			rows = append(rows, fmt.Sprintf("%s (%d bytes, then %d)\t%s\t%d\t%.1f", z.name, len(first[0]), len(second[0]), name, results[i].median().Microseconds(), results[i].over(results[0])))
 		}
 		defer goal(b, "CPU for both calls as a multiple of that for the first, at "+z.name, results[2].over(results[1]), 1.6)

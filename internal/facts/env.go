@@ -4,10 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"sync"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 // LibraryPathVariable is where the loader, and so NCCL, looks for the plugin.
@@ -21,25 +17,6 @@ type EnvVar struct {
 	Value string `json:"value,omitempty"`
 	// ValueFrom tells only that there is a source.
 	ValueFrom *struct{} `json:"valueFrom,omitempty"`
-}
-
-// NameAndValue lets the webhook encode a variable that wiring adds, which never has a source.
-func (e *EnvVar) NameAndValue() (name, value string) { return e.Name, e.Value }
-
-// envList is most of what is kept of a large pod. It grows in a list that is used again, and is then copied once.
-type envList []EnvVar
-
-var spareLists = sync.Pool{New: func() any { return new([]EnvVar) }}
-
-func (l *envList) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
-	const maxSpare = 2048
-	spare := spareLists.Get().(*[]EnvVar)
-	err := json.UnmarshalDecode(decoder, spare)
-	if *l = slices.Clone(*spare); cap(*spare) <= maxSpare {
-		clear(*spare)
-		spareLists.Put(spare)
-	}
-	return err
 }
 
 // FindEnv returns the index of the entry that takes effect, which is the last, or -1.

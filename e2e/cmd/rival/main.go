@@ -30,6 +30,7 @@ func main() {
 	flag.Parse()
 	ctrllog.SetLogger(logr.Discard())
 	http.HandleFunc("/floor/{size}", floor(*dir))
+	http.HandleFunc("/allow", func(w http.ResponseWriter, r *http.Request) { answer(w, r, func([]byte) []byte { return nil }) })
 	http.HandleFunc("/capture/{size}", capture(*dir))
 	http.Handle("/kubebuilder/", &admission.Webhook{Handler: kubebuilder(*dir)})
 	log.Fatal(http.ListenAndServeTLS(*address, filepath.Join(*dir, "tls.crt"), filepath.Join(*dir, "tls.key"), nil))

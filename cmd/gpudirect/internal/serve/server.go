@@ -72,12 +72,11 @@ func (s *server) Start(ctx context.Context) error {
 		return fmt.Errorf("--webhook-address: %w", err)
 	}
 	httpServer := &http.Server{
-		Handler: s, ConnContext: withConn,
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: idleTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
+		Handler: s, MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: idleTimeout, WriteTimeout: writeTimeout, IdleTimeout: idleTimeout,
 	}
 	served := make(chan error, 1)
 	go func() {
-		served <- httpServer.Serve(tls.NewListener(corkedListener{netutil.LimitListener(listener, maxConnections)}, s.tls))
+		served <- httpServer.Serve(tls.NewListener(netutil.LimitListener(listener, maxConnections), s.tls))
 	}()
 	s.listening.Store(true)
 	select {
@@ -97,7 +96,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	default:
 	}
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(bodyTimeout)) // It fails only on a closed connection.
-	serveCorked(s.WebhookMux(), w, r)
+	s.WebhookMux().ServeHTTP(w, r)
 }
 
 // StartedChecker does not dial, since it has no client certificate to show.

@@ -50,7 +50,7 @@ func newMetrics(registry prometheus.Registerer) metrics {
 		}),
 	}
 	// A series that starts at zero lets rate() see its first event.
-	for _, stack := range []string{"tcpx", "tcpxo", "rdma", "schedule", "env", noStack} {
+	for _, stack := range []string{"tcpx", "tcpxo", "rdma", "nics", "schedule", "env", noStack} {
 		for _, o := range []outcome{outcomeWired, outcomeUnchanged, outcomeRefused, outcomeWouldWire, outcomeWouldRefuse} {
 			m.admissions.WithLabelValues(stack, string(o))
 		}

@@ -87,12 +87,13 @@ func TestACachedWiringIsWhatThePodWouldGetAfresh(t *testing.T) {
 		got, err := cache.wire(req, table, j.cluster())
 		var own inject.Pod
 		require.NoError(t, json.Unmarshal(pod, &own))
-		require.Equal(t, own.Metadata, req.Pod.Metadata, "the pod is not changed")
 		want, wantErr := wirePod(&own, table, j.cluster())
 		require.Equal(t, wantErr, err)
 		require.Equal(t, want, got, "%+v", j)
 		if req.cached != nil {
 			hits++
+		} else {
+			require.Equal(t, own, req.Pod, "a pod that is wired afresh is its own, and is not changed")
 		}
 		if calls++; got.ClaimTemplate != nil {
 			got.ClaimTemplate.ResourceVersion = "1" // As the client that creates it does.

@@ -140,23 +140,23 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 	if err := errors.Join(err, json.Unmarshal(data, &w)); err != nil || !w.isPending() {
 		return nil // A template that cannot be read makes no pods either.
 	}
-	facts, hasNamespace := q.caches.cached(object.GetNamespace())
+	cluster, hasNamespace := q.caches.cached(object.GetNamespace())
 	if !hasNamespace {
 		return errors.New("its namespace is not known yet")
 	}
 	for _, podSet := range w.Spec.PodSets {
-		if err := q.caches.readUnseen(ctx, &facts, &podSet.Template); err != nil {
+		if err := q.caches.readUnseen(ctx, &cluster, &podSet.Template); err != nil {
 			return err
 		}
 		// A pod that is left alone needs no more reads.
-		if result, refusal := inject.Wire(&podSet.Template, q.table(), facts); refusal == nil && result.Stack == "" {
+		if result, refusal := inject.Wire(&podSet.Template, q.table(), cluster); refusal == nil && result.Stack == "" {
 			continue
 		}
 		choices, err := q.flavorsFor(ctx, &w, object.GetNamespace(), podSet.Name, &podSet.Template)
 		if err != nil {
 			return err
 		}
-		if pool := q.onlyPool(&podSet.Template, choices, facts); pool != nil {
+		if pool := q.onlyPool(&podSet.Template, choices, cluster); pool != nil {
 			if err := q.demand.mark(ctx, pool, object.GetNamespace(), &podSet.Template); err != nil {
 				return err
 			}
@@ -187,12 +187,12 @@ func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet 
 }
 
 // onlyPool returns the pool that the pod goes to whichever choice Kueue makes, or nil. A pod that would be refused is no reason to spend.
-func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, facts inject.Cluster) (pool *v1alpha1.GPUPool) {
+func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, cluster inject.Cluster) (pool *v1alpha1.GPUPool) {
 	table := q.table()
 	wire := func(placed *inject.Pod) (inject.Result, error) {
-		return inject.Wire(placed, table, q.caches.withNodes(facts, placed, table))
+		return inject.Wire(placed, table, q.caches.withNodes(cluster, placed, table))
 	}
-	for under := range kueue.Try(pod, facts.NamespaceLabels, choices, wire) {
+	for under := range kueue.Try(pod, cluster.NamespaceLabels, choices, wire) {
 		switch {
 		case under.Refusal != nil:
 		case under.Result.Pool == nil || (pool != nil && pool != under.Result.Pool):

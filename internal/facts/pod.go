@@ -95,7 +95,7 @@ type ContainerSpec struct {
 	RestartPolicy   corev1.ContainerRestartPolicy `json:"restartPolicy,omitempty"`
 	Command         []string                      `json:"command,omitempty"`
 	Args            []string                      `json:"args,omitempty"`
-	Env             []EnvVar                      `json:"env,omitempty"`
+	Env             envList                       `json:"env,omitempty"`
 	EnvFrom         []corev1.EnvFromSource        `json:"envFrom,omitempty"`
 	Resources       *Resources                    `json:"resources,omitempty"`
 	VolumeMounts    []corev1.VolumeMount          `json:"volumeMounts,omitempty"`

@@ -15,6 +15,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/gke/internal/plan"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
@@ -115,7 +116,7 @@ func (t *teardown) awaitWorkloads(ctx context.Context, nodes []metav1.PartialObj
 		for _, pod := range pods.Items {
 			owner := metav1.GetControllerOf(&pod)
 			isDaemonOrStatic := owner != nil && (owner.Kind == "DaemonSet" || owner.Kind == "Node")
-			if !isDaemonOrStatic && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+			if !isDaemonOrStatic && !facts.HasEnded(&pod) {
 				return inUse("pod %s/%s runs on node %s", pod.Namespace, pod.Name, node.Name)
 			}
 		}

@@ -1,6 +1,7 @@
 package bandwidth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -49,20 +50,19 @@ func groupPeers(nodes []*node) (pools [][]*node) {
 func (p *planner) candidates(ctx context.Context) (nodes []*node, _ error) {
 	pods := live.List(ctx, p.Cluster, &corev1.PodList{}, func(pod *corev1.Pod) bool {
 		gpus := resourcehelper.PodLimits(pod, resourcehelper.PodResourcesOptions{})[facts.GPUResource]
-		return !gpus.IsZero() && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+		return !gpus.IsZero() && !facts.HasEnded(pod)
 	})
 	users := map[string]string{}
 	for _, pod := range pods.Items {
 		users[pod.Spec.NodeName] = client.ObjectKeyFromObject(&pod).String()
 	}
 	hasGPUSlice := p.nodesWithGPUSlices(ctx)
-	machines := list.Filter(p.Table.SortedMachines(), func(m *machineconfig.Machine) bool { return m.Stack != "" && (p.Machine == nil || p.Machine == m) })
 	for i := range p.Cluster.Nodes.Items {
 		n := &node{Node: &p.Cluster.Nodes.Items[i]}
 		if !facts.HasLabels(n.Labels, p.poolLabels) || (p.Class != "" && n.Labels[facts.ComputeClassLabel] != p.Class) {
 			continue
 		}
-		if n.machine, _ = list.Find(machines, facts.NodeOf(n).Is); n.machine != nil {
+		if n.machine = cmp.Or(p.Machine, facts.NodeOf(n).GPUDirectMachine(p.Table)); n.machine != nil && facts.NodeOf(n).Is(n.machine) {
 			n.unavailableReason, nodes = p.whyUnavailable(n, users[n.Name], hasGPUSlice[n.Name]), append(nodes, n)
 		}
 	}

@@ -78,7 +78,7 @@ func jobFacts(pods []corev1.Pod, choices []v1alpha1.JobChoice) (job inject.Clust
 }
 
 func isActive(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
+	return pod.DeletionTimestamp == nil && !facts.HasEnded(pod)
 }
 
 func (e *explainer) addFindingsOf(t *preview.Pod, newPod preview.Outcome, isPastQueue bool) {

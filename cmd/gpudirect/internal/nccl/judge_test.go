@@ -141,6 +141,7 @@ func TestALogAsItIsReallySaved(t *testing.T) {
 		"mpirun --timestamp-output":     prefixed("Fri Jan  2 03:04:05 2026<stdout>:"),
 		"mpirun with both":              prefixed("Fri Jan  2 03:04:05 2026[1,0]<stdout>:"),
 		"a node's /var/log/pods":        prefixed("2026-01-02T03:04:05.678Z stdout F "),
+		"pasted from a web page":        strings.ReplaceAll(log, " ", "\u00a0"),
 		"srun --label":                  prefixed(" 0: "),
 		"colour":                        prefixed("\x1b[0;32m\x1b[K"),
 		"rows split by NCCL's log":      strings.ReplaceAll(strings.ReplaceAll(log, "      -1", "      -1"+entry), "       0\n", "       0"+entry+"\n"),

@@ -82,7 +82,8 @@ func Parse(text string) *Log {
 func (l *Log) readLine(number int, line string) {
 	// No line that matters is longer, and the patterns are slow on one that is.
 	const maxLine = 4096
-	line = line[:min(len(line), maxLine)]
+	// A log that was copied from a web page has no-break spaces.
+	line = strings.ReplaceAll(line[:min(len(line), maxLine)], "\u00a0", " ")
 	if strings.Contains(line, "\x1b") {
 		line = terminalCode.ReplaceAllString(line, "")
 	}

@@ -4,7 +4,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/check"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 func newCheckCommand() *cobra.Command {
@@ -18,7 +17,7 @@ func newCheckCommand() *cobra.Command {
 			return nil, err
 		}
 		if in.tablePath != "" {
-			if opts.Table, err = machineconfig.Load(in.tablePath); err != nil {
+			if opts.Table, err = in.table(); err != nil {
 				return nil, err
 			}
 		}

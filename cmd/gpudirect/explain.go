@@ -14,7 +14,6 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
-	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
 type explainCommand struct {
@@ -86,7 +85,7 @@ func (c *explainCommand) run(cmd *cobra.Command, args []string) (_ *explain.Repo
 	}
 	isOffline := hasFiles && !c.useCluster && c.cluster == (clusterFlags{})
 	if isOffline || c.in.tablePath != "" {
-		if opts.Table, err = machineconfig.Load(c.in.tablePath); err != nil {
+		if opts.Table, err = c.in.table(); err != nil {
 			return nil, err
 		}
 	}

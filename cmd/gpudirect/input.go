@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -44,12 +45,22 @@ func (in *inputFlags) read(cmd *cobra.Command) ([]*manifest.Document, *machineco
 	if len(in.filenames) == 0 {
 		return nil, nil, errors.New("no input; give a file with -f FILE, or -f - for standard input")
 	}
-	table, err := machineconfig.Load(in.tablePath)
+	table, err := in.table()
 	if err != nil {
 		return nil, nil, err
 	}
 	documents, err := in.documents(cmd)
 	return documents, table, err
+}
+
+// builtInTable is shared, since no command changes a table.
+var builtInTable = sync.OnceValues(func() (*machineconfig.Table, error) { return machineconfig.Load("") })
+
+func (in *inputFlags) table() (*machineconfig.Table, error) {
+	if in.tablePath == "" {
+		return builtInTable()
+	}
+	return machineconfig.Load(in.tablePath)
 }
 
 // documents reads the files, and applies --opt-in.

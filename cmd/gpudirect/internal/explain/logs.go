@@ -50,19 +50,13 @@ type containerLog struct {
 	err     error
 }
 
-func startedContainers(pod *corev1.Pod) []corev1.ContainerStatus {
-	return list.Filter(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses), func(c corev1.ContainerStatus) bool {
-		return c.State.Waiting == nil || c.RestartCount > 0
-	})
-}
-
 func hasFailedOrRestarted(pod corev1.Pod) bool {
-	return pod.Status.Phase == corev1.PodFailed || slices.ContainsFunc(startedContainers(&pod), func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 })
+	return pod.Status.Phase == corev1.PodFailed || slices.ContainsFunc(facts.StartedContainers(&pod), func(c corev1.ContainerStatus) bool { return c.RestartCount > 0 })
 }
 
 // readLogs adds each known failure once, with the first place that shows it.
 func (e *explainer) readLogs(ctx context.Context, pods []corev1.Pod) {
-	pods = list.Filter(pods, func(pod corev1.Pod) bool { return len(startedContainers(&pod)) > 0 })
+	pods = list.Filter(pods, func(pod corev1.Pod) bool { return len(facts.StartedContainers(&pod)) > 0 })
 	pods = slices.Concat(list.Filter(pods, hasFailedOrRestarted), list.Filter(pods, func(pod corev1.Pod) bool { return !hasFailedOrRestarted(pod) }))
 	e.Logs = &Logs{Started: len(pods)}
 	type kind struct {
@@ -106,7 +100,7 @@ func (l *containerLog) command() string {
 
 func (e *explainer) fetchLogs(ctx context.Context, pods []corev1.Pod) (logs []*containerLog) {
 	for i := range pods {
-		for _, c := range startedContainers(&pods[i]) {
+		for _, c := range facts.StartedContainers(&pods[i]) {
 			for _, previous := range list.Unique([]bool{c.State.Waiting != nil, c.RestartCount > 0}) {
 				logs = append(logs, &containerLog{pod: &pods[i], options: corev1.PodLogOptions{Container: c.Name, Previous: previous, LimitBytes: new(int64(maxLogBytes))}})
 			}

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/nccl"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
@@ -101,10 +102,7 @@ func (r *activeRound) reportState(o *Outcome, state string) {
 // collectLogs reads the logs, and then frees the pair's GPUs without waiting for the other pairs.
 func (r *activeRound) collectLogs(ctx context.Context, o *Outcome) {
 	for _, pod := range o.Pods {
-		for _, c := range slices.Concat(pod.Status.ContainerStatuses, pod.Status.InitContainerStatuses) {
-			if c.State.Waiting != nil && c.RestartCount == 0 {
-				continue
-			}
+		for _, c := range facts.StartedContainers(&pod) {
 			options := &corev1.PodLogOptions{Container: c.Name, Previous: c.RestartCount > 0, LimitBytes: new(int64(nccl.MaxBytes))}
 			log := Log{Pod: pod.Name, Node: pod.Spec.NodeName, Container: c.Name, HasResults: c.Name == Container && indexOf(&pod) == "0"}
 			// The run has cost too much to lose to one failed request.

@@ -39,6 +39,8 @@ func up(ctx context.Context) error {
 		if err := launch(ctx); err != nil {
 			return err
 		}
+	} else if os.Getenv("NODES") != "" {
+		return errors.New("a sandbox is running, and NODES counts only for a new one; run `make sandbox-down` first")
 	}
 	ready, err := os.ReadFile(readyFile)
 	if err != nil {

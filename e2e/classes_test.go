@@ -68,8 +68,9 @@ func testAJobThatSelectsAClass(t *testing.T, s gkeSandbox) {
 		assert.Len(t, pod.Spec.NodeSelector, 1)
 	}
 	unread("a4-rdma")
-	s.install(t, classCRD)
 	manifest := example(t, "compute-class.yaml")
+	awaitFinding(t, s.Sandbox, manifest, "prerequisites failed: has no ComputeClass API, so class a4-rdma cannot be created", "-f", "-", "-n", namespace)
+	s.install(t, classCRD)
 	report := runCheck(t, s.Sandbox, manifest, "-f", "-", "-n", namespace)
 	for _, check := range []string{"installers", "networks", "pools"} {
 		assert.Equal(t, "passed", report.statusOf(check), report.results)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
@@ -37,6 +38,7 @@ func (c *checker) prerequisites(ctx context.Context, r *recorder) string {
 				fix("install NVIDIA's chart nvidia-dra-driver-gpu")
 		}
 	}
+	c.requireComputeClasses(r)
 	if rdma && other {
 		r.warn("MixedStacks", "the cluster mixes RDMA with TCPX or TCPXO, which Google advises against").fix("give each a cluster of its own")
 	}
@@ -58,6 +60,19 @@ func (c *checker) prerequisites(ctx context.Context, r *recorder) string {
 		return nothingToCheck
 	}
 	return "the cluster and its nodes have what " + machineNames(uses) + " needs"
+}
+
+// requireComputeClasses is for a class in the input, which counts for wiring whether or not the cluster could store it.
+func (c *checker) requireComputeClasses(r *recorder) {
+	kind := facts.ComputeClassKind
+	class, found := list.Find(c.workloads, func(w *preview.Workload) bool { return w.Is(kind.Group, kind.Kind) })
+	if !found {
+		return
+	}
+	if _, err := c.Cluster.RESTMapper().RESTMapping(kind.GroupKind()); meta.IsNoMatchError(err) {
+		r.fail("NoComputeClassAPI", "the cluster has no ComputeClass API, so class %s cannot be created", class.Name()).at(class.Where()).
+			fix("check the kubeconfig's context, or upgrade GKE")
+	}
 }
 
 // isCOS gives a node that does not say the benefit of the doubt.
@@ -87,11 +102,16 @@ func (c *checker) requireDRANET(ctx context.Context, r *recorder, m *machineconf
 		fix("GKE's managed DRANET needs Dataplane V2 and version %s", machineconfig.DRANETVersion)
 }
 
+// managedInstallerVersion is the first in which GKE itself installs the RDMA plugin.
+const managedInstallerVersion = "1.36.2-gke.1368000"
+
+func isGKE(version string) bool { return strings.Contains(version, "-gke.") }
+
 func (c *checker) gkeVersion(_ context.Context, r *recorder) string {
 	r.addUnseen(c.Cluster.Nodes.Err, c.Cluster.Pools.Err)
 	var seen []string
 	judge := func(what, version string, u machineUse) {
-		if !strings.Contains(version, "-gke.") {
+		if !isGKE(version) {
 			return
 		}
 		seen = append(seen, version)
@@ -106,6 +126,12 @@ func (c *checker) gkeVersion(_ context.Context, r *recorder) string {
 	uses := c.machinesInUse()
 	for _, u := range uses {
 		judge("the control plane", c.Cluster.Version, u)
+	}
+	if isGKE(c.Cluster.Version) && slices.ContainsFunc(c.pods, func(p *preview.Pod) bool { return p.ManagedInstaller }) {
+		if needed := machineconfig.NeededVersion(c.Cluster.Version, managedInstallerVersion); needed != "" {
+			r.fail("OldGKEVersion", "the control plane has GKE %s, which does not install the NCCL plugin for gpuDirect: rdma", c.Cluster.Version).
+				fix("upgrade it to %s or later, or take gpuDirect out of the ComputeClass", needed)
+		}
 	}
 	for _, g := range c.groups {
 		for _, node := range g.nodes {

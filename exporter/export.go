@@ -14,7 +14,7 @@ func (c *collector) export(s *scrape, node snapshot) {
 	for _, g := range node.gpus {
 		index := strconv.Itoa(g.Index)
 		m.countFailures(index, g.Failures...)
-		s.putBool(m.up, g.FatalFailure() == nil, index, g.UUID)
+		s.putBool(m.up, g.Fault() == nil, index, g.UUID)
 		if g.Model != "" {
 			s.put(m.info, 1, index, g.UUID, g.Model)
 		}

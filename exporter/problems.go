@@ -68,7 +68,7 @@ func diagnose(reading driver.Reading, pidIsolation string, podsErr, claimsErr er
 		found = append(found, problem{oldDriver, "", reading.Path + " lacks " + strings.Join(reading.Lacks, ", ")})
 	}
 	for _, g := range reading.GPUs {
-		failure := g.FatalFailure()
+		failure := g.Fault()
 		if failure == nil {
 			continue
 		}

@@ -42,10 +42,12 @@ func (h *handler) admit(ctx context.Context, req *request) verdict {
 		return h.fail(req, err)
 	}
 	v.stack, v.machine = result.Stack, result.Machine
-	cause, hasCause := list.Find(result.Findings, func(f inject.Finding) bool { return f.Severity == finding.Refusal })
-	audited := req.auditOnly || result.Audit != nil
-	switch v.reason = string(cause.Code); {
-	case audited && hasCause:
+	cause, audited := finding.FirstRefusal(result.Findings), req.auditOnly || result.Audit != nil
+	if cause != nil {
+		v.reason = string(cause.Code)
+	}
+	switch {
+	case audited && cause != nil:
 		v.outcome = outcomeWouldRefuse
 	case result.Audit != nil:
 		v.outcome, v.stack = outcomeWouldWire, result.Audit.Stack

@@ -26,13 +26,13 @@ const (
 // readProcesses merges NVML's three lists. Each gives a process's whole memory, so it counts once.
 func (r *reading) readProcesses(device *gpu.Device, handles []nvml.Device) {
 	var infos []nvml.ProcessInfo
-	device.AllProcessesListed = true
+	device.Listed = true
 	add := func(function string, f func() ([]nvml.ProcessInfo, nvml.Return)) {
 		list, ret := call(r, function, f)
 		if function != computeProcesses && isUnsupported(ret) {
 			return
 		}
-		device.AllProcessesListed = r.ok(gpu.ProcessList, ret) && device.AllProcessesListed
+		device.Listed = r.ok(gpu.ProcessList, ret) && device.Listed
 		infos = append(infos, list...)
 	}
 	for _, handle := range handles {

@@ -19,9 +19,6 @@ type EnvVar struct {
 	ValueFrom *struct{} `json:"valueFrom,omitempty"`
 }
 
-// envList is a named type because the released API shows it, through inject.Pod.
-type envList []EnvVar
-
 // FindEnv returns the index of the entry that takes effect, which is the last, or -1.
 func (c Container) FindEnv(name string) int {
 	for i, e := range slices.Backward(c.Env) {

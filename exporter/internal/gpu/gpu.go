@@ -19,8 +19,9 @@ type Device struct {
 	// Memory is also nil for a GPU that has none of its own, but shares the system's.
 	Memory *Memory
 	// Processes has each PID once.
-	Processes          []Process
-	AllProcessesListed bool
+	Processes []Process
+	// Listed is false if there may be more processes.
+	Listed bool
 }
 
 // Memory is in bytes.
@@ -95,8 +96,8 @@ func (g *GPU) Fail(value Value, reason Reason) {
 	g.Failures = append(g.Failures, Failure{value, reason})
 }
 
-// FatalFailure returns the first failure that leaves memory unreported, or nil.
-func (g *GPU) FatalFailure() *Failure {
+// Fault returns the first failure that leaves memory unreported, or nil.
+func (g *GPU) Fault() *Failure {
 	for i, f := range g.Failures {
 		switch f.Value {
 		case WholeGPU, MIGInstances, DeviceMemory, ProcessList:

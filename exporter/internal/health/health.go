@@ -96,7 +96,7 @@ func (h *History) Update(now time.Time, g *gpu.GPU, users []User) Status {
 	}
 	recent := slices.Concat(h.users, users)
 	// A GPU that cannot be read keeps its last users.
-	if g.FatalFailure() == nil || len(users) > 0 {
+	if g.Fault() == nil || len(users) > 0 {
 		h.users = users
 	}
 	h.countXids(now, g.Health.Xids, recent)
@@ -156,7 +156,7 @@ func (h *History) countXids(now time.Time, reported map[gpu.Xid]uint64, users []
 }
 
 func (h *History) judge(now time.Time, g *gpu.GPU) map[Fault]bool {
-	read, faults := &g.Health, map[Fault]bool{Unreadable: g.FatalFailure() != nil}
+	read, faults := &g.Health, map[Fault]bool{Unreadable: g.Fault() != nil}
 	// No event says that an Xid is over. The reset that cures it takes stopping the exporter, which forgets it.
 	if critical := slices.ContainsFunc(criticalXids, func(code uint64) bool { return h.xids[code] > 0 }); critical || read.Xids != nil {
 		faults[Xid] = critical

@@ -36,7 +36,7 @@ func Divide(device *gpu.Device, locate func(pid int) Location, noHostPID, byProc
 	s := Shares{Containers: map[Consumer]uint64{}, SMUtilization: map[pods.Owner]float64{}}
 	var host, attributed uint64
 	var unattributed int
-	hostKnown := device.AllProcessesListed && !noHostPID
+	hostKnown := device.Listed && !noHostPID
 	for _, process := range device.Processes {
 		if process.PID == 0 { // Its failure is already counted.
 			unattributed++
@@ -71,7 +71,7 @@ func Divide(device *gpu.Device, locate func(pid int) Location, noHostPID, byProc
 	if hostKnown || host > 0 {
 		s.Host = &host
 	}
-	if device.AllProcessesListed {
+	if device.Listed {
 		s.UnattributedProcesses = &unattributed
 	}
 	switch {

@@ -25,7 +25,7 @@ func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 	places := []Location{{Host: true}, {Unknown: gpu.NoProcess}, {Owner: pods.Owner{Pod: "a"}}, {Owner: pods.Owner{Pod: "b"}}}
 	rapid.Check(t, func(t *rapid.T) {
 		noHostPID, byProcess := rapid.Bool().Draw(t, "noHostPID"), rapid.Bool().Draw(t, "byProcess")
-		device := gpu.Device{Memory: &gpu.Memory{Used: rapid.Uint64Range(0, 1<<30).Draw(t, "overhead")}, AllProcessesListed: true}
+		device := gpu.Device{Memory: &gpu.Memory{Used: rapid.Uint64Range(0, 1<<30).Draw(t, "overhead")}, Listed: true}
 		where := rapid.SliceOf(rapid.SampledFrom(places)).Draw(t, "places")
 		want, unattributed := map[string]uint64{}, 0
 		for i, place := range where {
@@ -58,6 +58,6 @@ func TestEachOwnerGetsItsOwnAndThePartsSumToTheWhole(t *testing.T) {
 }
 
 func TestAHostProcessThatCannotBeReadIsNotZero(t *testing.T) {
-	device := gpu.Device{Memory: &gpu.Memory{Used: 5}, AllProcessesListed: true, Processes: []gpu.Process{{PID: 1}}}
+	device := gpu.Device{Memory: &gpu.Memory{Used: 5}, Listed: true, Processes: []gpu.Process{{PID: 1}}}
 	require.Nil(t, Divide(&device, func(int) Location { return Location{Host: true} }, false, false).Host)
 }

@@ -121,10 +121,10 @@ func (c *gateController) Reconcile(ctx context.Context, request reconcile.Reques
 func waitingEvent(pool *v1alpha1.GPUPool) podEvent {
 	state := pool.State()
 	if pool.IsBlocked() {
-		return podEvent{corev1.EventTypeWarning, "PoolBlocked", state.Reason, fmt.Sprintf(
+		return podEvent{corev1.EventTypeWarning, facts.PoolBlockedEvent, state.Reason, fmt.Sprintf(
 			"waiting for GPUPool %s, which cannot be built: %.700s. To run elsewhere, delete the workload and create it again, without naming that pool", pool.Name, state.Message)}
 	}
-	return podEvent{corev1.EventTypeNormal, "WaitingForPool", cmp.Or(state.Reason, "Wait"), fmt.Sprintf("waiting for GPUPool %s: %s", pool.Name, state.Message)}
+	return podEvent{corev1.EventTypeNormal, facts.WaitingForPoolEvent, cmp.Or(state.Reason, "Wait"), fmt.Sprintf("waiting for GPUPool %s: %s", pool.Name, state.Message)}
 }
 
 // handleUnlabelled is needed because only labelled pods are watched.
@@ -175,7 +175,7 @@ func (c *gateController) demand(ctx context.Context, pod metav1.Object, pool *v1
 		return reconcile.Result{}, err
 	}
 	if !pool.Serves(namespace.Labels) {
-		c.jobEvents.record(pod, pool.Name, podEvent{corev1.EventTypeWarning, "PoolNotAllowed", "Wait",
+		c.jobEvents.record(pod, pool.Name, podEvent{corev1.EventTypeWarning, facts.PoolNotAllowedEvent, "Wait",
 			fmt.Sprintf("GPUPool %s does not select this namespace, so the pod cannot start it; ask an admin", pool.Name)})
 		return reconcile.Result{RequeueAfter: 5 * time.Minute}, nil
 	}

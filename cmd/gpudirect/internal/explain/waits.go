@@ -166,7 +166,7 @@ func (e *explainer) pool(name string) (*v1alpha1.GPUPool, bool) {
 }
 
 // gateReasons are those of the provisioner's events that say why a gate stays.
-var gateReasons = []string{"WaitingForPool", "PoolBlocked", "PoolNotAllowed"}
+var gateReasons = []string{facts.WaitingForPoolEvent, facts.PoolBlockedEvent, facts.PoolNotAllowedEvent}
 
 func (e *explainer) waitForPool(name string, events []corev1.Event) Wait {
 	const noProvisioner = "if this lasts, see with `gpudirect check` whether the provisioner runs. If it has been removed, run `gpudirect cleanup`"

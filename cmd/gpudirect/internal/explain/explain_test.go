@@ -29,6 +29,18 @@ func TestCompactRanges(t *testing.T) {
 	}
 }
 
+func TestAJobStillLacksPodsAfterSomeSucceed(t *testing.T) {
+	var job observation
+	for _, phase := range []corev1.PodPhase{corev1.PodSucceeded, corev1.PodSucceeded, corev1.PodFailed, corev1.PodRunning} {
+		job.pods = append(job.pods, corev1.Pod{Status: corev1.PodStatus{Phase: phase}})
+	}
+	assert.Zero(t, job.missingPods(3), "without completions, no pod follows one that succeeded")
+	for completions, missing := range map[int]int{3: 0, 4: 1, 10: 2} {
+		job.state.Spec.Completions = &completions
+		assert.Equal(t, missing, job.missingPods(3), completions)
+	}
+}
+
 func TestShortenSchedulerMessage(t *testing.T) {
 	lacks := func(names ...string) string {
 		return "1 Insufficient networking.gke.io.networks/" + strings.Join(names, ", 1 Insufficient networking.gke.io.networks/")

@@ -19,6 +19,7 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
 
@@ -44,8 +45,9 @@ type observation struct {
 // objectState is what most kinds of workload say in the same way.
 type objectState struct {
 	Spec struct {
-		Suspend   bool `json:"suspend"`
-		RunPolicy struct {
+		Completions *int `json:"completions"`
+		Suspend     bool `json:"suspend"`
+		RunPolicy   struct {
 			Suspend bool `json:"suspend"`
 		} `json:"runPolicy"`
 	} `json:"spec"`
@@ -56,6 +58,18 @@ type objectState struct {
 
 func (o *observation) isPod() bool {
 	return o.object.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "Pod"}
+}
+
+// missingPods returns how many the controller has yet to create, of the number that run at one time.
+func (o *observation) missingPods(atOnce int) int {
+	inPhase := func(phase corev1.PodPhase) int {
+		return len(list.Filter(o.pods, func(pod corev1.Pod) bool { return pod.Status.Phase == phase }))
+	}
+	wanted := atOnce
+	if completions := o.state.Spec.Completions; completions != nil {
+		wanted = min(atOnce+inPhase(corev1.PodSucceeded), *completions) // A Job runs more as others succeed.
+	}
+	return wanted - len(o.pods) + inPhase(corev1.PodFailed)
 }
 
 func (o *observation) isFinished() bool {

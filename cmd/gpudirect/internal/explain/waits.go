@@ -58,11 +58,11 @@ func (e *explainer) findWaits(observed *observation) {
 			}
 		}
 	}
-	missing := -len(observed.pods) + e.Pods[corev1.PodFailed]
-	queue := ""
+	atOnce, queue := 0, ""
 	for _, t := range e.source.Pods {
-		missing, queue = missing+int(t.Count()), cmp.Or(queue, t.Queue())
+		atOnce, queue = atOnce+int(t.Count()), cmp.Or(queue, t.Queue())
 	}
+	missing := observed.missingPods(atOnce)
 	isSuspended := observed.state.Spec.Suspend || observed.state.Spec.RunPolicy.Suspend
 	refusal, wasRefused := newestEvent(observed.events, func(event corev1.Event) bool { return event.Reason == failedCreate })
 	switch {

@@ -74,6 +74,7 @@ var signatures = []signature{
 	{texts: []string{"time limit for job execution has been reached"}, generic: true, code: finding.TestHung, cause: "the test did not end", fix: findTheNode},
 	{texts: []string{"exited on signal", "mpirun noticed"}, generic: true, code: finding.TestCrashed, cause: "a rank was killed", fix: "read the lines before it; signal 9 often means too little memory"},
 
+	{texts: []string{"processes exited with non-zero status"}, generic: true, code: finding.TestCrashed, cause: "a rank failed", fix: "read the lines before it"},
 	// A job on one node runs well without the plugin, so this only explains a wrong transport.
 	{texts: []string{"NET/Plugin: Could not find: libnccl-net.so"}},
 }

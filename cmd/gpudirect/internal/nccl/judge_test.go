@@ -78,6 +78,7 @@ func TestVerdicts(t *testing.T) {
 		{"wrong values under a footer that says OK", "a3-mega", strings.Replace(with(func(r *run) { r.Wrong, r.Layout = 1, fakenccl.Old }), "28 FAILED", "0 OK", 1), "failed WrongResults"},
 		{"a crash, by its cause", "a3-mega", crash, "failed LinkFault"},
 		{"a crash with no known cause", "a3-mega", mega().Start() + "1-right: Test CUDA failure common.cu:1 'x'\n", "failed TestCrashed"},
+		{"a rank that fails after the table", "a3-mega", good + "mpirun detected that one or more processes exited with non-zero status, thus causing\n", "failed TestCrashed"},
 
 		{"no transport", "a3-mega", with(func(r *run) { r.Transport = "" }), "unknown TransportUnknown"},
 		{"a second run that is cut off", "a3-mega", good + mega().Start(), "unknown LogIncomplete"},

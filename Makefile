@@ -88,6 +88,9 @@ dist/bin/%: FORCE
 demo: sandbox-command ## Start a local cluster, run a Job through the webhook, and stop the cluster
 	@$(TOOLS)/sandbox demo
 
+# Tests make much garbage, and memory is cheaper than the time to collect it.
+test test-unit: export GOGC ?= 400
+
 test: test-tools build ## Run the unit and end-to-end tests
 	go test -count=1 -timeout 20m ./...
 

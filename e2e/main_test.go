@@ -9,7 +9,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -48,7 +47,6 @@ func runTests(m *testing.M) error {
 		}
 	}
 	flag.Parse()
-	debug.SetGCPercent(400) // The simulated controllers make much garbage.
 	ctx := context.Background()
 	if err := sandbox.Prepare(ctx, os.Stderr); err != nil {
 		return err

@@ -52,7 +52,7 @@ func TestChartsNodeComponentsFollowTheMachineTable(t *testing.T) {
 			running := list.Filter(all, func(ds facts.DaemonSet) bool { return ds.MayRunOn(m) })
 			require.Len(t, running, len(needed), m.Name)
 			for _, name := range needed {
-				ds, found := list.Find(running, func(ds facts.DaemonSet) bool { return facts.Provides(ds, name, table, m) })
+				ds, found := list.Find(running, func(ds facts.DaemonSet) bool { return facts.FulfillsDaemonSet(ds, name, table, m) })
 				require.True(t, found, "%s on %s", name, m.Name)
 				for _, instanceType := range m.InstanceTypes {
 					assert.True(t, ds.RunsOn(facts.Node{Labels: map[string]string{corev1.LabelInstanceTypeStable: instanceType}}), "%s on %s", name, instanceType)

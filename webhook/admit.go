@@ -64,15 +64,15 @@ func (h *handler) admit(ctx context.Context, req *request) verdict {
 			Details: &metav1.StatusDetails{Causes: []metav1.StatusCause{{Type: metav1.CauseType(cause.Code), Message: cause.Message()}}},
 		}}
 	default:
-		if err := h.carryOut(ctx, req, result, &v); err != nil {
+		if err := h.applyWiring(ctx, req, result, &v); err != nil {
 			return h.fail(req, err)
 		}
 	}
-	h.tell(req, result.Findings, audited, &v)
+	h.reportFindings(req, result.Findings, audited, &v)
 	return v
 }
 
-func (h *handler) carryOut(ctx context.Context, req *request, result wiring, v *verdict) error {
+func (h *handler) applyWiring(ctx context.Context, req *request, result wiring, v *verdict) error {
 	if len(result.patch) > 0 {
 		v.response.PatchType, v.response.Patch = new(admissionv1.PatchTypeJSONPatch), result.patch
 		if result.Stack != "" {
@@ -85,8 +85,8 @@ func (h *handler) carryOut(ctx context.Context, req *request, result wiring, v *
 	return h.effects(ctx, req, result.Result)
 }
 
-// tell passes findings on as warnings, as metrics and, since a controller shows nobody its warnings, as events.
-func (h *handler) tell(req *request, findings []inject.Finding, audited bool, v *verdict) {
+// reportFindings passes findings on as warnings, as metrics and, since a controller shows nobody its warnings, as events.
+func (h *handler) reportFindings(req *request, findings []inject.Finding, audited bool, v *verdict) {
 	if len(findings) == 0 {
 		return
 	}
@@ -120,11 +120,11 @@ func asAudited(f inject.Finding) inject.Finding {
 // wire returns what the pod gets as one of its job's.
 func (h *handler) wire(ctx context.Context, req *request) (last wiring, err error) {
 	// These can mean only that this replica's caches are a moment behind the API server, or behind another replica's.
-	mayPass := []string{inject.ReasonNetworkMissing, string(finding.JobWiringLost)}
+	transientReasons := []string{inject.ReasonNetworkMissing, string(finding.JobWiringLost)}
 	table, start := h.table(), time.Now()
 	job := jobwiring.Request{Namespace: req.Namespace, Job: facts.JobOf(req.Pod.ObjectMeta()), ReadOnly: req.DryRun || req.auditOnly}
 	last.Result, err = h.agree(ctx, job, func(choices []v1alpha1.JobChoice) (inject.Result, error) {
-		for ; ; time.Sleep(10 * gracePeriod) {
+		for ; ; time.Sleep(10 * pollInterval) {
 			cluster, err := h.facts(ctx, req, table)
 			if err != nil {
 				return inject.Result{}, err
@@ -132,7 +132,7 @@ func (h *handler) wire(ctx context.Context, req *request) (last wiring, err erro
 			cluster.JobChoices = choices
 			last, err = h.wireWithDomain(ctx, req, table, cluster)
 			refusal, refused := errors.AsType[*inject.Refusal](err)
-			if !refused || !slices.Contains(mayPass, refusal.Reason) || req.auditOnly || time.Since(start) >= cacheGrace {
+			if !refused || !slices.Contains(transientReasons, refusal.Reason) || req.auditOnly || time.Since(start) >= cacheGrace {
 				return last.Result, err
 			}
 		}
@@ -147,7 +147,7 @@ func (h *handler) wireWithDomain(ctx context.Context, req *request, table *machi
 		return result, err
 	}
 	switch err := h.ensureDomain(ctx, result.ComputeDomain, req.DryRun); {
-	case jobwiring.IsLasting(err):
+	case jobwiring.IsPermanentError(err):
 		cluster.DomainObstacle = fmt.Sprintf("%.300v", err)
 		return wirePod(&req.Pod, table, cluster)
 	case err != nil:

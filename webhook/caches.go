@@ -12,7 +12,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	resourcev1 "k8s.io/api/resource/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -32,15 +31,14 @@ import (
 var (
 	nodeKind      = corev1.SchemeGroupVersion.WithKind("Node")
 	namespaceKind = corev1.SchemeGroupVersion.WithKind("Namespace")
-	podKind       = corev1.SchemeGroupVersion.WithKind("Pod")
 	networkKind   = schema.GroupVersion(networkv1.GroupVersion).WithKind("Network")
 )
 
 // limitRangerAnnotation is on a pod to which the API server has given a LimitRange's defaults.
 const limitRangerAnnotation = "kubernetes.io/limit-ranger"
 
-// everything is the one group of a view that has no others.
-const everything = ""
+// ungrouped is the one group of a view that has no others.
+const ungrouped = ""
 
 // caches keep what wiring needs to know of the cluster's objects.
 type caches struct {
@@ -75,21 +73,21 @@ func newCaches(live client.WithWatch) *caches {
 	c := &caches{
 		client:   live,
 		nodes:    newNodeIndex(),
-		networks: mirror.NewView(func(o metav1.Object) (string, string, bool) { return everything, o.GetName(), true }),
+		networks: mirror.NewView(func(o metav1.Object) (string, string, bool) { return ungrouped, o.GetName(), true }),
 		devices: mirror.NewView(func(params *networkv1.GKENetworkParamSet) (string, inject.DeviceNetwork, bool) {
 			network, isNIC := inject.DeviceNetworkOf(params)
-			return everything, network, isNIC
+			return ungrouped, network, isNIC
 		}),
 		pools: mirror.NewView(func(pool *v1alpha1.GPUPool) (string, *v1alpha1.GPUPool, bool) {
 			pool.ManagedFields = nil
-			return everything, pool, true
+			return ungrouped, pool, true
 		}),
 		daemonSets: mirror.NewView(func(ds *appsv1.DaemonSet) (string, inject.DaemonSet, bool) {
-			return everything, inject.DaemonSetOf(ds), true
+			return ungrouped, inject.DaemonSetOf(ds), true
 		}),
 		classes: mirror.NewView(func(o *unstructured.Unstructured) (string, inject.ComputeClass, bool) {
 			class, err := inject.ComputeClassOf(o)
-			return everything, class, err == nil
+			return ungrouped, class, err == nil
 		}),
 		namespaces: mirror.NewView(func(o metav1.Object) (string, namespace, bool) { return o.GetName(), namespaceOf(o), true }),
 		templates: mirror.NewView(func(t *resourcev1.ResourceClaimTemplate) (string, inject.ClaimTemplate, bool) {
@@ -108,7 +106,7 @@ func newCaches(live client.WithWatch) *caches {
 		}),
 	}
 	classList := &unstructured.UnstructuredList{}
-	classList.SetGroupVersionKind(facts.ComputeClassKind.GroupVersion().WithKind("ComputeClassList"))
+	classList.SetGroupVersionKind(kube.ListKind(facts.ComputeClassKind))
 	c.mirrors = []*mirror.Mirror{
 		{Name: "nodes", NewList: mirror.Metadata(nodeKind), Store: c.nodes},
 		{Name: "namespaces", NewList: mirror.Metadata(namespaceKind), Store: c.namespaces},
@@ -121,8 +119,8 @@ func newCaches(live client.WithWatch) *caches {
 		{Name: "ComputeClasses", NewList: mirror.Whole(classList), Store: c.classes, Optional: true},
 		{Name: "LimitRanges", NewList: mirror.Whole(&corev1.LimitRangeList{}), Store: c.limits, Optional: true},
 		c.jobs.Mirror(),
-		{Name: "wired pods", NewList: mirror.Metadata(podKind), Store: c.releases, Optional: true,
-			Labels: v1alpha1.WiredForLabel, Fields: "status.phase!=Succeeded,status.phase!=Failed"},
+		{Name: "wired pods", NewList: mirror.Metadata(kube.PodKind), Store: c.releases, Optional: true,
+			Labels: v1alpha1.WiredForLabel, Fields: kube.UnfinishedPods.String()},
 	}
 	return c
 }
@@ -151,12 +149,12 @@ func (c *caches) ready(*http.Request) error {
 	return nil
 }
 
-// cached returns what is known for a pod in a namespace, but for the nodes, and whether that includes the namespace itself.
-func (c *caches) cached(name string) (_ inject.Cluster, hasNamespace bool) {
+// cachedFacts returns what is known for a pod in a namespace, but for the nodes, and whether that includes the namespace itself.
+func (c *caches) cachedFacts(name string) (_ inject.Cluster, hasNamespace bool) {
 	cluster := inject.Cluster{
 		Complete: true, Namespace: name, ClaimTemplates: c.templates.List(name), LimitRanges: c.limits.List(name),
-		Networks: c.networks.List(everything), DeviceNetworks: c.devices.List(everything),
-		Pools: c.pools.List(everything), DaemonSets: c.daemonSets.List(everything), ComputeClasses: c.classes.List(everything),
+		Networks: c.networks.List(ungrouped), DeviceNetworks: c.devices.List(ungrouped),
+		Pools: c.pools.List(ungrouped), DaemonSets: c.daemonSets.List(ungrouped), ComputeClasses: c.classes.List(ungrouped),
 	}
 	for _, ns := range c.namespaces.List(name) {
 		cluster.NamespaceLabels, cluster.NamespaceAnnotations, hasNamespace = ns.labels, ns.annotations, true
@@ -177,9 +175,9 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 	if !req.auditOnly {
 		awaitPools(ctx, c.pools, req.Pod.Pool())
 	}
-	cluster, hasNamespace := c.cached(req.Namespace)
+	cluster, hasNamespace := c.cachedFacts(req.Namespace)
 	cluster.Admitting, cluster.JobReleases = true, c.releases.Values(jobKey(req.Namespace, req.Pod.ObjectMeta()))
-	if !hasNamespace || isBehind(cluster.NamespaceLabels, req) {
+	if !hasNamespace || hasStaleNamespaceLabels(cluster.NamespaceLabels, req) {
 		live := &metav1.PartialObjectMetadata{}
 		live.SetGroupVersionKind(namespaceKind)
 		if err := c.client.Get(ctx, client.ObjectKey{Name: req.Namespace}, live); client.IgnoreNotFound(err) != nil {
@@ -195,7 +193,7 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 		}
 		cluster.LimitRanges = list.Map(live.Items, func(r corev1.LimitRange) inject.LimitRange { return inject.LimitRangeOf(&r) })
 	}
-	if err := c.readUnseen(ctx, &cluster, &req.Pod); err != nil {
+	if err := c.readMissingReferences(ctx, &cluster, &req.Pod); err != nil {
 		return cluster, err
 	}
 	flavors, err := c.awaitedFlavors(ctx, req.Namespace, &req.Pod)
@@ -203,9 +201,9 @@ func (c *caches) factsFor(ctx context.Context, req *request, table *machineconfi
 	return c.withNodes(cluster, &req.Pod, table), err
 }
 
-// readUnseen asks the API server for what the pod refers to and no cache has: a ResourceClaim, a template of an
+// readMissingReferences asks the API server for what the pod refers to and no cache has: a ResourceClaim, a template of an
 // earlier version than v1, or a template or a ComputeClass that was made an instant ago.
-func (c *caches) readUnseen(ctx context.Context, cluster *inject.Cluster, pod *inject.Pod) error {
+func (c *caches) readMissingReferences(ctx context.Context, cluster *inject.Cluster, pod *inject.Pod) error {
 	// It is four times a claim for each GPU and each NIC of a node.
 	const maxReads = 64
 	unseen := facts.MissingReferences(pod, cluster)
@@ -215,15 +213,15 @@ func (c *caches) readUnseen(ctx context.Context, cluster *inject.Cluster, pod *i
 		object, err := kube.Get(ctx, c.client, ref.GroupKind, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name})
 		if err == nil {
 			facts.Add(cluster, object)
-		} else if !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
+		} else if !kube.IsAbsentOrForbidden(err) {
 			return fmt.Errorf("reading %s %q: %w", ref.Kind, ref.Name, err)
 		}
 	}
 	return nil
 }
 
-// isBehind reports whether a pod was sent because of a label on its namespace that the cached labels do not show.
-func isBehind(cached map[string]string, req *request) bool {
+// hasStaleNamespaceLabels reports whether a pod was sent because of a label on its namespace that the cached labels do not show.
+func hasStaleNamespaceLabels(cached map[string]string, req *request) bool {
 	if !req.Pod.DefersToNamespace() {
 		return false
 	}

@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/internal/jobwiring"
 )
@@ -44,7 +45,7 @@ func (d domains) ensure(ctx context.Context, domain *inject.ComputeDomain, dryRu
 		case !jobwiring.NeedsOwner(stored, owner):
 			return nil
 		}
-		patch := client.MergeFromWithOptions(stored.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		patch := kube.LockedMergeFrom(stored.DeepCopy())
 		stored.OwnerReferences = append(stored.OwnerReferences, owner)
 		return c.Patch(ctx, stored, patch)
 	})

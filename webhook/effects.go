@@ -13,7 +13,7 @@ import (
 // effects are what an admitted pod needs to have changed beyond itself. A dry run has none.
 type effects struct {
 	client client.Client
-	demand *demand
+	demand *demandMarker
 	log    logr.Logger
 }
 

@@ -64,14 +64,14 @@ func (x *nodeIndex) Keys() []string {
 // sample returns the first node, by name, of each kind that the keys, which are in order, tell apart. It has only those labels.
 func (x *nodeIndex) sample(keys []string) []inject.Node {
 	// Pods choose the keys, which nothing has validated yet. So they are kept apart by length, and what is kept has bounds.
-	const maxSamples, maxQuestion = 16, 4 << 10
-	question := make([]byte, 0, 512)
+	const maxSamples, maxCacheKey = 16, 4 << 10
+	cacheKey := make([]byte, 0, 512)
 	for _, key := range keys {
-		question = append(binary.AppendUvarint(question, uint64(len(key))), key...)
+		cacheKey = append(binary.AppendUvarint(cacheKey, uint64(len(key))), key...)
 	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if sample, ok := x.samples[string(question)]; ok {
+	if sample, ok := x.samples[string(cacheKey)]; ok {
 		return sample
 	}
 	if len(x.samples) == maxSamples {
@@ -101,8 +101,8 @@ func (x *nodeIndex) sample(keys []string) []inject.Node {
 		}
 		sample = append(sample, inject.Node{Name: name, Labels: labels, Networks: strings.Fields(node.networks.Value())})
 	}
-	if len(question) <= maxQuestion {
-		x.samples[string(question)] = sample
+	if len(cacheKey) <= maxCacheKey {
+		x.samples[string(cacheKey)] = sample
 	}
 	return sample
 }

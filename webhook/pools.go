@@ -19,7 +19,7 @@ import (
 const (
 	cacheGrace   = 500 * time.Millisecond
 	newPoolGrace = 4 * time.Second
-	gracePeriod  = 10 * time.Millisecond
+	pollInterval = 10 * time.Millisecond
 )
 
 // awaitPools waits a little for the named pool, and for any that is new.
@@ -30,25 +30,25 @@ func awaitPools(ctx context.Context, pools *mirror.View[*v1alpha1.GPUPool], name
 		return p.Status.ObservedGeneration == 0 && time.Since(p.CreationTimestamp.Time) < newPoolGrace
 	}
 	for {
-		list, waited := pools.List(everything), time.Since(start)
+		list, waited := pools.List(ungrouped), time.Since(start)
 		isAwaited := named != "" && waited < cacheGrace && !slices.ContainsFunc(list, isNamed)
 		if waited > newPoolGrace || ctx.Err() != nil || (!isAwaited && !slices.ContainsFunc(list, isNew)) {
 			return
 		}
-		time.Sleep(gracePeriod)
+		time.Sleep(pollInterval)
 	}
 }
 
-// demand marks a pool when the first pod is wired to it. GKE may yet refuse that pod for its Networks, and
+// demandMarker marks a pool when the first pod is wired to it. GKE may yet refuse that pod for its Networks, and
 // a refused pod is never stored, so the provisioner could not learn of it otherwise.
-type demand struct {
+type demandMarker struct {
 	client client.Client
 	// marked holds, by pool name, the version that was marked, so that a burst of pods writes once.
 	marked sync.Map
 }
 
 // mark passes over a pod that a quota will refuse, since the API server applies quotas after us.
-func (d *demand) mark(ctx context.Context, pool *v1alpha1.GPUPool, namespace string, pod *facts.Pod) error {
+func (d *demandMarker) mark(ctx context.Context, pool *v1alpha1.GPUPool, namespace string, pod *facts.Pod) error {
 	if marked, _ := d.marked.Load(pool.Name); pool.IsDemanded() || marked == pool.ResourceVersion || exceedsQuota(ctx, d.client, namespace, pod) {
 		return nil
 	}

@@ -69,7 +69,8 @@ func scopesOf(quota corev1.ResourceQuota) []corev1.ScopedResourceSelectorRequire
 func isInScope(pod *facts.Pod, usage corev1.ResourceList, scope corev1.ScopedResourceSelectorRequirement) bool {
 	switch class := pod.Spec.PriorityClassName; scope.ScopeName {
 	case corev1.ResourceQuotaScopePriorityClass:
-		return facts.Meets(corev1.NodeSelectorRequirement{Operator: corev1.NodeSelectorOperator(scope.Operator), Values: scope.Values}, class, class != "")
+		// A template that names no class may yet get the cluster's default.
+		return class != "" && facts.Meets(corev1.NodeSelectorRequirement{Operator: corev1.NodeSelectorOperator(scope.Operator), Values: scope.Values}, class, true)
 	case corev1.ResourceQuotaScopeTerminating:
 		return pod.Spec.ActiveDeadlineSeconds > 0
 	case corev1.ResourceQuotaScopeNotTerminating:

@@ -32,6 +32,7 @@ func TestAPodThatAQuotaRefusesStartsNoPool(t *testing.T) {
 		{fourGPUs + lowClass, "priorityClassName: low", false},
 		{fourGPUs + lowClass, "priorityClassName: high", true},
 		{fourGPUs + lowClass, "", true},
+		{fourGPUs + "scopeSelector: {matchExpressions: [{scopeName: PriorityClass, operator: NotIn, values: [standard]}]}", "", true},
 		{fourGPUs + "scopes: [Terminating]", "activeDeadlineSeconds: 60", false},
 		{fourGPUs + "scopes: [Terminating]", "", true},
 		{fourGPUs + "scopes: [NotTerminating, NotBestEffort]", "", false},
@@ -43,7 +44,7 @@ func TestAPodThatAQuotaRefusesStartsNoPool(t *testing.T) {
 		pool := &v1alpha1.GPUPool{ObjectMeta: metav1.ObjectMeta{Name: "mega"}}
 		kube := fake.NewClientBuilder().WithScheme(scheme).WithObjects(quota, pool).Build()
 
-		require.NoError(t, (&demand{client: kube}).mark(t.Context(), pool, "team", pod))
+		require.NoError(t, (&demandMarker{client: kube}).mark(t.Context(), pool, "team", pod))
 		require.NoError(t, kube.Get(t.Context(), client.ObjectKeyFromObject(pool), pool))
 		assert.Equal(t, tt.starts, pool.IsDemanded(), "%+v", tt)
 	}

@@ -43,7 +43,7 @@ func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	if table == nil {
 		table = func() *machineconfig.Table { return opts.Table }
 	}
-	caches, demand, reporter := newCaches(live), &demand{client: live}, events.New(live, ctrlmetrics.Registry)
+	caches, demand, reporter := newCaches(live), &demandMarker{client: live}, events.New(live, ctrlmetrics.Registry)
 	mutate := handler{
 		reader:       newReader(),
 		wirings:      newWiringCache(),
@@ -65,7 +65,7 @@ func Setup(_ context.Context, mgr manager.Manager, opts Options) error {
 	}
 	return errors.Join(
 		start(caches.run), start(caches.jobs.Sweep), start(reporter.Run),
-		start((&queues{table: table, caches: caches, demand: demand}).run),
+		start((&workloadWatcher{table: table, caches: caches, demand: demand}).run),
 		mgr.AddReadyzCheck("caches", caches.ready),
 		mgr.AddReadyzCheck("webhook", mgr.GetWebhookServer().StartedChecker()),
 	)

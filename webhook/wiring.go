@@ -2,10 +2,10 @@ package webhook
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
@@ -21,7 +21,7 @@ func wirePod(pod *inject.Pod, table *machineconfig.Table, cluster inject.Cluster
 		return w, err
 	}
 	if w.Stack == "" && w.Audit == nil {
-		w.Patch = labelIfCopy(pod)
+		w.Patch = labelCopiedRecord(pod)
 	}
 	if len(w.Patch) > 0 {
 		w.patch, err = json.Marshal(w.Patch)
@@ -29,9 +29,9 @@ func wirePod(pod *inject.Pod, table *machineconfig.Table, cluster inject.Cluster
 	return w, err
 }
 
-// labelIfCopy is for a GPU pod that wiring leaves alone, and that has the record of a wired one. The chart's admission
+// labelCopiedRecord is for a GPU pod that wiring leaves alone, and that has the record of a wired one. The chart's admission
 // policy must judge it, and sees only pods that have the label.
-func labelIfCopy(pod *inject.Pod) []inject.Operation {
+func labelCopiedRecord(pod *inject.Pod) []inject.Operation {
 	meta := facts.Meta(pod)
 	if _, labelled := meta.Labels[v1alpha1.WiredForLabel]; labelled || !hasRecord(pod) || !facts.MayUseGPUs(pod) {
 		return nil
@@ -39,9 +39,9 @@ func labelIfCopy(pod *inject.Pod) []inject.Operation {
 	if meta.Labels == nil {
 		return []inject.Operation{{Op: "add", Path: "/metadata/labels", Value: map[string]string{v1alpha1.WiredForLabel: ""}}}
 	}
-	return []inject.Operation{{Op: "add", Path: "/metadata/labels/" + strings.ReplaceAll(v1alpha1.WiredForLabel, "/", "~1"), Value: ""}}
+	return []inject.Operation{{Op: "add", Path: "/metadata/labels/" + text.EscapePointer(v1alpha1.WiredForLabel), Value: ""}}
 }
 
 func hasRecord(pod *inject.Pod) bool {
-	return facts.Meta(pod).Annotations[v1alpha1.InjectedAnnotation] != ""
+	return facts.HasWiringRecord(facts.Meta(pod).Annotations)
 }

@@ -11,7 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -22,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/internal/mirror"
@@ -66,18 +66,18 @@ func (w *workload) flavorsOf(podSet string) (flavors []string) {
 	return slices.Compact(flavors)
 }
 
-// queues marks a lazy pool as demanded when a pending Workload's pods would go to it. Those pods do not exist
+// workloadWatcher marks a lazy pool as demanded when a pending Workload's pods would go to it. Those pods do not exist
 // yet, and Kueue may be waiting for the pool's nodes before it lets them.
-type queues struct {
+type workloadWatcher struct {
 	table  func() *machineconfig.Table
 	caches *caches
-	demand *demand
+	demand *demandMarker
 	// failed asks for another look at every Workload.
 	failed atomic.Bool
 }
 
 // run keeps no Workloads. It watches them only while some pool is idle, and lists them afresh when the idle pools change.
-func (q *queues) run(ctx context.Context) {
+func (q *workloadWatcher) run(ctx context.Context) {
 	// The longer period is for what else decides a pod's pool, such as its namespace's labels.
 	const period, retryAfter, relistAfter = 250 * time.Millisecond, 10 * time.Second, 5 * time.Minute
 	var watched string
@@ -95,7 +95,7 @@ func (q *queues) run(ctx context.Context) {
 		if watched, since = idle, time.Now(); idle != "" {
 			ctx, stop = context.WithCancel(ctx)
 			m := &mirror.Mirror{Name: "Workloads", NewList: q.newList, Optional: true, Store: callbackStore(func(o *unstructured.Unstructured) {
-				if err := q.consider(ctx, o); err != nil && ctx.Err() == nil {
+				if err := q.markPoolsFor(ctx, o); err != nil && ctx.Err() == nil {
 					log.FromContext(ctx).Error(err, "Could not tell whether a Workload needs a GPUPool", "namespace", o.GetNamespace(), "workload", o.GetName())
 					q.failed.Store(true)
 				}
@@ -106,11 +106,11 @@ func (q *queues) run(ctx context.Context) {
 }
 
 // idlePools sums up the pools that wait for demand.
-func (q *queues) idlePools() (summary string) {
+func (q *workloadWatcher) idlePools() (summary string) {
 	if q.caches.ready(nil) != nil {
 		return ""
 	}
-	for _, pool := range q.caches.pools.List(everything) {
+	for _, pool := range q.caches.pools.List(ungrouped) {
 		if !pool.IsDemanded() && pool.Status.Wiring != nil {
 			summary += fmt.Sprintln(pool.UID, pool.Generation)
 		}
@@ -118,17 +118,11 @@ func (q *queues) idlePools() (summary string) {
 	return summary
 }
 
-func (q *queues) newList() (client.ObjectList, error) {
-	mapping, err := q.caches.client.RESTMapper().RESTMapping(workloadKind)
-	if err != nil {
-		return nil, err
-	}
-	list := &unstructured.UnstructuredList{}
-	list.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind("WorkloadList"))
-	return list, nil
+func (q *workloadWatcher) newList() (client.ObjectList, error) {
+	return kube.NewUnstructuredList(q.caches.client, workloadKind)
 }
 
-func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured) (err error) {
+func (q *workloadWatcher) markPoolsFor(ctx context.Context, object *unstructured.Unstructured) (err error) {
 	// One tenant's Workload must not end the process, and again at each start.
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -140,12 +134,12 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 	if err := errors.Join(err, json.Unmarshal(data, &w)); err != nil || !w.isPending() {
 		return nil // A template that cannot be read makes no pods either.
 	}
-	cluster, hasNamespace := q.caches.cached(object.GetNamespace())
+	cluster, hasNamespace := q.caches.cachedFacts(object.GetNamespace())
 	if !hasNamespace {
 		return errors.New("its namespace is not known yet")
 	}
 	for _, podSet := range w.Spec.PodSets {
-		if err := q.caches.readUnseen(ctx, &cluster, &podSet.Template); err != nil {
+		if err := q.caches.readMissingReferences(ctx, &cluster, &podSet.Template); err != nil {
 			return err
 		}
 		// A pod that is left alone needs no more reads.
@@ -166,7 +160,7 @@ func (q *queues) consider(ctx context.Context, object *unstructured.Unstructured
 }
 
 // flavorsFor returns those that Kueue may give a pod set. Once it has reserved quota, all of its flavors count as one.
-func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet string, pod *inject.Pod) ([]kueue.Flavor, error) {
+func (q *workloadWatcher) flavorsFor(ctx context.Context, w *workload, namespace, podSet string, pod *inject.Pod) ([]kueue.Flavor, error) {
 	if assigned := w.flavorsOf(podSet); len(assigned) > 0 {
 		flavors, err := q.caches.queues.Flavors(ctx, assigned...)
 		labels := map[string]string{}
@@ -180,14 +174,14 @@ func (q *queues) flavorsFor(ctx context.Context, w *workload, namespace, podSet 
 	if w.Spec.QueueName != "" {
 		flavors, err = q.caches.queues.FlavorsFor(ctx, namespace, w.Spec.QueueName, pod)
 	}
-	if w.Spec.QueueName == "" || apierrors.IsNotFound(err) || meta.IsNoMatchError(err) {
+	if w.Spec.QueueName == "" || kube.IsAbsent(err) {
 		return []kueue.Flavor{{}}, nil // The template is all that there is to go by.
 	}
 	return flavors, err
 }
 
 // onlyPool returns the pool that the pod goes to whichever choice Kueue makes, or nil. A pod that would be refused is no reason to spend.
-func (q *queues) onlyPool(pod *inject.Pod, choices []kueue.Flavor, cluster inject.Cluster) (pool *v1alpha1.GPUPool) {
+func (q *workloadWatcher) onlyPool(pod *inject.Pod, choices []kueue.Flavor, cluster inject.Cluster) (pool *v1alpha1.GPUPool) {
 	table := q.table()
 	wire := func(placed *inject.Pod) (inject.Result, error) {
 		return inject.Wire(placed, table, q.caches.withNodes(cluster, placed, table))

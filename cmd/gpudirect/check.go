@@ -59,7 +59,6 @@ but something could not be checked, and otherwise 0.`,
 	addNamespaceFlag(cmd, &opts.Namespace)
 	cmd.Flags().StringSliceVar(&opts.Skip, "skip", nil, "`checks` to leave out")
 	addStrictFlag(cmd, &strict)
-	exitUncheckedOnBadUsage(cmd)
 	completeWith(cmd, "skip", check.Names()...)
 	return cmd
 }

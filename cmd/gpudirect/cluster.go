@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // clusterFlags pick a cluster as kubectl's do.
@@ -22,9 +23,7 @@ func (f *clusterFlags) addFlags(cmd *cobra.Command) {
 }
 
 func (f *clusterFlags) open() clientcmd.ClientConfig {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = f.kubeconfig
-	return clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: f.context})
+	return kube.Kubeconfig(f.kubeconfig, f.context)
 }
 
 // contextName is for a kubeconfig that load has read.

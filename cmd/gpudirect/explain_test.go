@@ -14,8 +14,10 @@ import (
 )
 
 func statusOf(err error) int {
-	exit, _ := errors.AsType[exitError](err)
-	return exit.status
+	if exit, ok := errors.AsType[exitError](err); ok || err == nil {
+		return exit.status
+	}
+	return exitFailed
 }
 
 func explainTemplate(mode string, requests string) string {

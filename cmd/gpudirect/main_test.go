@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"flag"
 	"fmt"
 	"io"
@@ -154,11 +153,11 @@ func TestAFileWithoutItsFlagIsToldSo(t *testing.T) {
 	}
 }
 
-func TestAMistypedCommandLineIsNotAFailedCheck(t *testing.T) {
+// A script may let check's status 2 pass, and a typo must not get through that way.
+func TestTheExitStatusOfAMistypedCommandLine(t *testing.T) {
 	t.Parallel()
-	for _, args := range [][]string{{"check", "--bogus"}, {"check", "job.yaml"}, {"explain", "--bogus"}} {
-		_, _, err := run("", args...)
-		exit, _ := errors.AsType[exitError](err)
-		assert.Equal(t, 2, exit.status, args)
+	for args, status := range map[string]int{"check --bogus": exitFailed, "check job.yaml": exitFailed, "explain --bogus": exitUnchecked} {
+		_, _, err := run("", strings.Fields(args)...)
+		assert.Equal(t, status, statusOf(err), args)
 	}
 }

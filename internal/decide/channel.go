@@ -106,10 +106,10 @@ func reasonForDomain(t *target) (_ Reason, available bool) {
 	for _, ds := range followed {
 		switch driver, needsSize := facts.DomainDriverOf(ds), (Reason{FromDriver, "NVIDIA's DRA driver may need the job's size", ds.String()}); {
 		case !t.table.CreateComputeDomains:
-		case !driver.HasGate():
+		case !driver.HasDNSNamesFeatureGate():
 			return off(needsSize, "the tag of NVIDIA's DRA driver in DaemonSet "+ds.String()+" is "+text.Quote(driver.Tag), "ask an admin for v25.8.0, v0.4.0 or a later release")
 		case driver.GateOff:
-			return off(needsSize, "NVIDIA's DRA driver in DaemonSet "+ds.String()+" has the gate "+facts.DomainGate+" off", "ask an admin to turn it on")
+			return off(needsSize, "NVIDIA's DRA driver in DaemonSet "+ds.String()+" has the gate "+facts.DNSNamesFeatureGate+" off", "ask an admin to turn it on")
 		}
 	}
 	noDriver := Reason{FromDriver, "NVIDIA's DRA driver is not seen", ""}

@@ -94,7 +94,7 @@ func decidePod(plan *Plan, pod *facts.Pod, table *machineconfig.Table, cluster *
 		return n.Is(m) && (dest.pool == nil || facts.HasLabels(n.Labels, dest.pool.selector))
 	}), dest.job}
 	if plan.Mode.Value.IsStack() && !r.takesAllOf(m) && !canClaimNICs(t) {
-		if refusal := r.reportShortfall(m); refusal != nil {
+		if refusal := r.reportTooFewGPUs(m); refusal != nil {
 			return refusal
 		}
 		plan.Mode.Value, plan.Mode.Why = facts.Schedule, "auto gives scheduling only on part of a node that is not seen to use DRANET"

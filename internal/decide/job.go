@@ -95,7 +95,7 @@ func (c *candidates) destinationOfJob(job *v1alpha1.JobChoice, nodes []facts.Nod
 	if !found {
 		return lost("is gone, is being deleted or is no longer valid")
 	}
-	if pw := p.Status.Wiring; p.machine != m || (hasNICs(job) && (pw.DRANET != job.DRANET || (!job.DRANET && !slices.Equal(pw.Networks, job.Networks)))) {
+	if wiring := p.Status.Wiring; p.machine != m || (hasNICs(job) && (wiring.DRANET != job.DRANET || (!job.DRANET && !slices.Equal(wiring.Networks, job.Networks)))) {
 		return lost("has another machine or other Networks by now")
 	}
 	if cmp.Or(job.Zone, p.Spec.Zone) != p.Spec.Zone {

@@ -23,14 +23,7 @@ func daemonBounds(t *target) map[corev1.ResourceName]*Bounds {
 	if len(t.cluster.LimitRanges) == 0 {
 		return nil
 	}
-	bounds, defaults := map[corev1.ResourceName]*Bounds{}, corev1.ResourceList{}
-	for _, r := range t.cluster.LimitRanges {
-		for _, item := range r.Items {
-			if item.Type == corev1.LimitTypeContainer {
-				defaults = list.MergeMaps(item.Default, defaults)
-			}
-		}
-	}
+	bounds, defaults := map[corev1.ResourceName]*Bounds{}, facts.ContainerDefaults(t.cluster.LimitRanges).Limits
 	for _, r := range t.cluster.LimitRanges {
 		of := func(name corev1.ResourceName) *Bounds {
 			if bounds[name] == nil {

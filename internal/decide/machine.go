@@ -159,12 +159,12 @@ func (c *candidates) applyStackAndGPUs() *finding.Finding {
 				Fix("request fewer, or split the work over several pods")
 		}
 	case c.sharingCause != "":
-		return c.reportShortfall(c.remaining[0])
+		return c.reportTooFewGPUs(c.remaining[0])
 	case !c.narrow(reason, hasStack):
 		return finding.NoMachine.Cause("%s runs on %s, but the pod's annotations and selectors allow only %s%s",
 			c.askedMode, cmp.Or(list.Filter(machines(c.table.SortedMachines()), hasStack).String(), "no machine in the table"), c.remaining, c.describeSelectors()).Fix("use mode auto, or select the right machine")
 	case !c.narrow(reason, func(m machine) bool { return c.modeOn(m) == c.askedMode }):
-		return c.reportShortfall(c.remaining[len(c.remaining)-1])
+		return c.reportTooFewGPUs(c.remaining[len(c.remaining)-1])
 	}
 	return nil
 }
@@ -267,7 +267,7 @@ func (c *candidates) ambiguousMachine() *finding.Finding {
 func (c *candidates) warnOfPartOfNode() {
 	withStack, _ := list.Find(c.remaining, func(m machine) bool { return m.Stack != "" })
 	if m := cmp.Or(withStack, c.remaining[0]); c.askedMode == facts.Auto && c.modeOn(m) == facts.Schedule {
-		_ = c.reportShortfall(m) // It refuses only a named stack.
+		_ = c.reportTooFewGPUs(m) // It refuses only a named stack.
 	}
 }
 

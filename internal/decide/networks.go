@@ -154,8 +154,8 @@ func (d networkFinder) poolMakes(network string) bool {
 // poolOf returns the GPUPool whose own Network this is, even if it is being deleted, or nil.
 func (d networkFinder) poolOf(network string) *v1alpha1.GPUPool {
 	found, _ := list.Find(d.cluster.Pools, func(p *v1alpha1.GPUPool) bool {
-		pw := p.Status.Wiring
-		return pw != nil && len(p.Spec.Networks) == 0 && (pw.GVNICNetwork == network || slices.Contains(pw.Networks, network))
+		wiring := p.Status.Wiring
+		return wiring != nil && len(p.Spec.Networks) == 0 && (wiring.GVNICNetwork == network || slices.Contains(wiring.Networks, network))
 	})
 	return found
 }

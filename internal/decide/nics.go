@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/util/validation"
-
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
@@ -83,10 +81,6 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 		reason = t.class.reason("the ComputeClass uses DRANET")
 	case isTrue(t.dranet):
 		reason = Reason{FromPod, "the pod asks for a claim", v1alpha1.DRANETAnnotation}
-	case t.class.mixesDRANET() && keys == "" && t.dranet == nil && !hasNICClaim:
-		// A pod that says which it wants can run in one of the classes, and the scheduler keeps it from the other.
-		refusal = finding.NetworkConflict.Cause("ComputeClass %s turns DRANET on and %s does not, so no wiring gives the pod its NICs in both", t.class.withDRANET, t.class.withoutDRANET).
-			Fix("select one of them, or give both the same nodePoolConfig.dra.networking")
 	case !t.stack.RoCE || keys != "" || isFalse(t.dranet):
 	case t.job != nil && hasNICs(t.job) && t.pool == nil:
 		if t.job.DRANET {
@@ -98,6 +92,10 @@ func reasonToClaim(t *target) (reason Reason, refusal *finding.Finding) {
 		}
 	case t.allNodesHave(machineconfig.DRANETLabel, "true"):
 		reason = Reason{FromNodes, "the pod's nodes use DRANET", machineconfig.DRANETLabel}
+	case t.class.mixesDRANET() && !hasNICClaim:
+		// A pod that says which it wants can run in one of the classes, and the scheduler keeps it from the other.
+		refusal = finding.NetworkConflict.Cause("ComputeClass %s turns DRANET on and %s does not, so no wiring gives the pod its NICs in both", t.class.withDRANET, t.class.withoutDRANET).
+			Fix("select one of them, or give both the same nodePoolConfig.dra.networking")
 	case !t.takesAllOf(t.machine) && (slices.ContainsFunc(t.nodes, hasDRANET) || (len(t.nodes) == 0 && t.askedMode.IsStack())):
 		reason = Reason{FromPod, "part of a node gets NICs only by claims", ""}
 	default:
@@ -167,7 +165,7 @@ func chooseNetworks(t *target) (choice Choice[NICs], _ *finding.Finding) {
 func networksOfInterfaces(t *target, own []facts.Interface) (f networkSet) {
 	for i := range t.machine.NICs {
 		n, found := list.Find(own, func(n facts.Interface) bool { return n.Name == gpuInterface(t, i) })
-		if !found || len(validation.IsDNS1123Subdomain(n.Network)) > 0 {
+		if !found || !facts.IsObjectName(n.Network) {
 			return networkSet{}
 		}
 		f.gpu = append(f.gpu, n.Network)

@@ -110,17 +110,17 @@ func (c *candidates) isPinnedTo(selector map[string]string) bool {
 
 // whyPoolUnfit returns why the pod cannot go to a pool, or "".
 func (c *candidates) whyPoolUnfit(p pool, requested bool) (why, fix string) {
-	switch pw := p.Status.Wiring; {
+	switch wiring := p.Status.Wiring; {
 	case !p.Serves(c.cluster.NamespaceLabels):
 		return "its namespaceSelector leaves this namespace out", "ask an admin"
 	case c.gpus == 0:
-	case pw != nil && c.gpus > int64(pw.GPUs) && c.sharingCause == "":
-		return fmt.Sprintf("its nodes have %d GPUs", pw.GPUs), "request no more"
-	case pw != nil && c.namesVariant() && c.namedType != pw.InstanceType:
-		return "its nodes are " + pw.InstanceType, "correct the annotation " + v1alpha1.MachineTypeAnnotation
+	case wiring != nil && c.gpus > int64(wiring.GPUs) && c.sharingCause == "":
+		return fmt.Sprintf("its nodes have %d GPUs", wiring.GPUs), "request no more"
+	case wiring != nil && c.namesVariant() && c.namedType != wiring.InstanceType:
+		return "its nodes are " + wiring.InstanceType, "correct the annotation " + v1alpha1.MachineTypeAnnotation
 	case !c.allowsPool(p, requested):
 		return "the pod's node selector, affinity or nodeName rules out its nodes", "compare them with the pool's status.wiring"
-	case pw != nil && c.modeOn(p.machine).IsStack() && !c.acceptsNICs(networkSet{pw.Networks, pw.GVNICNetwork}, pw.DRANET):
+	case wiring != nil && c.modeOn(p.machine).IsStack() && !c.acceptsNICs(networkSet{wiring.Networks, wiring.GVNICNetwork}, wiring.DRANET):
 		return "the pod names other Networks or claims other NICs than the pool's", "remove those annotations or claims"
 	}
 	return "", ""
@@ -136,7 +136,7 @@ func (c *candidates) allowsPool(p pool, requested bool) bool {
 			return requested
 		}
 	}
-	pw := cmp.Or(p.Status.Wiring, &v1alpha1.Wiring{DRANET: p.Spec.DRANET || p.machine.DRANET})
+	wiring := cmp.Or(p.Status.Wiring, &v1alpha1.Wiring{DRANET: p.Spec.DRANET || p.machine.DRANET})
 	labels := p.machine.Labels()
 	if nodePool := p.Status.NodePool; nodePool != nil {
 		maps.Copy(labels, nodePool.Labels)
@@ -148,14 +148,14 @@ func (c *candidates) allowsPool(p pool, requested bool) bool {
 		labels[corev1.LabelOSStable], labels["cloud.google.com/gke-gpu-driver-version"] = "linux", "latest"
 		labels[corev1.LabelTopologyRegion] = facts.RegionOf(p.Spec.Zone)
 	}
-	if pw.DRANET {
+	if wiring.DRANET {
 		labels[machineconfig.DRANETLabel], labels[facts.NetworkProfileLabel] = "true", "auto"
 	}
 	if p.Spec.Capacity == v1alpha1.CapacitySpot {
 		labels["cloud.google.com/gke-provisioning"] = "spot"
 	}
 	return slices.ContainsFunc(c.placement, func(t facts.Term) bool {
-		return facts.Placement{t}.AllowsMachine(p.machine, pw.InstanceType) && list.All(t, func(r corev1.NodeSelectorRequirement) bool {
+		return facts.Placement{t}.AllowsMachine(p.machine, wiring.InstanceType) && list.All(t, func(r corev1.NodeSelectorRequirement) bool {
 			value, known := labels[r.Key]
 			// GKE adds labels that we cannot foresee. A pod that needs one is taken at its word if it asks for the pool,
 			// and otherwise must not start nodes that may never suit it. A networksOnly pool's nodes may have any label.

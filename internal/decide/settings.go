@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -81,7 +80,7 @@ func (s *Settings) set(key, value string, table *machineconfig.Table) (refusal *
 			return invalid("%s is not where a plugin comes from", text.Quote(value)).Fix("%s The values are %s", text.Suggest(word, known), strings.Join(known, ", "))
 		}
 	case v1alpha1.ComputeDomainChannelAnnotation:
-		if s.channel = text.Normalize(value); len(validation.IsDNS1123Subdomain(s.channel)) > 0 {
+		if s.channel = text.Normalize(value); !facts.IsObjectName(s.channel) {
 			return invalid("%s is not a name", text.Quote(value)).Fix("give the one in your ComputeDomain's spec.channel.resourceClaimTemplate")
 		}
 	case v1alpha1.NetworksAnnotation, v1alpha1.LegacyNetworksAnnotation:
@@ -163,7 +162,7 @@ func parseNetworks(value string) (names []string, _ *finding.Finding) {
 		}
 		for _, name := range expanded {
 			switch {
-			case len(validation.IsDNS1123Subdomain(name)) > 0:
+			case !facts.IsObjectName(name):
 				return nil, invalid("%s is not a Network's name", text.Quote(name)).Fix("write a range such as vpc-[1-8], or a list such as a,b,c,d")
 			case name == facts.PodInterface.Network || slices.Contains(names, name):
 				return nil, invalid("%q is taken", name).Fix("list only the GPU NICs, each with a Network of its own")

@@ -85,8 +85,8 @@ func describeClaimSource(claim corev1.PodResourceClaim) string {
 	return "ResourceClaimTemplate " + text.Quote(facts.TemplateName(claim))
 }
 
-// reportShortfall is for a pod that has too little of a node for the stack. A named stack is refused, and auto is told.
-func (r *request) reportShortfall(m machine) *finding.Finding {
+// reportTooFewGPUs is for a pod that has too little of a node for the stack. A named stack is refused, and auto is told.
+func (r *request) reportTooFewGPUs(m machine) *finding.Finding {
 	byClaims := ""
 	if r.mayUsePartOf(m) {
 		byClaims = ", or use nodes with DRANET and set the annotation " + v1alpha1.DRANETAnnotation + `: "true"`

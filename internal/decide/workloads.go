@@ -33,7 +33,7 @@ func workloads(t *target, r release, plugin Plugin) []Workload {
 	return list.Map(t.workloadContainers(), func(c facts.Container) Workload {
 		w := Workload{Container: c, Variables: variablesFor(t, c, r), LibraryPath: t.libraryPath()}
 		w.onlyLaunches = t.askedMode == facts.Env
-		if w.LaunchesRanks = w.onlyLaunches || alsoLaunches(t.pod, c); !w.onlyLaunches {
+		if w.LaunchesRanks = w.onlyLaunches || runsMPIRun(t.pod, c); !w.onlyLaunches {
 			w.Mounts = neededMounts(t.stack.Mounts, t.stack, t.pod.Spec.HostNetwork)
 			warnOfSplitGPUs(t, c)
 		}
@@ -52,8 +52,8 @@ func workloadsWithoutNCCL(t *target) []Workload {
 	})
 }
 
-// alsoLaunches tells a container that runs mpirun beside ranks of its own.
-func alsoLaunches(pod *facts.Pod, c facts.Container) bool {
+// runsMPIRun tells a container that runs mpirun beside ranks of its own.
+func runsMPIRun(pod *facts.Pod, c facts.Container) bool {
 	mentions := func(text string) bool { return strings.Contains(text, MPIArgsVariable) }
 	return facts.Meta(pod).Labels[facts.JobRoleLabel] == "launcher" || slices.ContainsFunc(c.Command, mentions) ||
 		slices.ContainsFunc(c.Args, mentions) || slices.ContainsFunc(c.Env, func(e facts.EnvVar) bool { return mentions(e.Value) })

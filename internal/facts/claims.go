@@ -63,8 +63,8 @@ func ClaimTemplateOf(template *resourcev1.ResourceClaimTemplate) ClaimTemplate {
 	return summarizeClaim(template.Name, template.Spec.Spec.Devices)
 }
 
-// ClaimOf summarizes a ResourceClaim.
-func ClaimOf(claim *resourcev1.ResourceClaim) ClaimTemplate {
+// claimOf summarizes a ResourceClaim.
+func claimOf(claim *resourcev1.ResourceClaim) ClaimTemplate {
 	summary := summarizeClaim(claim.Name, claim.Spec.Devices)
 	summary.gpus.Splittable = nil // It is one allocation, which other pods may share.
 	return summary
@@ -103,7 +103,7 @@ func claimOfAnyVersion(object *unstructured.Unstructured) (ClaimTemplate, error)
 	if isTemplate {
 		return summarizeClaim(object.GetName(), claim.Devices), nil
 	}
-	return ClaimOf(&resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: object.GetName()}, Spec: resourcev1.ResourceClaimSpec{Devices: claim.Devices}}), nil
+	return claimOf(&resourcev1.ResourceClaim{ObjectMeta: metav1.ObjectMeta{Name: object.GetName()}, Spec: resourcev1.ResourceClaimSpec{Devices: claim.Devices}}), nil
 }
 
 func summarizeClaim(name string, devices resourcev1.DeviceClaim) ClaimTemplate {

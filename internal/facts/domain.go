@@ -42,8 +42,8 @@ func ChannelOf(domain *ComputeDomain) ClaimTemplate {
 	return ClaimTemplate{Name: domain.Spec.Channel.ResourceClaimTemplate.Name, NVIDIA: true}
 }
 
-// DomainGate is the driver's feature gate that lets nodes join a domain one by one. It is on by default.
-const DomainGate = "IMEXDaemonsWithDNSNames"
+// DNSNamesFeatureGate is the driver's feature gate that lets nodes join a domain one by one. It is on by default.
+const DNSNamesFeatureGate = "IMEXDaemonsWithDNSNames"
 
 // DomainDriver is the part of NVIDIA's DRA driver that serves ComputeDomains on a node.
 type DomainDriver struct {
@@ -65,7 +65,7 @@ func findDomainDriver(containers []corev1.Container) *DomainDriver {
 	_, driver.Tag = SplitImage(containers[i].Image)
 	for _, e := range containers[i].Env {
 		for gate := range strings.SplitSeq(e.Value, ",") {
-			if name, value, _ := strings.Cut(gate, "="); e.Name == "FEATURE_GATES" && strings.TrimSpace(name) == DomainGate {
+			if name, value, _ := strings.Cut(gate, "="); e.Name == "FEATURE_GATES" && strings.TrimSpace(name) == DNSNamesFeatureGate {
 				on, _ := strconv.ParseBool(strings.TrimSpace(value))
 				driver.GateOff = !on
 			}
@@ -74,8 +74,8 @@ func findDomainDriver(containers []corev1.Container) *DomainDriver {
 	return driver
 }
 
-// HasGate reports whether the tag is of a release that has DomainGate. After v25.12.0, their numbers start again at v0.4.0.
-func (d DomainDriver) HasGate() bool {
+// HasDNSNamesFeatureGate reports whether the tag is of a release that has DNSNamesFeatureGate. After v25.12.0, their numbers start again at v0.4.0.
+func (d DomainDriver) HasDNSNamesFeatureGate() bool {
 	v, err := version.ParseGeneric(d.Tag)
 	return err == nil && v.AtLeast(version.MajorMinor(0, 4)) && (v.Major() != 25 || v.Minor() >= 8)
 }

@@ -99,8 +99,8 @@ func ChartValue(daemonSet string) string {
 	return "nodeComponents." + key + ".enabled=true"
 }
 
-// Provides reports whether a DaemonSet does, on a machine's nodes, the job of one that its stack names.
-func Provides(d DaemonSet, name string, table *machineconfig.Table, m *machineconfig.Machine) bool {
+// FulfillsDaemonSet reports whether a DaemonSet does, on a machine's nodes, the job of one that its stack names.
+func FulfillsDaemonSet(d DaemonSet, name string, table *machineconfig.Table, m *machineconfig.Machine) bool {
 	if name != table.StackOf(m).Installer.Name {
 		return d.Name == name && d.MayRunOn(m)
 	}

@@ -26,3 +26,15 @@ func LimitRangeOf(r *corev1.LimitRange) LimitRange {
 	}
 	return summary
 }
+
+// ContainerDefaults returns what the API server gives a container that lacks an amount. The first LimitRange that has one wins.
+func ContainerDefaults(ranges []LimitRange) (defaults corev1.ResourceRequirements) {
+	for _, r := range ranges {
+		for _, item := range r.Items {
+			if item.Type == corev1.LimitTypeContainer {
+				defaults.Requests, defaults.Limits = list.MergeMaps(item.DefaultRequest, defaults.Requests), list.MergeMaps(item.Default, defaults.Limits)
+			}
+		}
+	}
+	return defaults
+}

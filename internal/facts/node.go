@@ -99,7 +99,7 @@ func (n Node) Is(m *machineconfig.Machine) bool {
 }
 
 // GPUDirectMachine returns the node's machine, or nil unless that has a stack.
-func (n Node) GPUDirectMachine(table *machineconfig.Table) *machineconfig.Machine {
+func GPUDirectMachine(n Node, table *machineconfig.Table) *machineconfig.Machine {
 	found, _ := list.Find(table.SortedMachines(), func(m *machineconfig.Machine) bool { return m.Stack != "" && n.Is(m) })
 	return found
 }

@@ -48,8 +48,8 @@ func RequestsTopology(p *Pod) bool {
 	}, func(key string) bool { return Meta(p).Annotations[key] != "" })
 }
 
-// Flavored is a pod with a flavor's node labels in its selector.
-type Flavored struct {
+// PodUnderFlavor is a pod with a flavor's node labels in its selector.
+type PodUnderFlavor struct {
 	Pod    *Pod
 	Flavor Flavor
 	// Conflict is set if GKE would reject it.
@@ -57,10 +57,10 @@ type Flavored struct {
 }
 
 // UnderFlavors yields the pod under each of the flavors that Kueue could give it, in order.
-func UnderFlavors(p *Pod, flavors []Flavor, namespaceLabels map[string]string) iter.Seq[Flavored] {
-	return func(yield func(Flavored) bool) {
+func UnderFlavors(p *Pod, flavors []Flavor, namespaceLabels map[string]string) iter.Seq[PodUnderFlavor] {
+	return func(yield func(PodUnderFlavor) bool) {
 		for _, flavor := range flavors {
-			if placed, eligible := p.On(flavor.NodeLabels); eligible && !yield(Flavored{placed, flavor, classConflict(placed, flavor, namespaceLabels)}) {
+			if placed, eligible := p.On(flavor.NodeLabels); eligible && !yield(PodUnderFlavor{placed, flavor, classConflict(placed, flavor, namespaceLabels)}) {
 				return
 			}
 		}

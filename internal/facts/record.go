@@ -8,6 +8,11 @@ import (
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
+// HasWiringRecord reports whether a pod's annotations say that it was wired.
+func HasWiringRecord(annotations map[string]string) bool {
+	return annotations[v1alpha1.InjectedAnnotation] != ""
+}
+
 // Recorded returns an entry of what wiring wrote in a pod's annotations, such as its stack or its claim, or "".
 func Recorded(annotations map[string]string, key string) string {
 	for entry := range strings.SplitSeq(annotations[v1alpha1.InjectedAnnotation]+","+annotations[v1alpha1.NeedsAnnotation], ",") {

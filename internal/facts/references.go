@@ -43,5 +43,8 @@ func MissingReferences(p *Pod, c *Cluster) (unseen []Reference) {
 		}
 	}
 	// The API server validates the pod only after us.
-	return list.Filter(unseen, func(ref Reference) bool { return len(validation.IsDNS1123Subdomain(ref.Name)) == 0 })
+	return list.Filter(unseen, func(ref Reference) bool { return IsObjectName(ref.Name) })
 }
+
+// IsObjectName reports whether an object could have the name. The API server validates a pod only after us.
+func IsObjectName(name string) bool { return len(validation.IsDNS1123Subdomain(name)) == 0 }

@@ -7,7 +7,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -111,7 +110,7 @@ func requestNetworks(e *editor, networks []string) {
 		return
 	}
 	first := e.container(facts.Container{})
-	valid := list.Filter(networks, func(network string) bool { return len(validation.IsDNS1123Subdomain(network)) == 0 })
+	valid := list.Filter(networks, facts.IsObjectName)
 	for _, name := range facts.NetworkResources(valid) {
 		hasIt := func(c facts.Container) bool { return slices.Contains(c.ResourceNames(), name) }
 		if !slices.ContainsFunc(facts.Containers(e.pod), hasIt) {

@@ -3,9 +3,9 @@ package render
 import (
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // Operation is one step of a JSON patch (RFC 6902). Op is always "add": nothing is removed, and the
@@ -19,8 +19,6 @@ type Operation struct {
 // The helpers below each make one edit twice: to the pod in memory and as an operation. They never let
 // the two share memory, or a later edit would also change an earlier operation.
 type patch []Operation
-
-var pointerEscaper = strings.NewReplacer("~", "~0", "/", "~1")
 
 // add does nothing on a nil patch, which is that of a container that is not in the pod yet.
 func (p *patch) add(path string, value any) {
@@ -49,7 +47,7 @@ func setKey[M ~map[K]V, K ~string, V any](p *patch, path string, m *M, key K, va
 		*m = M{}
 		p.add(path, M{key: value})
 	} else {
-		p.add(path+"/"+pointerEscaper.Replace(string(key)), value)
+		p.add(path+"/"+text.EscapePointer(string(key)), value)
 	}
 	(*m)[key] = value
 }

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 )
 
@@ -122,6 +123,11 @@ func TestClassesThatDifferInDRANET(t *testing.T) {
 	besideDRANET("priorities: [{machineType: a3-megagpu-8g}]").refused(t, "wired differently")
 	assert.Len(t, besideDRANET("priorities: [{gpu: {type: nvidia-l4, count: 1}}]").wire(t).Spec.ResourceClaims, 1, "the other is too small")
 
+	const mega = "priorities: [{machineType: a3-megagpu-8g}]"
+	tcpxo := besideDRANET(mega)
+	tcpxo.cluster.ComputeClasses[0] = withClass(t, inject.Cluster{}, withDRANET+", "+mega).ComputeClasses[0]
+	assert.Len(t, tcpxo.wire(t).Networks, 8, "TCPXO can have only Networks, so there is no choice to make")
+
 	for name, c := range map[string]struct {
 		change           func(*given)
 		claims, networks int
@@ -130,10 +136,11 @@ func TestClassesThatDifferInDRANET(t *testing.T) {
 		"an affinity against one": {func(g *given) {
 			g.spec = affinity("{matchExpressions: [{key: " + classLabel + ", operator: In, values: [fast, plain]}, {key: " + classLabel + ", operator: NotIn, values: [fast]}]}")
 		}, 0, 8},
-		"asking for a claim": {func(g *given) { g.annotations = "~/dranet: 'true'" }, 1, 0},
-		"naming Networks":    {func(g *given) { g.annotations = "~/networks: 'r-[0-7]'" }, 0, 8},
-		"the node's NICs":    {func(g *given) { g.spec, g.annotations = g.spec+", hostNetwork: true", "~/privileged: 'true'" }, 0, 0},
-		"scheduling only":    {func(g *given) { g.mode = "schedule" }, 0, 0},
+		"selecting DRANET's nodes": {func(g *given) { g.spec += ", nodeSelector: {" + machineconfig.DRANETLabel + ": 'true'}" }, 1, 0},
+		"asking for a claim":       {func(g *given) { g.annotations = "~/dranet: 'true'" }, 1, 0},
+		"naming Networks":          {func(g *given) { g.annotations = "~/networks: 'r-[0-7]'" }, 0, 8},
+		"the node's NICs":          {func(g *given) { g.spec, g.annotations = g.spec+", hostNetwork: true", "~/privileged: 'true'" }, 0, 0},
+		"scheduling only":          {func(g *given) { g.mode = "schedule" }, 0, 0},
 	} {
 		g := besideDRANET(a4)
 		c.change(&g)

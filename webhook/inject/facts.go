@@ -57,9 +57,6 @@ func ClaimTemplateOf(template *resourcev1.ResourceClaimTemplate) ClaimTemplate {
 	return facts.ClaimTemplateOf(template)
 }
 
-// ClaimOf summarizes a ResourceClaim.
-func ClaimOf(claim *resourcev1.ResourceClaim) ClaimTemplate { return facts.ClaimOf(claim) }
-
 // ComputeClassOf summarizes a ComputeClass.
 func ComputeClassOf(object *unstructured.Unstructured) (ComputeClass, error) {
 	return facts.ComputeClassOf(object)

@@ -10,7 +10,6 @@ import (
 
 	networkv1 "github.com/GoogleCloudPlatform/gke-networking-api/apis/network/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -118,7 +117,7 @@ func (p *Pool) resolveNICs() error {
 	for i := range p.NICs {
 		p.NICs[i].Network = p.Name + "-" + p.NICs[i].subnet
 		if len(named) > 0 {
-			if name := named[i]; slices.Index(named, name) != i || name == networkv1.DefaultPodNetworkName || len(validation.IsDNS1123Subdomain(name)) > 0 {
+			if name := named[i]; slices.Index(named, name) != i || name == networkv1.DefaultPodNetworkName || !facts.IsObjectName(name) {
 				return fmt.Errorf("spec.networks: %q cannot be used; each NIC needs the name of a Network of its own", name)
 			}
 			p.NICs[i].Network = named[i]

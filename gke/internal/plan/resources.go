@@ -17,7 +17,7 @@ import (
 
 // Names and marks are how a later release finds what this one built. They must not change.
 
-// Site is a pool in one cluster.
+// ClusterPool is a pool in one cluster.
 type ClusterPool struct {
 	*Pool
 	Cluster cloud.ClusterID

@@ -24,6 +24,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/machineconfig"
 )
 
@@ -93,7 +94,7 @@ func (c *gateController) getPool(ctx context.Context, name string) (*v1alpha1.GP
 
 func (c *gateController) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	pod := &metav1.PartialObjectMetadata{}
-	pod.SetGroupVersionKind(podKind)
+	pod.SetGroupVersionKind(kube.PodKind)
 	if err := c.cache.Get(ctx, request.NamespacedName, pod); client.IgnoreNotFound(err) != nil {
 		return reconcile.Result{}, err
 	}

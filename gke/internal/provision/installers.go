@@ -51,7 +51,7 @@ func (c *installerController) setup(mgr manager.Manager) error {
 			return requestsForPools(ctx, c.cache, func(pool *v1alpha1.GPUPool) bool {
 				m, names := c.requiredDaemonSets(pool)
 				return slices.ContainsFunc(names, func(name string) bool {
-					return facts.Provides(facts.DaemonSetOf(ds.(*appsv1.DaemonSet)), name, c.table, m)
+					return facts.FulfillsDaemonSet(facts.DaemonSetOf(ds.(*appsv1.DaemonSet)), name, c.table, m)
 				})
 			})
 		})).
@@ -88,7 +88,9 @@ func (c *installerController) condition(pool *v1alpha1.GPUPool, all []appsv1.Dae
 		return metav1.Condition{Status: metav1.ConditionTrue, Reason: reasonNotNeeded, Message: "this machine needs no installer"}
 	}
 	for _, name := range names {
-		found := list.Filter(all, func(ds appsv1.DaemonSet) bool { return facts.Provides(facts.DaemonSetOf(&ds), name, c.table, m) })
+		found := list.Filter(all, func(ds appsv1.DaemonSet) bool {
+			return facts.FulfillsDaemonSet(facts.DaemonSetOf(&ds), name, c.table, m)
+		})
 		if len(found) == 0 {
 			return metav1.Condition{Status: metav1.ConditionFalse, Reason: "Missing", Message: fmt.Sprintf(
 				"no DaemonSet %s runs on %s nodes, so GPUDirect will fail there; `gpudirect check` says how to install it", name, m.Accelerator)}

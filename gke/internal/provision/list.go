@@ -11,30 +11,28 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
-var podKind = corev1.SchemeGroupVersion.WithKind("Pod")
-
-func listMetadata(ctx context.Context, kube client.Reader, kind schema.GroupVersionKind, opts ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
-	objects := &metav1.PartialObjectMetadataList{}
-	objects.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	err := kube.List(ctx, objects, opts...)
+func listMetadata(ctx context.Context, c client.Reader, kind schema.GroupVersionKind, opts ...client.ListOption) ([]metav1.PartialObjectMetadata, error) {
+	objects := kube.NewMetadataList(kind)
+	err := c.List(ctx, objects, opts...)
 	return objects.Items, err
 }
 
-func listNodes(ctx context.Context, kube client.Reader, nodePool string) ([]metav1.PartialObjectMetadata, error) {
-	return listMetadata(ctx, kube, corev1.SchemeGroupVersion.WithKind("Node"), client.MatchingLabels{facts.NodePoolLabel: nodePool})
+func listNodes(ctx context.Context, c client.Reader, nodePool string) ([]metav1.PartialObjectMetadata, error) {
+	return listMetadata(ctx, c, corev1.SchemeGroupVersion.WithKind("Node"), client.MatchingLabels{facts.NodePoolLabel: nodePool})
 }
 
 // listGatedPods returns objects of the cache, which must not be changed.
 func listGatedPods(ctx context.Context, cache client.Reader, selector client.ListOption) ([]metav1.PartialObjectMetadata, error) {
-	return listMetadata(ctx, cache, podKind, selector, client.UnsafeDisableDeepCopy)
+	return listMetadata(ctx, cache, kube.PodKind, selector, client.UnsafeDisableDeepCopy)
 }
 
 // listPools counts a cluster without the CRD as one with no pools.
-func listPools(ctx context.Context, kube client.Reader) ([]v1alpha1.GPUPool, error) {
+func listPools(ctx context.Context, c client.Reader) ([]v1alpha1.GPUPool, error) {
 	var pools v1alpha1.GPUPoolList
-	if err := kube.List(ctx, &pools); err != nil && !meta.IsNoMatchError(err) {
+	if err := c.List(ctx, &pools); err != nil && !meta.IsNoMatchError(err) {
 		return nil, err
 	}
 	return pools.Items, nil

@@ -21,6 +21,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/gke/internal/cloud"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
@@ -66,15 +67,8 @@ func trimEvent(object any) (any, error) {
 	return &corev1.Event{
 		ObjectMeta:     metav1.ObjectMeta{Namespace: e.Namespace, Name: e.Name, ResourceVersion: e.ResourceVersion},
 		InvolvedObject: corev1.ObjectReference{Kind: e.InvolvedObject.Kind, Name: e.InvolvedObject.Name, UID: e.InvolvedObject.UID},
-		Message:        e.Message, LastTimestamp: metav1.NewTime(lastSeen(e)),
+		Message:        e.Message, LastTimestamp: metav1.NewTime(kube.LastSeen(e)),
 	}, nil
-}
-
-func lastSeen(e *corev1.Event) time.Time {
-	if e.Series != nil {
-		return e.Series.LastObservedTime.Time
-	}
-	return cmp.Or(e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time)
 }
 
 func (c *scaleUpController) setup(mgr manager.Manager) error {
@@ -169,11 +163,11 @@ func (c *scaleUpController) readEvents(ctx context.Context) (byPool map[string]s
 	if err := c.cache.List(ctx, &events, client.UnsafeDisableDeepCopy); err != nil {
 		return nil, false, err
 	}
-	slices.SortFunc(events.Items, func(a, b corev1.Event) int { return lastSeen(&b).Compare(lastSeen(&a)) })
+	slices.SortFunc(events.Items, func(a, b corev1.Event) int { return kube.LastSeen(&b).Compare(kube.LastSeen(&a)) })
 	byPool, reads := map[string]scaleUpFailure{}, 0
 	for i := range events.Items {
 		e := &events.Items[i]
-		if e.InvolvedObject.Kind != podKind.Kind || e.InvolvedObject.Name == "" || time.Since(lastSeen(e)) > failureLifetime {
+		if e.InvolvedObject.Kind != kube.PodKind.Kind || e.InvolvedObject.Name == "" || time.Since(kube.LastSeen(e)) > failureLifetime {
 			continue
 		}
 		key := e.Namespace + "/" + e.InvolvedObject.Name + "/" + string(e.InvolvedObject.UID)
@@ -190,7 +184,7 @@ func (c *scaleUpController) readEvents(ctx context.Context) (byPool map[string]s
 			c.poolOfPod.Add(key, name, failureLifetime)
 		}
 		if _, found := byPool[name.(string)]; !found {
-			byPool[name.(string)] = scaleUpFailure{causeIn(e.Message), lastSeen(e)}
+			byPool[name.(string)] = scaleUpFailure{causeIn(e.Message), kube.LastSeen(e)}
 		}
 	}
 	return byPool, reads > maxPodReads, nil

@@ -9,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // updatePool calls write with the newest version of a pool, and again after a conflict. It returns a NotFound error
@@ -44,7 +45,7 @@ func patchStatus(ctx context.Context, live client.Client, pool *v1alpha1.GPUPool
 	if change(&pool.Status); equality.Semantic.DeepEqual(before.Status, pool.Status) {
 		return nil
 	}
-	return live.Status().Patch(ctx, pool, lockedMergeFrom(before))
+	return live.Status().Patch(ctx, pool, kube.LockedMergeFrom(before))
 }
 
 func patchFinalizers(ctx context.Context, live client.Client, pool *v1alpha1.GPUPool, change func(*v1alpha1.GPUPool) (changed bool)) error {
@@ -52,9 +53,5 @@ func patchFinalizers(ctx context.Context, live client.Client, pool *v1alpha1.GPU
 	if !change(pool) {
 		return nil
 	}
-	return live.Patch(ctx, pool, lockedMergeFrom(before))
-}
-
-func lockedMergeFrom(before client.Object) client.Patch {
-	return client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})
+	return live.Patch(ctx, pool, kube.LockedMergeFrom(before))
 }

@@ -6,16 +6,16 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
-// madeByOthers are the kinds that another controller often makes. The chart lets us get them.
-var madeByOthers = []schema.GroupKind{
+// intermediateOwnerKinds are the kinds that another controller often makes. The chart lets us get them.
+var intermediateOwnerKinds = []schema.GroupKind{
 	{Group: "apps", Kind: "ReplicaSet"}, {Group: "apps", Kind: "StatefulSet"}, {Group: "batch", Kind: "Job"},
 	{Group: "jobset.x-k8s.io", Kind: "JobSet"}, {Group: "ray.io", Kind: "RayCluster"},
 }
@@ -30,7 +30,7 @@ func originOf(ctx context.Context, c client.Reader, object corev1.ObjectReferenc
 	const maxSteps = 2
 	for range maxSteps {
 		kind, key := object.GroupVersionKind(), client.ObjectKey{Namespace: object.Namespace, Name: object.Name}
-		if !slices.Contains(madeByOthers, kind.GroupKind()) {
+		if !slices.Contains(intermediateOwnerKinds, kind.GroupKind()) {
 			break
 		}
 		// The workers' StatefulSet belongs to a pod. The leaders' belongs to the LeaderWorkerSet.
@@ -39,7 +39,7 @@ func originOf(ctx context.Context, c client.Reader, object corev1.ObjectReferenc
 		}
 		found := &metav1.PartialObjectMetadata{}
 		found.SetGroupVersionKind(kind)
-		if err := c.Get(ctx, key, found); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) && !meta.IsNoMatchError(err) {
+		if err := c.Get(ctx, key, found); err != nil && !kube.IsAbsentOrForbidden(err) {
 			return object, err
 		}
 		controller := metav1.GetControllerOfNoCopy(found)
@@ -53,8 +53,7 @@ func originOf(ctx context.Context, c client.Reader, object corev1.ObjectReferenc
 
 // podUID finds a pod by a list, which is the right that we have.
 func podUID(ctx context.Context, c client.Reader, pod corev1.ObjectReference) (types.UID, error) {
-	found := &metav1.PartialObjectMetadataList{}
-	found.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+	found := kube.NewMetadataList(kube.PodKind)
 	if err := c.List(ctx, found, client.InNamespace(pod.Namespace), client.MatchingFields{metav1.ObjectNameField: pod.Name}); err != nil {
 		return "", err
 	}

@@ -38,10 +38,10 @@ func (c cache) get(key client.ObjectKey) *v1alpha1.JobWiring {
 	if record, ok := c.records.Get(key.String()); ok {
 		return record.(*v1alpha1.JobWiring)
 	}
-	return absent(key)
+	return emptyRecord(key)
 }
 
-// absent stands for a record that is not known to be stored.
-func absent(key client.ObjectKey) *v1alpha1.JobWiring {
+// emptyRecord stands for a record that is not known to be stored.
+func emptyRecord(key client.ObjectKey) *v1alpha1.JobWiring {
 	return &v1alpha1.JobWiring{ObjectMeta: metav1.ObjectMeta{Namespace: key.Namespace, Name: key.Name}}
 }

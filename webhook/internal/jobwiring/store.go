@@ -10,20 +10,20 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/webhook/inject"
 	"github.com/gpudirect/gpudirect/webhook/internal/mirror"
 )
 
 const (
-	// inFlight is how long a pod that was admitted may take to be stored. Until then, a job that shows no pods may have some.
-	inFlight = 10 * time.Second
+	// maxPodStoreDelay is how long a pod that was admitted may take to be stored. Until then, a job that shows no pods may have some.
+	maxPodStoreDelay = 10 * time.Second
 	// maxOwners bounds the controllers that keep the record of a job whose own UID is not known.
 	maxOwners = 8
 	// maxRaces is how often one pod may lose to the writes of others before its creator has to try again.
@@ -73,7 +73,7 @@ func (s *Store) Agree(ctx context.Context, req Request, wire WireFunc) (inject.R
 				continue
 			}
 			if refusal.Reason == string(finding.JobWiringLost) && s.isIdle(ctx, record, req.Job) {
-				record = without(record, req.Job.Attempt)
+				record = withoutAttempt(record, req.Job.Attempt)
 				result, err = wire(nil)
 			}
 		}
@@ -87,7 +87,7 @@ func (s *Store) Agree(ctx context.Context, req Request, wire WireFunc) (inject.R
 			if record, err = s.read(ctx, key); err != nil {
 				return inject.Result{}, fmt.Errorf("reading JobWiring %s: %w", key.Name, err)
 			}
-		case IsLasting(err):
+		case IsPermanentError(err):
 			// Refusing would stop a job that most likely works, for as long as nobody acts.
 			result.Findings = append(result.Findings, *finding.JobNotRecorded.
 				Cause("the job's wiring could not be recorded, so its pods may differ if a GPUPool changes meanwhile (%.300v)", err).
@@ -107,16 +107,16 @@ func NeedsOwner(object metav1.Object, controller metav1.OwnerReference) bool {
 	return controller.UID != "" && len(owners) < maxOwners && !slices.ContainsFunc(owners, func(o metav1.OwnerReference) bool { return o.UID == controller.UID })
 }
 
-// IsLasting reports whether a write would fail again: the CRD or our right to it is missing, or the object is not acceptable.
-func IsLasting(err error) bool {
-	return meta.IsNoMatchError(err) || apierrors.IsNotFound(err) || apierrors.IsMethodNotSupported(err) ||
+// IsPermanentError reports whether a write would fail again: the CRD or our right to it is missing, or the object is not acceptable.
+func IsPermanentError(err error) bool {
+	return kube.IsAbsent(err) || apierrors.IsMethodNotSupported(err) ||
 		apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || errors.Is(err, errFull)
 }
 
 func isStored(record *v1alpha1.JobWiring) bool { return record.ResourceVersion != "" }
 
 func (s *Store) read(ctx context.Context, key client.ObjectKey) (*v1alpha1.JobWiring, error) {
-	record := absent(key)
+	record := emptyRecord(key)
 	err := s.client.Get(ctx, key, record)
 	if err == nil {
 		s.cache.Put(key.String(), record)
@@ -150,8 +150,8 @@ func (s *Store) write(ctx context.Context, record *v1alpha1.JobWiring, job facts
 	return s.client.Create(ctx, next)
 }
 
-// without returns a copy of the record that has no choice for an attempt.
-func without(record *v1alpha1.JobWiring, attempt string) *v1alpha1.JobWiring {
+// withoutAttempt returns a copy of the record that has no choice for an attempt.
+func withoutAttempt(record *v1alpha1.JobWiring, attempt string) *v1alpha1.JobWiring {
 	record = record.DeepCopy()
 	record.Spec.Choices = slices.DeleteFunc(record.Spec.Choices, func(c v1alpha1.RecordedChoice) bool { return c.Attempt == attempt })
 	return record
@@ -160,7 +160,7 @@ func without(record *v1alpha1.JobWiring, attempt string) *v1alpha1.JobWiring {
 // isIdle reports whether no pod is left that a new choice would disagree with, as after the job was suspended.
 func (s *Store) isIdle(ctx context.Context, record *v1alpha1.JobWiring, job facts.Job) bool {
 	isRecent := func(c v1alpha1.RecordedChoice) bool {
-		return c.Attempt == job.Attempt && time.Since(c.Time.Time) < inFlight
+		return c.Attempt == job.Attempt && time.Since(c.Time.Time) < maxPodStoreDelay
 	}
 	if slices.ContainsFunc(record.Spec.Choices, isRecent) {
 		return false

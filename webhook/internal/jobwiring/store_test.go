@@ -211,7 +211,7 @@ func TestALostChoiceIsMadeAfreshOnlyOnceNoPodHoldsIt(t *testing.T) {
 	require.Equal(t, "old", poolOf(t, s.replica(), ofJob, wiring("m", "old")))
 	assert.Equal(t, "lost", poolOf(t, s.replica(), ofJob, wiring("m", "new")), "the first pod may yet be stored")
 
-	s.age(inFlight)
+	s.age(maxPodStoreDelay)
 	s.pods = []metav1.PartialObjectMetadata{podOf("Job", "another", nil), podOf("Job", jobUID, nil), podOf("Job", jobUID, nil)}
 	s.pods[2].Annotations = nil
 	assert.Equal(t, "lost", poolOf(t, s.replica(), ofJob, wiring("m", "new")))

@@ -5,11 +5,9 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -18,17 +16,16 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 const sweepPeriod = 5 * time.Minute
-
-var unfinished = fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")
 
 // Sweep deletes, until ctx is done, the records that the garbage collector never would, once their pods are gone.
 // Those are of a group of bare pods, of a job that was deleted with its dependents orphaned, or of a kind that is not served.
 func (s *Store) Sweep(ctx context.Context) {
 	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		if err := s.sweepOnce(ctx); err != nil && !IsLasting(err) && ctx.Err() == nil {
+		if err := s.sweepOnce(ctx); err != nil && !IsPermanentError(err) && ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "Could not clear away JobWirings, and will try again")
 		}
 	}, sweepPeriod, 0.2, true)
@@ -42,7 +39,7 @@ func (s *Store) sweepOnce(ctx context.Context) (failure error) {
 			return err
 		}
 		for i := range page.Items {
-			if err := s.deleteIfLeft(ctx, &page.Items[i]); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
+			if err := s.deleteIfOrphaned(ctx, &page.Items[i]); client.IgnoreNotFound(err) != nil && !apierrors.IsConflict(err) {
 				failure = err
 			}
 		}
@@ -52,7 +49,7 @@ func (s *Store) sweepOnce(ctx context.Context) (failure error) {
 	}
 }
 
-func (s *Store) deleteIfLeft(ctx context.Context, record *v1alpha1.JobWiring) error {
+func (s *Store) deleteIfOrphaned(ctx context.Context, record *v1alpha1.JobWiring) error {
 	isRecent := func(c v1alpha1.RecordedChoice) bool { return time.Since(c.Time.Time) < sweepPeriod }
 	if slices.ContainsFunc(record.Spec.Choices, isRecent) || s.isCollectable(record) {
 		return nil
@@ -79,14 +76,13 @@ func (s *Store) hasLivePod(ctx context.Context, namespace, selector string, isJo
 	if err != nil {
 		return false, nil //nolint:nilerr // The API server stores no pod with such labels.
 	}
-	for options := (&client.ListOptions{Namespace: namespace, LabelSelector: matching, FieldSelector: unfinished, Limit: 100}); ; {
-		page := &metav1.PartialObjectMetadataList{}
-		page.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+	for options := (&client.ListOptions{Namespace: namespace, LabelSelector: matching, FieldSelector: kube.UnfinishedPods, Limit: 100}); ; {
+		page := kube.NewMetadataList(kube.PodKind)
 		if err := s.client.List(ctx, page, options); err != nil {
 			return false, err
 		}
 		found := slices.ContainsFunc(page.Items, func(pod metav1.PartialObjectMetadata) bool {
-			return pod.DeletionTimestamp == nil && pod.Annotations[v1alpha1.InjectedAnnotation] != "" && isJob(facts.JobOf(&pod))
+			return pod.DeletionTimestamp == nil && facts.HasWiringRecord(pod.Annotations) && isJob(facts.JobOf(&pod))
 		})
 		if options.Continue = page.Continue; found || page.Continue == "" {
 			return found, nil

@@ -21,6 +21,8 @@ import (
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // Store receives the objects of one kind, from one goroutine.
@@ -47,11 +49,7 @@ type Mirror struct {
 
 // Metadata lists only the metadata of a kind.
 func Metadata(kind schema.GroupVersionKind) func() (client.ObjectList, error) {
-	return func() (client.ObjectList, error) {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-		return list, nil
-	}
+	return func() (client.ObjectList, error) { return kube.NewMetadataList(kind), nil }
 }
 
 // Whole lists whole objects.
@@ -84,7 +82,7 @@ func (m *Mirror) Run(ctx context.Context, c client.WithWatch) {
 		forbidden := apierrors.IsForbidden(err)
 		switch {
 		case err == nil || ctx.Err() != nil || errors.Is(err, io.EOF):
-		case m.Optional && (meta.IsNoMatchError(err) || apierrors.IsNotFound(err)):
+		case m.Optional && kube.IsAbsent(err):
 			_ = feed{m}.Replace(nil, "")
 		case m.Optional && forbidden:
 			if m.synced.Store(true); !wasForbidden {

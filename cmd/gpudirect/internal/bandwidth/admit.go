@@ -76,7 +76,7 @@ func (p *planner) dryRun(ctx context.Context, spec launch.Spec, nodes []string) 
 	return admission{spec, pod, warnings, err}
 }
 
-func isWired(pod *corev1.Pod) bool { return pod.Annotations[v1alpha1.InjectedAnnotation] != "" }
+func isWired(pod *corev1.Pod) bool { return facts.HasWiringRecord(pod.Annotations) }
 
 // isDeniedByAnotherWebhook goes by the API server's wording, since its status does not name the webhook.
 func isDeniedByAnotherWebhook(err error) bool {

@@ -62,7 +62,7 @@ func (p *planner) candidates(ctx context.Context) (nodes []*node, _ error) {
 		if !facts.HasLabels(n.Labels, p.poolLabels) || (p.Class != "" && n.Labels[facts.ComputeClassLabel] != p.Class) {
 			continue
 		}
-		if n.machine = cmp.Or(p.Machine, facts.NodeOf(n).GPUDirectMachine(p.Table)); n.machine != nil && facts.NodeOf(n).Is(n.machine) {
+		if n.machine = cmp.Or(p.Machine, facts.GPUDirectMachine(facts.NodeOf(n), p.Table)); n.machine != nil && facts.NodeOf(n).Is(n.machine) {
 			n.unavailableReason, nodes = p.whyUnavailable(n, users[n.Name], hasGPUSlice[n.Name]), append(nodes, n)
 		}
 	}

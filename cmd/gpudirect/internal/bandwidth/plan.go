@@ -10,6 +10,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/bandwidth/launch"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
@@ -87,7 +88,7 @@ func (t *Tester) Plan(ctx context.Context) (*Plan, error) {
 	p := &planner{Tester: t, plan: &Plan{Namespace: t.Namespace, Queue: t.Queue}}
 	if t.Queue != "" {
 		// A user of a queue may not be allowed to read it.
-		if _, err := kueue.From(t.Cluster).GPUFlavors(ctx, t.Namespace, t.Queue); live.IsAbsent(err) {
+		if _, err := kueue.From(t.Cluster).GPUFlavors(ctx, t.Namespace, t.Queue); kube.IsAbsent(err) {
 			return nil, fmt.Errorf("queue %s cannot admit the test: %w; install Kueue and create the queue, or correct --queue and -n", t.Queue, err)
 		}
 	}

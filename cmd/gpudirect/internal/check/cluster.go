@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/machineconfig"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -89,7 +89,7 @@ func machineNames(uses []machineUse) string {
 
 func (c *checker) requireDRANET(ctx context.Context, r *recorder, m *machineconfig.Machine) {
 	err := c.Cluster.Get(ctx, client.ObjectKey{Name: inject.RDMADeviceClass}, &resourcev1.DeviceClass{})
-	if !live.IsAbsent(err) {
+	if !kube.IsAbsent(err) {
 		r.addUnseen(err)
 		return
 	}

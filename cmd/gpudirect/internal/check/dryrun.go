@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -54,7 +53,7 @@ func (c *checker) dryRun(ctx context.Context, r *recorder) string {
 		if p.IsPod() {
 			subject = "it"
 		}
-		if c.createDryRun(ctx, r, p.Where(), subject, pod, p.Findings) && p.Stack != "" && pod.Annotations[v1alpha1.InjectedAnnotation] == "" {
+		if c.createDryRun(ctx, r, p.Where(), subject, pod, p.Findings) && p.Stack != "" && !facts.HasWiringRecord(pod.Annotations) {
 			r.addFinding(p.Where(), *finding.AdmittedUnwired.Cause("%s is admitted unwired", subject).
 				Fix("install the webhook, use a namespace that it serves, opt in by label if it has webhook.requireLabel, or submit the output of `gpudirect inject`"), true)
 		}

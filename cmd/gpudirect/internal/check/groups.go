@@ -49,7 +49,7 @@ func (c *checker) groupNodes() {
 		cluster.Pools[i].Spec.NamespaceSelector = nil
 	}
 	for i, node := range cluster.Nodes {
-		m, pool := node.GPUDirectMachine(c.Table), node.Labels[facts.NodePoolLabel]
+		m, pool := facts.GPUDirectMachine(node, c.Table), node.Labels[facts.NodePoolLabel]
 		if m == nil {
 			continue
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/facts"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // probeMode is no mode, so the webhook is sure to refuse a pod that asks for it.
@@ -62,7 +63,7 @@ func (c *checker) install(ctx context.Context, r *recorder) string {
 		}
 	}
 	for _, object := range []client.Object{&admissionv1.ValidatingAdmissionPolicy{}, &admissionv1.ValidatingAdmissionPolicyBinding{}} {
-		if err := c.Cluster.Get(ctx, client.ObjectKey{Name: live.ChartName}, object); live.IsAbsent(err) {
+		if err := c.Cluster.Get(ctx, client.ObjectKey{Name: live.ChartName}, object); kube.IsAbsent(err) {
 			r.warn("NoAdmissionPolicy", "the admission policy %s or its binding is missing, so a pod that a later webhook damages would run", live.ChartName).fix("upgrade the chart")
 		} else {
 			r.addUnseen(err)

@@ -70,7 +70,7 @@ func (c *checker) checkDaemonSet(r *recorder, m *machineconfig.Machine, name str
 	for i, ds := range c.Cluster.ClusterFacts.DaemonSets {
 		// An installer that admission does not follow still installs.
 		tag, installs := ds.PluginTag(c.Table, m)
-		if !facts.Provides(ds, name, c.Table, m) && (!isInstaller || !installs) {
+		if !facts.FulfillsDaemonSet(ds, name, c.Table, m) && (!isInstaller || !installs) {
 			continue
 		}
 		status := c.Cluster.DaemonSets.Items[i].Status

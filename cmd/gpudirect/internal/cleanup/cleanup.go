@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // propagationTime lets API servers and replicas learn what has changed. Until they have, a new pod may still get the gate.
@@ -105,7 +106,7 @@ func (c *cleaner) remove(ctx context.Context, kind, name string, object client.O
 // report says what was done to an object, or wraps the error of trying. An object that is gone needs nothing.
 func (c *cleaner) report(object, done string, err error) error {
 	switch {
-	case live.IsAbsent(err):
+	case kube.IsAbsent(err):
 		return nil
 	case err != nil:
 		return fmt.Errorf("%s: %w", object, err)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // releasePools changes only what a returning provisioner works out again from the spec.
@@ -61,7 +62,7 @@ func (c *cleaner) dropFinalizer(ctx context.Context, pool *v1alpha1.GPUPool) err
 			}
 		}
 		done = "removed the finalizer, so deleting it now leaves its cloud resources"
-		patch := client.MergeFromWithOptions(pool.DeepCopy(), client.MergeFromWithOptimisticLock{})
+		patch := kube.LockedMergeFrom(pool.DeepCopy())
 		controllerutil.RemoveFinalizer(pool, v1alpha1.TeardownFinalizer)
 		return c.client.Patch(ctx, pool, patch)
 	})

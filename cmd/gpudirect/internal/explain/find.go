@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 )
@@ -80,7 +81,5 @@ func (f Finder) Get(ctx context.Context, word, name string) (*unstructured.Unstr
 }
 
 func listMetadata(ctx context.Context, c client.Reader, kind schema.GroupVersionKind, namespace string) live.Listing[metav1.PartialObjectMetadata] {
-	empty := &metav1.PartialObjectMetadataList{}
-	empty.SetGroupVersionKind(kind.GroupVersion().WithKind(kind.Kind + "List"))
-	return live.List[metav1.PartialObjectMetadata](ctx, c, empty, nil, client.InNamespace(namespace))
+	return live.List[metav1.PartialObjectMetadata](ctx, c, kube.NewMetadataList(kind), nil, client.InNamespace(namespace))
 }

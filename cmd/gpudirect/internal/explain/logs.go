@@ -126,6 +126,6 @@ func (e *explainer) diagnose(l *containerLog) finding.List {
 		return l.log.Diagnose(stack.Transport)
 	}
 	node, found := list.Find(e.Options.Cluster.Nodes.Items, func(n corev1.Node) bool { return n.Name == l.pod.Spec.NodeName })
-	hasFabric := found && facts.NodeOf(&node).GPUDirectMachine(table) != nil
+	hasFabric := found && facts.GPUDirectMachine(facts.NodeOf(&node), table) != nil
 	return list.Filter(l.log.Diagnose(""), func(f finding.Finding) bool { return hasFabric || f.Code != finding.WrongTransport })
 }

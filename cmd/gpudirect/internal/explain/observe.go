@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -19,6 +18,7 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/webhook/kueue"
 )
@@ -114,7 +114,7 @@ func observe(ctx context.Context, c *live.Connection, object *unstructured.Unstr
 		return relatedUIDs[about.UID] || (isOfParent && isRelated(metav1.OwnerReference{APIVersion: about.APIVersion, Kind: about.Kind, UID: about.UID}))
 	}, namespace)
 	o.events = events.Items
-	slices.SortStableFunc(o.events, func(a, b corev1.Event) int { return lastSeen(&a).Compare(lastSeen(&b)) })
+	slices.SortStableFunc(o.events, func(a, b corev1.Event) int { return kube.LastSeen(&a).Compare(kube.LastSeen(&b)) })
 	o.errs = append(o.errs, ownersErr, pods.Err, events.Err, o.readQueued(ctx, c, isRelated), o.readJobChoices(ctx, c))
 	// The kinds that could not be read may be those of other workloads.
 	if len(o.pods) == 0 {
@@ -143,17 +143,9 @@ func (o *observation) readJobChoices(ctx context.Context, c client.Reader) error
 		return nil
 	}
 	var record v1alpha1.JobWiring
-	if err := c.Get(ctx, client.ObjectKey{Namespace: o.object.GetNamespace(), Name: job.ObjectName()}, &record); !live.IsAbsent(err) {
+	if err := c.Get(ctx, client.ObjectKey{Namespace: o.object.GetNamespace(), Name: job.ObjectName()}, &record); !kube.IsAbsent(err) {
 		o.jobChoices = record.ChoicesOf(job.Attempt)
 		return err
 	}
 	return nil
-}
-
-// lastSeen reads the times of both of the events APIs.
-func lastSeen(e *corev1.Event) time.Time {
-	if e.Series != nil {
-		return e.Series.LastObservedTime.Time
-	}
-	return slices.MaxFunc([]time.Time{e.LastTimestamp.Time, e.EventTime.Time, e.CreationTimestamp.Time}, time.Time.Compare)
 }

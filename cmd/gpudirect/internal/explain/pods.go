@@ -6,7 +6,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/gpudirect/gpudirect/api/v1alpha1"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
 	"github.com/gpudirect/gpudirect/internal/decide"
 	"github.com/gpudirect/gpudirect/internal/facts"
@@ -89,7 +88,7 @@ var recordedNames = []string{"stack", "machine", "pool", "nics", "plugin", "rele
 // recordedValues returns none for a pod that has no record.
 func recordedValues(pod *facts.Pod, table *machineconfig.Table) map[string]string {
 	values, annotations := map[string]string{}, facts.Meta(pod).Annotations
-	if annotations[v1alpha1.InjectedAnnotation] == "" {
+	if !facts.HasWiringRecord(annotations) {
 		return values
 	}
 	for _, name := range []string{"stack", "machine", "pool", "plugin", "release"} {

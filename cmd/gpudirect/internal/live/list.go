@@ -4,14 +4,14 @@ import (
 	"context"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // Listing is the objects of one kind, or why they could not be read.
@@ -23,7 +23,7 @@ type Listing[T any] struct {
 }
 
 func newListing[T any](items []T, err error) Listing[T] {
-	if IsAbsent(err) {
+	if kube.IsAbsent(err) {
 		return Listing[T]{Absent: true}
 	}
 	return Listing[T]{Items: items, Err: err}
@@ -62,27 +62,18 @@ func eachItem(ctx context.Context, c client.Reader, empty client.ObjectList, vis
 // emptyList returns one for items of a type. Unstructured ones come in the version that the cluster prefers.
 func emptyList(c client.Client, kind schema.GroupKind, item runtime.Object) (client.ObjectList, error) {
 	if _, anyVersion := item.(*unstructured.Unstructured); anyVersion {
-		mapping, err := c.RESTMapper().RESTMapping(kind)
-		if err != nil {
-			return nil, err
-		}
-		empty := &unstructured.UnstructuredList{}
-		empty.SetGroupVersionKind(mapping.GroupVersionKind.GroupVersion().WithKind(kind.Kind + "List"))
-		return empty, nil
+		return kube.NewUnstructuredList(c, kind)
 	}
 	versioned, err := c.GroupVersionKindFor(item)
 	if err != nil {
 		return nil, err
 	}
-	empty, err := c.Scheme().New(versioned.GroupVersion().WithKind(kind.Kind + "List"))
+	empty, err := c.Scheme().New(kube.ListKind(versioned))
 	if err != nil {
 		return nil, err
 	}
 	return empty.(client.ObjectList), nil
 }
-
-// IsAbsent reports whether an error says that an object, or its whole kind, does not exist.
-func IsAbsent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
 
 // SplitErrors takes joined errors apart, and leaves out nil.
 func SplitErrors(errs ...error) (causes []error) {

@@ -7,6 +7,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/gpudirect/gpudirect/internal/kube"
 )
 
 // Owners returns an object's controller, that one's, and so on, as far as they exist and can be read.
@@ -16,7 +18,7 @@ func Owners(ctx context.Context, c client.Reader, object client.Object) (owners 
 		ref, owner := metav1.GetControllerOfNoCopy(child), &unstructured.Unstructured{}
 		owner.SetGroupVersionKind(schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind))
 		err := c.Get(ctx, client.ObjectKey{Namespace: object.GetNamespace(), Name: ref.Name}, owner)
-		if err != nil && !IsAbsent(err) {
+		if err != nil && !kube.IsAbsent(err) {
 			return owners, err
 		}
 		if owner.GetUID() != ref.UID {

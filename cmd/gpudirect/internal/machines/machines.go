@@ -92,7 +92,7 @@ func Describe(table *machineconfig.Table, name string) (Detail, error) {
 	d := Detail{Row: newRow(table, m)}
 	if d.stack != nil {
 		d.Variables = d.stack.Variables(d.stack.DefaultReleaseOn(m), m)
-		d.Variables["LD_LIBRARY_PATH"] = strings.Join(d.stack.LibraryPath, ":")
+		d.Variables[facts.LibraryPathVariable] = strings.Join(d.stack.LibraryPath, ":")
 		for _, r := range d.stack.SortedReleases() {
 			d.Releases = append(d.Releases, Release{r.Name, r})
 		}

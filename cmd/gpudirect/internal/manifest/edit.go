@@ -8,12 +8,8 @@ import (
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/webhook/inject"
-)
-
-var (
-	pointerEscaper   = strings.NewReplacer("~", "~0", "/", "~1")
-	pointerUnescaper = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
 // Apply edits the template by a JSON patch of "add" and "remove" operations. It adds the mappings that are missing on the way.
@@ -81,7 +77,7 @@ func apply(parent *yaml.Node, op inject.Operation, nodes nodeCache) error {
 		}
 		parent.Content[i] = value
 	default:
-		parent.Content = append(parent.Content, stringNode(pointerUnescaper.Replace(last)), value)
+		parent.Content = append(parent.Content, stringNode(text.UnescapePointer(last)), value)
 	}
 	return nil
 }
@@ -91,7 +87,7 @@ func indexOf(parent *yaml.Node, step string) (_ int, found bool) {
 	if i, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode && i >= 0 && i < len(parent.Content) {
 		return i, true
 	}
-	name := pointerUnescaper.Replace(step)
+	name := text.UnescapePointer(step)
 	for i := 0; parent.Kind == yaml.MappingNode && i < len(parent.Content); i += 2 {
 		if parent.Content[i].Value == name {
 			return i + 1, true

@@ -61,7 +61,7 @@ func (s *Environment) wireForQueue(ctx context.Context, queue string, pod *injec
 		return w
 	}
 	if wired, agrees := pod.On(w.NodeSelector); !isRefused(w) && agrees &&
-		slices.ContainsFunc(slices.Collect(facts.UnderFlavors(wired, flavors, cluster.NamespaceLabels)), func(f facts.Flavored) bool { return f.Conflict == nil }) {
+		slices.ContainsFunc(slices.Collect(facts.UnderFlavors(wired, flavors, cluster.NamespaceLabels)), func(f facts.PodUnderFlavor) bool { return f.Conflict == nil }) {
 		return w
 	}
 	for under := range kueue.Try(pod, cluster.NamespaceLabels, flavors, wire) {

@@ -6,11 +6,13 @@ import (
 	"strings"
 
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // Pointer returns the JSON pointer to a key or an index below another pointer.
 func Pointer[T ~string](parent string, step T) string {
-	return parent + "/" + pointerEscaper.Replace(string(step))
+	return parent + "/" + text.EscapePointer(string(step))
 }
 
 // ScratchCopy returns a copy of the template on which edits can be tried. They reach no output.

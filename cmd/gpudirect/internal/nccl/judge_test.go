@@ -50,7 +50,7 @@ func TestVerdicts(t *testing.T) {
 	with := func(change func(*run)) string { return mega(change).String() }
 	good, slow := mega().String(), with(func(r *run) { r.Bandwidth = 140 })
 	unnamed := strings.Replace(good, "# Collective test", "#", 1)
-	headless := func(log string) string { return log[strings.Index(log, "# size"):] }
+	headless := func(log string) string { _, table, _ := strings.Cut(log, "# size"); return "# size" + table }
 	crash := mega().Start() + mega().Entry("NCCL WARN NET/gIB : Got completion from peer 10.0.0.2<1> with status=12 opcode=0") + "0-left: Test NCCL failure common.cu:1 'x'\n"
 	for _, c := range []struct{ name, machine, log, want string }{
 		{"healthy, though small sizes pull the footer under the floor", "a3-mega", with(func(r *run) { r.MinBytes = 1024 }), "passed"},

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -17,7 +15,9 @@ import (
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/preview"
+	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 )
 
@@ -40,12 +40,11 @@ func (plans Plans) findWorkloads(ctx context.Context, in preview.Input) error {
 	// One pod speaks for its owner, and a bare pod is never made again.
 	seen := map[types.UID]bool{}
 	isFirst := func(uid types.UID) bool { was := seen[uid]; seen[uid] = true; return !was }
-	pods := &metav1.PartialObjectMetadataList{}
-	pods.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("PodList"))
+	pods := kube.NewMetadataList(kube.PodKind)
 	wired := live.List(ctx, in.Cluster, pods, func(pod *metav1.PartialObjectMetadata) bool {
 		owner := metav1.GetControllerOfNoCopy(pod)
-		return pod.Annotations[v1alpha1.InjectedAnnotation] != "" && owner != nil && isFirst(owner.UID)
-	}, client.MatchingFieldsSelector{Selector: fields.ParseSelectorOrDie("status.phase!=Succeeded,status.phase!=Failed")})
+		return facts.HasWiringRecord(pod.Annotations) && owner != nil && isFirst(owner.UID)
+	}, client.MatchingFieldsSelector{Selector: kube.UnfinishedPods})
 	if wired.Err != nil {
 		return fmt.Errorf("listing the cluster's pods: %w; use an admin's kubeconfig, or leave out --cluster", wired.Err)
 	}

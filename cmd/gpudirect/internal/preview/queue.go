@@ -14,10 +14,10 @@ import (
 	resourcehelper "k8s.io/component-helpers/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/live"
 	"github.com/gpudirect/gpudirect/cmd/gpudirect/internal/manifest"
 	"github.com/gpudirect/gpudirect/internal/facts"
 	"github.com/gpudirect/gpudirect/internal/finding"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/list"
 	"github.com/gpudirect/gpudirect/internal/text"
 	"github.com/gpudirect/gpudirect/webhook/inject"
@@ -56,7 +56,7 @@ func (p *Pod) tryFlavors(ctx context.Context, queues kueue.Getter, pod *inject.P
 		return
 	}
 	flavors, err := queues.FlavorsFor(ctx, p.Facts.Namespace, q.Name, pod)
-	if live.IsAbsent(err) {
+	if kube.IsAbsent(err) {
 		q.Findings.Add(finding.QueueMissing.Cause("queue %s cannot admit it: %v", q.Name, err).Fix("install Kueue and create the queue, or correct the label %s", kueue.QueueLabel))
 		return
 	} else if q.ReadErr = err; err != nil {

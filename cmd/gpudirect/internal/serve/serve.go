@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -24,6 +23,7 @@ import (
 
 	"github.com/gpudirect/gpudirect/certs"
 	"github.com/gpudirect/gpudirect/gke"
+	"github.com/gpudirect/gpudirect/internal/kube"
 	"github.com/gpudirect/gpudirect/internal/version"
 	"github.com/gpudirect/gpudirect/webhook"
 )
@@ -113,9 +113,7 @@ func setUpLogging(out io.Writer, level slog.Level) logr.Logger {
 
 // newManager returns a manager whose webhook server has a certificate of its own. It fills in the namespace.
 func newManager(stop context.Context, opts *Options, log logr.Logger) (manager.Manager, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = opts.Kubeconfig
-	kubeconfig := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	kubeconfig := kube.Kubeconfig(opts.Kubeconfig, "")
 	config, err := kubeconfig.ClientConfig()
 	if err != nil {
 		return nil, fmt.Errorf("finding the cluster: %w; run in a pod, or pass --kubeconfig", err)

@@ -19,10 +19,9 @@ import (
 // tableFile keeps the last good machine table of a file that may change. It polls, which sees a kubelet's swap of
 // symbolic links as surely as an editor's save.
 type tableFile struct {
-	path, namespace string
-	current         atomic.Pointer[machineconfig.Table]
-	// seen is the last reading, and judged is the last that was parsed.
-	seen, judged reading
+	path, namespace      string
+	current              atomic.Pointer[machineconfig.Table]
+	lastRead, lastParsed reading
 }
 
 type reading struct {
@@ -36,8 +35,8 @@ func (r reading) equals(other reading) bool {
 
 func openTable(path, namespace string) (*tableFile, error) {
 	f := &tableFile{path: path, namespace: namespace}
-	f.seen = f.read()
-	return f, f.judge()
+	f.lastRead = f.read()
+	return f, f.parseLastRead()
 }
 
 func (f *tableFile) read() (r reading) {
@@ -47,11 +46,11 @@ func (f *tableFile) read() (r reading) {
 	return r
 }
 
-func (f *tableFile) judge() error {
-	if f.judged = f.seen; f.seen.err != nil {
-		return f.seen.err
+func (f *tableFile) parseLastRead() error {
+	if f.lastParsed = f.lastRead; f.lastRead.err != nil {
+		return f.lastRead.err
 	}
-	table, err := machineconfig.Parse(f.path, f.seen.data)
+	table, err := machineconfig.Parse(f.path, f.lastRead.data)
 	if err == nil {
 		facts.FollowOwnInstallers(table, f.namespace)
 		f.current.Store(table)
@@ -67,11 +66,11 @@ func (f *tableFile) follow(ctx context.Context, log logr.Logger, registry promet
 	valid.Set(1)
 	wait.UntilWithContext(ctx, func(context.Context) {
 		// Half a file can be a valid table, so a change counts only once it has held for a whole period.
-		before := f.seen
-		if f.seen = f.read(); !f.seen.equals(before) || f.seen.equals(f.judged) {
+		before := f.lastRead
+		if f.lastRead = f.read(); !f.lastRead.equals(before) || f.lastRead.equals(f.lastParsed) {
 			return
 		}
-		if err := f.judge(); err != nil {
+		if err := f.parseLastRead(); err != nil {
 			valid.Set(0)
 			log.Error(err, "The machine table is bad, so the last good one stays in force; correct it, since a replica that starts now will fail")
 			return

@@ -2,7 +2,6 @@ package uninject
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"path"
@@ -199,7 +198,7 @@ func volumeSources(pod *corev1.PodTemplateSpec, containers []ownedContainer) map
 		if host := v.HostPath; host != nil {
 			sources[v.Name] = path.Clean(host.Path) + " " + string(ptr.Deref(host.Type, ""))
 		} else {
-			sources[v.Name] = digest(asJSON(v.VolumeSource) + fmt.Sprint(slices.Sorted(slices.Values(users[v.Name]))))
+			sources[v.Name] = text.Digest(asJSON(v.VolumeSource)+fmt.Sprint(slices.Sorted(slices.Values(users[v.Name]))), 64)
 		}
 	}
 	return sources
@@ -221,7 +220,7 @@ func (e effects) addContainer(c ownedContainer, sources map[string]string) {
 			value = append(value, e[key{c.owner, variable, match[1]}])
 		}
 		k := key{c.owner, variable, v.Name}
-		e[k] = digest(e[k] + strings.Join(value, ","))
+		e[k] = text.Digest(e[k]+strings.Join(value, ","), 64)
 	}
 	if isPrivileged(c.Container) {
 		e[key{c.owner, field, privilege}] = "true"
@@ -244,12 +243,6 @@ func (e effects) addContainer(c ownedContainer, sources map[string]string) {
 
 func isPrivileged(c *corev1.Container) bool {
 	return c.SecurityContext != nil && ptr.Deref(c.SecurityContext.Privileged, false)
-}
-
-// digest keeps an effect short, however many others it takes in.
-func digest(text string) string {
-	sum := sha256.Sum256([]byte(text))
-	return string(sum[:])
 }
 
 // asJSON is for Kubernetes' own types, which always encode.

@@ -177,7 +177,7 @@ func hasPluginOf(stack *machineconfig.Stack, pod *facts.Pod) bool {
 			return true
 		}
 	}
-	own := list.Filter(stack.Mounts, func(m machineconfig.Mount) bool { return !facts.IsWithin(m.MountPath, "/usr/local/nvidia") })
+	own := list.Filter(stack.Mounts, func(m machineconfig.Mount) bool { return !facts.IsWithin(m.MountPath, facts.DriverDirectory) })
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v facts.Volume) bool {
 		return v.HostPath != nil && slices.ContainsFunc(own, func(m machineconfig.Mount) bool { return facts.IsWithin(v.HostPath.Path, m.HostPath) })
 	})

@@ -83,7 +83,7 @@ func (a *arena) checkAnswer(z size, review, answer []byte) {
 
 // BenchmarkDirect posts the reviews of a real Job's pods straight to each server.
 func BenchmarkDirect(b *testing.B) {
-	a := newArena(b, small, large, huge)
+	a := newArena(b, small, large)
 	require.NoError(b, a.Hush(b.Context()))
 	rows := []string{"REVIEW\tSERVER\tCPU µs FOR A POD\t× FLOOR"}
 	for _, z := range []size{small, large} {
@@ -98,15 +98,34 @@ func BenchmarkDirect(b *testing.B) {
 		defer goal(b, "CPU as a multiple of the floor's at "+z.name, results[1].over(results[0]), map[size]float64{small: 3, large: 4}[z])
 	}
 	table(rows...)
-	few, many := a.jobs[large].firstCalls, a.jobs[huge].firstCalls
-	sizes := interleave(rounds, a.replay(ours, large, 500, few), a.replay(ours, huge, 50, many))
-	goal(b, fmt.Sprintf("CPU for %d bytes as a multiple of that for %d", len(many[0]), len(few[0])), sizes[1].over(sizes[0]), 10)
+}
+
+// BenchmarkAfresh is BenchmarkDirect's first call for pods that share no wiring, up to ten times the large one.
+func BenchmarkAfresh(b *testing.B) {
+	sizes := []size{small, large, huge}
+	a := newArena(b, sizes...)
+	require.NoError(b, a.Hush(b.Context()))
+	var contenders []func() time.Duration
+	for _, z := range sizes {
+		var reviews [][]byte
+		for _, review := range a.jobs[z].firstCalls {
+			reviews = append(reviews, bytes.Replace(review, []byte(`"kind":"Job"`), []byte(`"kind":"PyTorchJob"`), 1))
+		}
+		contenders = append(contenders, a.replay(floor, z, 12*int(z.pods), reviews), a.replay(ours, z, 12*int(z.pods), reviews))
+	}
+	results := interleave(rounds, contenders...)
+	rows := []string{"REVIEW\tCPU µs FOR A POD\t× FLOOR"}
+	for i, z := range sizes {
+		rows = append(rows, fmt.Sprintf("%s\t%d\t%.1f", z.name, results[2*i+1].median().Microseconds(), results[2*i+1].over(results[2*i])))
+	}
+	table(rows...)
+	goal(b, "CPU at "+huge.name+" as a multiple of that at "+large.name, results[5].over(results[3]), 10)
 }
 
 // BenchmarkJob measures all that gpudirect spends while the Job controller starts a job, with GKE's webhook and without.
 // That includes the JobWiring, and watching the pods once they are stored.
 func BenchmarkJob(b *testing.B) {
-	const pods, jobRounds, withGKE, alone = 100, 5, "default", "alone"
+	const pods, withGKE, alone = 100, "default", "alone"
 	a := newArena(b)
 	require.NoError(b, a.CreateNamespace(b.Context(), alone, nil))
 	var warden registrationv1.MutatingWebhookConfiguration
@@ -124,7 +143,7 @@ func BenchmarkJob(b *testing.B) {
 			return cpu / pods
 		}
 	}
-	results := interleave(jobRounds, jobIn(alone), jobIn(withGKE))
+	results := interleave(rounds, jobIn(alone), jobIn(withGKE))
 	table("LATER WEBHOOK\tCALLS FOR A POD\tOUR CPU µs FOR A POD",
 		fmt.Sprintf("none\t%.2f\t%d", calls[alone], results[0].median().Microseconds()),
 		fmt.Sprintf("GKE's\t%.2f\t%d", calls[withGKE], results[1].median().Microseconds()))
@@ -165,7 +184,7 @@ func (a *arena) throughAPIServer(mutator string, z size, count int) func() time.
 func BenchmarkThroughTheAPIServer(b *testing.B) {
 	a := newArena(b, small, large)
 	require.NoError(b, a.Hush(b.Context()))
-	rows, mutators := []string{"REVIEW\tMUTATOR\tMEDIAN ms\t× FLOOR"}, []string{floor, ours, policy, kubebuilder}
+	rows := []string{"REVIEW\tMUTATOR\tMEDIAN ms\t× FLOOR"}
 	for _, z := range []size{small, large} {
 		require.NoError(b, a.Client.Delete(b.Context(), &registrationv1.MutatingWebhookConfiguration{ObjectMeta: metav1.ObjectMeta{Name: "bench-" + namespaceOf(capture, z)}}))
 		a.register(floor, z, namespaceOf(floor, z))
@@ -173,15 +192,17 @@ func BenchmarkThroughTheAPIServer(b *testing.B) {
 		a.registerPolicy(z)
 	}
 	for _, z := range []size{small, large} {
-		var contenders []func() time.Duration
-		for _, mutator := range mutators {
-			contenders = append(contenders, a.throughAPIServer(mutator, z, map[size]int{small: 96, large: 32}[z]))
+		count := map[size]int{small: 96, large: 32}[z]
+		overFloor := func(mutator string, rounds int) float64 {
+			results := interleave(rounds, a.throughAPIServer(floor, z, count), a.throughAPIServer(mutator, z, count))
+			ratio := results[1].over(results[0])
+			rows = append(rows, fmt.Sprintf("%s\t%s\t%.1f\t%.2f", z.name, mutator, results[1].median().Seconds()*1000, ratio))
+			return ratio
 		}
-		results := interleave(rounds, contenders...)
-		for i, name := range mutators {
-			rows = append(rows, fmt.Sprintf("%s\t%s\t%.1f\t%.2f", z.name, name, results[i].median().Seconds()*1000, results[i].over(results[0])))
-		}
-		defer goal(b, "The median as a multiple of the floor's at "+z.name, results[1].over(results[0]), 1.05)
+		defer goal(b, "The median as a multiple of the floor's at "+z.name, overFloor(ours, apiServerRounds), 1.05)
+		// These two are only for comparison, and every round stores more pods.
+		overFloor(policy, 7)
+		overFloor(kubebuilder, 7)
 	}
 	table(rows...)
 }

@@ -44,7 +44,7 @@ func BenchmarkBystander(b *testing.B) {
 				return cpuPerCall(b, a.APIServerPID(), count, create)
 			})
 		}
-		results := interleave(rounds, contenders...)
+		results := interleave(apiServerRounds, contenders...)
 		for i, name := range []string{"nothing", "the defaults", "requireLabel"} {
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%.2f", z.name, name, results[i].median().Microseconds(), results[i].over(results[0])))
 		}

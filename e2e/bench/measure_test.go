@@ -27,7 +27,9 @@ import (
 
 const (
 	connections = 16
-	rounds      = 9
+	rounds      = 15
+	// The API server's figures vary by a tenth from round to round, and its goals are finer than that.
+	apiServerRounds = 41
 )
 
 var profileAddress = flag.String("pprof-address", "", "where gpudirect serves its profiles while it is measured")
@@ -43,7 +45,8 @@ var prepare = sync.OnceValue(func() error {
 
 func start(b *testing.B, opts sandbox.Options) *sandbox.Sandbox {
 	require.NoError(b, prepare())
-	if opts.Dir = b.TempDir(); *profileAddress != "" {
+	opts.Dir, opts.DefaultGC = b.TempDir(), true
+	if *profileAddress != "" {
 		opts.ServeArgs = append(opts.ServeArgs, "--pprof-address="+*profileAddress)
 	}
 	s, err := sandbox.Start(b.Context(), opts)

@@ -47,6 +47,8 @@ type Options struct {
 	// OffGKE leaves out GKE's CRDs and controllers, and Google Cloud.
 	OffGKE bool
 	Cloud  emulator.Options
+	// DefaultGC has the control plane collect garbage as often as a real one does, which a measurement of it must count.
+	DefaultGC bool
 	// Replicas above one puts a balancer in the Service's place.
 	Replicas int
 	Nodes    []*corev1.Node
@@ -140,7 +142,7 @@ func (s *Sandbox) Command(ctx context.Context, program string, args ...string) *
 		metadataHost = s.Cloud.MetadataHost()
 	}
 	cmd.Env = []string{"HOME=" + s.path("home"), "KUBECONFIG=" + s.Kubeconfig(), "GCE_METADATA_HOST=" + metadataHost}
-	if !isOurs(program) {
+	if !isOurs(program) && !s.opts.DefaultGC {
 		// Memory is cheaper than CPU here. Our own programs run as they would anywhere.
 		cmd.Env = append(cmd.Env, "GOGC=400")
 	}

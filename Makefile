@@ -129,7 +129,7 @@ test-gpu: ## Build bin/gpu.test and run it. It compares the exporter with nvidia
 	bin/gpu.test -test.v
 
 bench: test-tools build ## Run the benchmarks, each of which fails if it misses its goal. BENCH=REGEXP picks some
-	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 30m $(BENCH_PACKAGES)
+	go test -p 1 -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 60m $(BENCH_PACKAGES)
 
 # The linter's cache holds file paths, so one that checkouts share reports on another checkout's files.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache

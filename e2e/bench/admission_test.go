@@ -182,6 +182,8 @@ func (a *arena) throughAPIServer(mutator string, z size, count int) func() time.
 }
 
 func BenchmarkThroughTheAPIServer(b *testing.B) {
+	// One round is off by a tenth, and the goal is finer than that. The rivals have no goal.
+	const manyRounds, fewRounds = 41, 7
 	a := newArena(b, small, large)
 	require.NoError(b, a.Hush(b.Context()))
 	rows := []string{"REVIEW\tMUTATOR\tMEDIAN ms\t× FLOOR"}
@@ -199,10 +201,9 @@ func BenchmarkThroughTheAPIServer(b *testing.B) {
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%.1f\t%.2f", z.name, mutator, results[1].median().Seconds()*1000, ratio))
 			return ratio
 		}
-		defer goal(b, "The median as a multiple of the floor's at "+z.name, overFloor(ours, apiServerRounds), 1.05)
-		// These two are only for comparison, and every round stores more pods.
-		overFloor(policy, 7)
-		overFloor(kubebuilder, 7)
+		defer goal(b, "The median as a multiple of the floor's at "+z.name, overFloor(ours, manyRounds), 1.05)
+		overFloor(policy, fewRounds)
+		overFloor(kubebuilder, fewRounds)
 	}
 	table(rows...)
 }

@@ -28,7 +28,7 @@ func BenchmarkBystander(b *testing.B) {
 	for _, z := range []size{small, large} {
 		pod := z.pod()
 		pod.Annotations, pod.Spec.Containers[0].Resources = nil, corev1.ResourceRequirements{}
-		body, count := encode(b, pod), map[size]int{small: 500, large: 120}[z]
+		body, count := encode(b, pod), map[size]int{small: 1500, large: 300}[z]
 		create := func(int) error {
 			answer, err := a.dryRun("default", body)
 			if bytes.Contains(answer, []byte("gpudirect")) {
@@ -44,7 +44,7 @@ func BenchmarkBystander(b *testing.B) {
 				return cpuPerCall(b, a.APIServerPID(), count, create)
 			})
 		}
-		results := interleave(apiServerRounds, contenders...)
+		results := interleave(rounds, contenders...)
 		for i, name := range []string{"nothing", "the defaults", "requireLabel"} {
 			rows = append(rows, fmt.Sprintf("%s\t%s\t%d\t%.2f", z.name, name, results[i].median().Microseconds(), results[i].over(results[0])))
 		}

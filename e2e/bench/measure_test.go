@@ -28,8 +28,6 @@ import (
 const (
 	connections = 16
 	rounds      = 15
-	// The API server's figures vary by a tenth from round to round, and its goals are finer than that.
-	apiServerRounds = 41
 )
 
 var profileAddress = flag.String("pprof-address", "", "where gpudirect serves its profiles while it is measured")

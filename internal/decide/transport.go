@@ -2,7 +2,6 @@ package decide
 
 import (
 	"path"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -22,53 +21,10 @@ const (
 // otherPlugins are in the paths of the net plugins that common images bring: HPC-X's two, and AWS's.
 var otherPlugins = []string{"nccl_rdma_sharp_plugin", "nccl_spectrum-x_plugin", "ofi-nccl", "ofi_nccl"}
 
-var (
-	// statementPattern finds `unset NAME`, `NAME=VALUE` and `NAME=${NAME:-VALUE}` in a shell script.
-	statementPattern = regexp.MustCompile(`(?:^|[\s;&"'])(unset\s+)?(NCCL_NET_PLUGIN|NCCL_NET|NCCL_IB_DISABLE|LD_LIBRARY_PATH)\b(=\\?["']?(?:\$\{\w+:?-([^}]*)\}|([^\s;&"'\\]*)))?`)
-	commentPattern   = regexp.MustCompile(`(?m)(^|\s)#.*`)
-)
-
-// variableSetting is a container's word on one of NCCL's variables.
-type variableSetting struct {
-	value string
-	// known is false for a value that comes from a reference.
-	set, known bool
-}
-
-// transportSettingsOf reads the variables that choose the transport. What the command line assigns wins over env.
-func transportSettingsOf(c facts.Container) (transport, plugin, ibDisable variableSetting, libraryPath string) {
-	settings := map[string]*variableSetting{TransportVariable: &transport, netPluginVariable: &plugin, ibDisableVariable: &ibDisable}
-	for name, s := range settings {
-		s.value, s.known = c.LiteralEnv(name)
-		s.set = c.HasEnv(name)
-	}
-	libraryPath, _ = c.LiteralEnv(facts.LibraryPathVariable)
-	script := strings.Join(slices.Concat(c.Command, c.Args), "\n")
-	if !strings.Contains(script, "NCCL_") && !strings.Contains(script, facts.LibraryPathVariable) {
-		return transport, plugin, ibDisable, libraryPath
-	}
-	script, _ = c.Expand(script, len(c.Env))
-	for _, match := range statementPattern.FindAllStringSubmatch(commentPattern.ReplaceAllString(script, ""), 100) {
-		switch unset, s, assigns, fallback, value := match[1] != "", settings[match[2]], match[3] != "", match[4], match[5]; {
-		case s == nil:
-			// What a script appends to the variable comes after the plugin's directory.
-			ahead, _, _ := strings.Cut(value, facts.LibraryPathVariable)
-			libraryPath = ahead + ":" + libraryPath
-		case unset:
-			*s = variableSetting{}
-		case fallback != "" && !s.set:
-			*s = variableSetting{fallback, true, true}
-		case assigns && !strings.Contains(match[3], "$"):
-			// A script that passes a value on has chosen nothing.
-			*s = variableSetting{value, true, true}
-		}
-	}
-	return transport, plugin, ibDisable, libraryPath
-}
-
 // checkTransport warns for whatever keeps NCCL from the stack's plugin, and then takes back our pin, with which NCCL would not start.
 func checkTransport(t *target, w *Workload) {
-	transport, plugin, ibDisable, libraryPath := transportSettingsOf(w.Container)
+	settings := transportSettingsOf(w.Container)
+	transport, plugin, ibDisable := settings.transport, settings.plugin, settings.ibDisable
 	ours, _ := w.Variables.Get(TransportVariable)
 	outcome := "GPUDirect is off and NCCL is left with plain TCP"
 	if t.stack.RoCE {
@@ -96,7 +52,7 @@ func checkTransport(t *target, w *Workload) {
 	} else if ours != "" && !transport.set {
 		outcome += " (" + TransportVariable + " is not set, or it would fail)"
 	}
-	switch other := otherPluginFirst(t, w, libraryPath); {
+	switch other := otherPluginFirst(t, w, settings.libraryPath); {
 	case plugin.set && !plugin.known:
 		t.warn(finding.PluginBypassed.Cause(unread, w.Container, netPluginVariable).Fix("remove it, or write its value out"))
 	case plugin.set && !namesOurPlugin(t, w, plugin.value):
@@ -105,6 +61,11 @@ func checkTransport(t *target, w *Workload) {
 	case other != "" && !path.IsAbs(plugin.value):
 		t.warn(finding.PluginBypassed.Cause("%s has %s, with another NCCL plugin, ahead of the %s plugin on LD_LIBRARY_PATH: %s", w.Container, text.Quote(other), t.stack.Name, outcome).
 			Fix("take it off the path, or write %s before it", text.Escape(w.pluginLibraries(t))))
+	case settings.replacedPath.set && !path.IsAbs(plugin.value) && !hasPlugin(t, w, settings.replacedPath.value):
+		// The pin stays: the loader's cache may still have the plugin, and if not, NCCL must fail.
+		t.warn(finding.PluginBypassed.Cause("%s: its command takes %s off LD_LIBRARY_PATH, so NCCL may not find the %s plugin", w.Container, text.Escape(w.pluginLibraries(t)), t.stack.Name).
+			Fix("keep $LD_LIBRARY_PATH in the value that it exports"))
+		return
 	default:
 		return
 	}
@@ -117,8 +78,22 @@ func checkTransport(t *target, w *Workload) {
 func namesOurPlugin(t *target, w *Workload, value string) bool {
 	first, _, _ := strings.Cut(value, ",")
 	dir, file := path.Split(first)
-	onNode := facts.HostPathAt(t.pod, w.MountCovering(path.Clean(dir)), path.Clean(dir)) != ""
-	return file == facts.PluginFile && !isOtherPlugin(dir) && (dir == "" || onNode || slices.Contains(w.LibraryPath, path.Clean(dir)))
+	return file == facts.PluginFile && !isOtherPlugin(dir) && (dir == "" || isOnNode(t, w, dir) || slices.Contains(w.LibraryPath, path.Clean(dir)))
+}
+
+// hasPlugin reports whether a library path has a directory that may hold the stack's plugin.
+func hasPlugin(t *target, w *Workload, libraryPath string) bool {
+	return slices.ContainsFunc(strings.Split(libraryPath, ":"), func(dir string) bool {
+		if w.PluginPath != "" {
+			return path.Clean(dir) == w.PluginPath
+		}
+		return slices.Contains(t.stack.LibraryPath, path.Clean(dir)) || isOnNode(t, w, dir)
+	})
+}
+
+func isOnNode(t *target, w *Workload, dir string) bool {
+	dir = path.Clean(dir)
+	return facts.HostPathAt(t.pod, w.MountCovering(dir), dir) != ""
 }
 
 func isOtherPlugin(dir string) bool {

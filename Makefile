@@ -172,7 +172,7 @@ verify: ## Check that go.mod and the generated files are current, and that nothi
 baseline: ## At a release, record its Go API, flags, chart values, CRD fields and metrics as what `make verify` holds
 	MOVE_BASELINE=1 go test -count=1 $(COMPAT) -run 'Released'
 
-sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig. NODES=8 gives it more nodes
+sandbox: sandbox-command ## Leave a local cluster running, with its kubeconfig in .sandbox/kubeconfig. NODES=8 gives it more nodes, and CLASSES=true ComputeClasses
 	@$(TOOLS)/sandbox up
 
 sandbox-down: ## Stop the sandbox

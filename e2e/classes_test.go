@@ -19,18 +19,9 @@ import (
 	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 )
 
-var classCRD = strings.Replace(looseCRD("cloud.google.com", "v1", "ComputeClass", "computeclasses"), "Namespaced", "Cluster", 1)
-
-// nodeOfExampleClass is what GKE would build from the class in compute-class.yaml.
-func nodeOfExampleClass(name string) *corev1.Node {
-	node := sim.InClass(sim.GKENode(name, "a4-highgpu-8g", "made-by-class"), "a4-rdma")
-	node.Labels[sim.DRANETLabel], node.Labels["cloud.google.com/gke-gpudirect"] = "true", "rdma"
-	return node
-}
-
 func TestClassesClaimsAndDomains(t *testing.T) {
 	s := newGKE(t, sandbox.Options{
-		Networks: rdmas[:4], Nodes: []*corev1.Node{nodeOfExampleClass("class-0"), nodeOfExampleClass("class-1")},
+		Networks: rdmas[:4], Nodes: []*corev1.Node{sim.ExampleClassNode("class-0"), sim.ExampleClassNode("class-1")},
 		APIServerArgs: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
 	})
 	// The server is running by now, so it has to notice each API that comes.
@@ -70,7 +61,7 @@ func testAJobThatSelectsAClass(t *testing.T, s gkeSandbox) {
 	unread("a4-rdma")
 	manifest := example(t, "compute-class.yaml")
 	awaitFinding(t, s.Sandbox, manifest, "prerequisites failed: has no ComputeClass API, so class a4-rdma cannot be created", "-f", "-", "-n", namespace)
-	s.install(t, classCRD)
+	require.NoError(t, s.InstallClassAPI(t.Context()))
 	report := runCheck(t, s.Sandbox, manifest, "-f", "-", "-n", namespace)
 	for _, check := range []string{"installers", "networks", "pools"} {
 		assert.Equal(t, "passed", report.statusOf(check), report.results)

@@ -36,8 +36,7 @@ func TestGuides(t *testing.T) {
 		kubectl(t, s.Sandbox, "", "delete", "--all", "--wait=false", "jobs,nodes,networks,gkenetworkparamsets")
 	})
 	t.Run("ComputeClasses", func(t *testing.T) {
-		s.install(t, classCRD)
-		require.NoError(t, sim.AddNodes(t.Context(), s.Client, nodeOfExampleClass("class-0"), nodeOfExampleClass("class-1")))
+		require.NoError(t, s.PrepareForExampleClass(t.Context()))
 		follow(t, s.Sandbox, readGuide(t, "compute-classes.md"))
 	})
 }

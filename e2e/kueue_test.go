@@ -118,6 +118,17 @@ func TestKueueWithClaimsTopologyAndStatefulSets(t *testing.T) {
 		awaitOutput(t, "gpu.nvidia.com is not mapped", "get", "workloads.kueue.x-k8s.io", "-n", namespace, "-o", "jsonpath={..conditions}")
 	})
 
+	t.Run("bandwidth goes through a queue, and leaves nothing in it", func(t *testing.T) {
+		t.Parallel()
+		f := fabricTest{gkeSandbox{s}, t, newNamespace(t, s, "")}
+		f.addNodes("a3-highgpu-8g", "", "")
+		kubectl(t, s, flavorFor(f.name, "cloud.google.com/gke-nodepool: "+f.name)+queueFor(f.name, gpus, f.name), "create", "-f", "-")
+		out, _ := f.run(0, "--machine-type", "a3-high", "--queue", "q", "--yes")
+		assert.Regexp(t, `Transport: +GPUDirectTCPX`, out)
+		assert.Contains(t, kubectl(t, s, "", "events", "-n", f.name), "Admitted by clusterQueue "+f.name)
+		awaitOutput(t, "[]", "get", "workloads.kueue.x-k8s.io", "-n", f.name, "-o", "jsonpath={.items}")
+	})
+
 	t.Run("a StatefulSet is wired for its flavor's machine", func(t *testing.T) {
 		t.Parallel()
 		namespace := newNamespace(t, s, "")

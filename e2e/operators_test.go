@@ -54,7 +54,7 @@ func TestOperatorsWorkloads(t *testing.T) {
 		"kueue.x-k8s.io_localqueues", "kueue.x-k8s.io_topologies", "jobset.x-k8s.io_jobsets", "leaderworkerset.x-k8s.io_leaderworkersets", "ray.io_rayclusters",
 		"kubeflow.org_mpijobs", "kubeflow.org_pytorchjobs", "trainer.kubeflow.org_trainingruntimes"))
 	kubectl(t, s.Sandbox, looseCRD("resource.nvidia.com", "v1beta1", "ComputeDomain", "computedomains"), "create", "-f", "-")
-	s.install(t, classCRD)
+	require.NoError(t, s.InstallClassAPI(t.Context()))
 	kubectl(t, s.Sandbox, looseCRD("batch.volcano.sh", "v1alpha1", "Job", "jobs"), "create", "-f", "-")
 	kubectl(t, s.Sandbox, "", "wait", "--for=condition=Established", "crd", "computedomains.resource.nvidia.com", "jobs.batch.volcano.sh")
 

@@ -39,8 +39,8 @@ func up(ctx context.Context) error {
 		if err := launch(ctx); err != nil {
 			return err
 		}
-	} else if os.Getenv("NODES") != "" {
-		return errors.New("a sandbox is running, and NODES counts only for a new one; run `make sandbox-down` first")
+	} else if os.Getenv("NODES")+os.Getenv("CLASSES") != "" {
+		return errors.New("a sandbox is running, and NODES and CLASSES count only for a new one; run `make sandbox-down` first")
 	}
 	ready, err := os.ReadFile(readyFile)
 	if err != nil {
@@ -75,9 +75,14 @@ func launch(ctx context.Context) error {
 }
 
 // run holds the sandbox until it is told to stop.
-func run(ctx context.Context) error {
+func run(ctx context.Context) (err error) {
 	syscall.CloseOnExec(progressFD)
 	progress := os.NewFile(progressFD, "progress")
+	defer func() {
+		if err != nil {
+			fmt.Fprintln(progress, err)
+		}
+	}()
 	lock, err := os.Create(pidFile)
 	if err != nil {
 		return err
@@ -95,8 +100,11 @@ func run(ctx context.Context) error {
 	networks := []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}
 	nodes, err := megaNodes(networks)
 	if err != nil {
-		fmt.Fprintln(progress, err)
 		return err
+	}
+	withClasses, err := strconv.ParseBool(cmp.Or(os.Getenv("CLASSES"), "false"))
+	if err != nil {
+		return errors.New("CLASSES must be true or false")
 	}
 	s, err := sandbox.Start(ctx, sandbox.Options{
 		Dir:      dir,
@@ -108,12 +116,16 @@ func run(ctx context.Context) error {
 		Objects:  []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()},
 	})
 	if err != nil {
-		fmt.Fprintln(progress, err)
 		return err
 	}
 	defer s.Stop()
+	if withClasses {
+		fmt.Fprintln(progress, "Adding the ComputeClass API, and two A4 nodes of the class a4-rdma")
+		if err := s.PrepareForExampleClass(ctx); err != nil {
+			return err
+		}
+	}
 	if _, err := s.AwaitTop(ctx, func(table string) bool { return strings.Contains(table, "mega-0") }); err != nil {
-		fmt.Fprintln(progress, err)
 		return err
 	}
 	ready := fmt.Sprintf(`

@@ -19,6 +19,13 @@ func InClass(node *corev1.Node, class string) *corev1.Node {
 	return node
 }
 
+// ExampleClassNode is what GKE would build from the class in manifests/examples/compute-class.yaml.
+func ExampleClassNode(name string) *corev1.Node {
+	node := InClass(GKENode(name, "a4-highgpu-8g", "made-by-class"), "a4-rdma")
+	node.Labels[DRANETLabel], node.Labels["cloud.google.com/gke-gpudirect"] = "true", "rdma"
+	return node
+}
+
 // RefuseSelectorsBesideClasses stands in for GKE's rule that a pod with a ComputeClass, its own or its namespace's,
 // may not select a machine. It takes effect a moment after it returns.
 func (s *Simulation) RefuseSelectorsBesideClasses(ctx context.Context) error {

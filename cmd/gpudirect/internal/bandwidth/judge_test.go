@@ -29,7 +29,7 @@ func TestWhatAPairsEndingAddsToItsLog(t *testing.T) {
 	}{
 		{launch.Exited, exited, run.String(), nccl.Failed, "[TestCrashed]"},
 		{launch.Exited, exited, run.Start() + ruled("The user-provided time limit for job execution has been reached:"), nccl.Failed, "[TestHung]"},
-		{launch.Exited, exited, start + "no such program\n" + ruled("a process failed"), nccl.Unknown, `ends with "no such program"`},
+		{launch.Exited, exited, start + "no such program\n" + ruled("mpirun detected that one or more processes exited with non-zero status, thus causing"), nccl.Unknown, `ends with "no such program"`},
 		{launch.Exited, exited, start + ruled("no daemon started"), nccl.Unknown, `ends with "no daemon started"`},
 		// The time may have gone on waiting, so this blames no node.
 		{launch.Abandoned, "it was still running", run.Start(), nccl.Unknown, "[TestNotRun]"},

@@ -19,6 +19,8 @@ type signature struct {
 	cause, fix string
 	// generic is set for a line that says only that a rank stopped.
 	generic bool
+	// onlyInTest is set for a line that, before a test has begun, may mean only that its program could not be started.
+	onlyInTest bool
 }
 
 const (
@@ -73,8 +75,8 @@ var signatures = []signature{
 	{texts: []string{"Test timeout"}, generic: true, code: finding.TestHung, cause: "a rank waited too long for the others", fix: findTheNode},
 	{texts: []string{"time limit for job execution has been reached"}, generic: true, code: finding.TestHung, cause: "the test did not end", fix: findTheNode},
 	{texts: []string{"exited on signal", "mpirun noticed"}, generic: true, code: finding.TestCrashed, cause: "a rank was killed", fix: "read the lines before it; signal 9 often means too little memory"},
+	{texts: []string{"processes exited with non-zero status"}, generic: true, onlyInTest: true, code: finding.TestCrashed, cause: "a rank failed", fix: "read the lines before it"},
 
-	{texts: []string{"processes exited with non-zero status"}, generic: true, code: finding.TestCrashed, cause: "a rank failed", fix: "read the lines before it"},
 	// A job on one node runs well without the plugin, so this only explains a wrong transport.
 	{texts: []string{"NET/Plugin: Could not find: libnccl-net.so"}},
 }
@@ -91,7 +93,7 @@ var testHost = regexp.MustCompile(`^([\w.-]{1,253}): Test `)
 func (l *Log) matchSignatures(number int, host, line string) {
 	for i := range signatures {
 		s := &signatures[i]
-		if !list.All(s.texts, func(t string) bool { return strings.Contains(line, t) }) {
+		if (s.onlyInTest && len(l.Tests) == 0) || !list.All(s.texts, func(t string) bool { return strings.Contains(line, t) }) {
 			continue
 		}
 		if m := testHost.FindStringSubmatch(line); m != nil {

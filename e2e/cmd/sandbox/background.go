@@ -14,13 +14,8 @@ import (
 	"syscall"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-
 	"github.com/gpudirect/gpudirect/e2e/internal/sandbox"
-	"github.com/gpudirect/gpudirect/e2e/internal/sim"
 	"github.com/gpudirect/gpudirect/gke/emulator"
-	"github.com/gpudirect/gpudirect/internal/text"
 )
 
 // The files below are relative to the top of the checkout, where make runs.
@@ -97,65 +92,35 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	networks := []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}
-	nodes, err := megaNodes(networks)
-	if err != nil {
-		return err
-	}
 	withClasses, err := strconv.ParseBool(cmp.Or(os.Getenv("CLASSES"), "false"))
 	if err != nil {
 		return errors.New("CLASSES must be true or false")
 	}
-	s, err := sandbox.Start(ctx, sandbox.Options{
-		Dir:      dir,
-		Progress: progress,
-		Exporter: true,
-		Nodes:    nodes,
-		Networks: networks,
-		Cloud:    emulator.Options{OperationTime: time.Second},
-		Objects:  []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()},
-	})
-	if err != nil {
-		return err
-	}
-	defer s.Stop()
+	start := startWithMegaNodes
 	if withClasses {
-		fmt.Fprintln(progress, "Adding the ComputeClass API, and two A4 nodes of the class a4-rdma")
-		if err := s.PrepareForExampleClass(ctx); err != nil {
-			return err
-		}
+		start = startWithClassNodes
 	}
-	if _, err := s.AwaitTop(ctx, func(table string) bool { return strings.Contains(table, "mega-0") }); err != nil {
+	s, greeting, err := start(ctx, sandbox.Options{Dir: dir, Progress: progress, Exporter: true, Cloud: emulator.Options{OperationTime: time.Second}})
+	if s != nil {
+		defer s.Stop()
+	}
+	if err != nil {
 		return err
 	}
 	ready := fmt.Sprintf(`
 The sandbox is running, with %s and simulated GPUs. Try:
 
   export KUBECONFIG=%s PATH=%s:%s:$PATH
-  kubectl create -f manifests/examples/job.yaml
-  kubectl get pods -o wide
-  kubectl create -f manifests/examples/gpu-pods.yaml
-  gpudirect top --watch
+  %s
 
 Metrics are at %s, and logs in %s/logs. Stop it with: make sandbox-down
-`, text.Count(len(nodes), "simulated A3 Mega node"), s.Kubeconfig(), filepath.Join(filepath.Dir(dir), "bin"), filepath.Join(filepath.Dir(dir), ".tools", "bin"), s.Server.MetricsURL(), stateDir)
+`, greeting.nodes, s.Kubeconfig(), filepath.Join(filepath.Dir(dir), "bin"), filepath.Join(filepath.Dir(dir), ".tools", "bin"),
+		strings.Join(greeting.commands, "\n  "), s.Server.MetricsURL(), stateDir)
 	if err := errors.Join(os.WriteFile(readyFile, []byte(ready), 0o600), progress.Close()); err != nil {
 		return err
 	}
 	<-ctx.Done()
 	return nil
-}
-
-// megaNodes returns as many as `make sandbox NODES=8` asks for, or one.
-func megaNodes(networks []string) (nodes []*corev1.Node, _ error) {
-	count, err := strconv.Atoi(cmp.Or(os.Getenv("NODES"), "1"))
-	if err != nil || count < 1 || count > 32 {
-		return nil, errors.New("NODES must be a number from 1 to 32")
-	}
-	for i := range count {
-		nodes = append(nodes, sim.GKENode(fmt.Sprint("mega-", i), "a3-megagpu-8g", "mega", networks...))
-	}
-	return nodes, nil
 }
 
 func down(ctx context.Context) error {

@@ -33,7 +33,7 @@ contents=$scratch/contents
 mkdir -p "$contents/manifests"
 cp -R LICENSE docs "$contents"
 cp -R manifests/examples "$contents/manifests"
-tar -xzf "$chart" -C "$scratch"
+tar -xmzf "$chart" -C "$scratch"
 mv "$scratch/gpudirect" "$contents/manifests/chart"
 # It has no Makefile, so its README has other sections on trying and installing.
 {

@@ -11,8 +11,8 @@ import (
 var (
 	// statementPattern finds `unset NAME`, `NAME=VALUE` and `NAME=${NAME:-VALUE}` in a shell script.
 	statementPattern = regexp.MustCompile(`(?:^|[\s;&"'])(unset\s+)?(NCCL_NET_PLUGIN|NCCL_NET|NCCL_IB_DISABLE|LD_LIBRARY_PATH)\b(=\\?["']?(?:\$\{\w+:?-([^}]*)\}|([^\s;&"'\\]*)))?`)
-	// remarkPattern finds a comment, and an echo that goes to no file or pipe.
-	remarkPattern = regexp.MustCompile(`(?m)(^|\s)#.*|\becho [^\n;&|>]*(;|&&|$)`)
+	// remarkPattern finds a comment, and an echo that goes to no file, pipe or command substitution.
+	remarkPattern = regexp.MustCompile(`(?m)(^|\s)#.*|\becho [^\n;&|>)\x60]*(;|&&|$)`)
 	sourcePattern = regexp.MustCompile(`[\s;&](source|\.)\s+\S`)
 )
 

@@ -33,6 +33,8 @@ func TestWhatDefeatsThePluginIsNamedAndNeverBrokenByOurPin(t *testing.T) {
 		"replaced, without the pod's": {ultra + ", ~/plugin: deliver", "args: ['LD_LIBRARY_PATH=/usr/local/nvidia/lib64 run']", "off LD_LIBRARY_PATH", "gIB"},
 		"a setting that is printed":   {mega, `args: ['echo "try NCCL_NET=Socket" && run']`, "", "FasTrak"},
 		"one that goes to a file":     {mega, `args: ['echo "NCCL_NET=Socket" >>/etc/nccl.conf; run']`, "turns GPUDirect off", "FasTrak"},
+		"after an echo in $(...)":     {mega, "args: ['mpirun -np $(echo 16) -x NCCL_NET=Socket run']", "turns GPUDirect off", "FasTrak"},
+		"after an echo in backticks":  {mega, "args: ['mpirun -np `echo 16` -x NCCL_NET=Socket run']", "turns GPUDirect off", "FasTrak"},
 		"our own name":                {mega, variable("NCCL_NET", "fastrak"), "", "fastrak"},
 		"NCCL's own IB":               {ultra, variable("NCCL_NET", "IB"), "without Google's plugin", "IB"},
 		"an empty transport":          {ultra, variable("NCCL_NET", ""), "will not start", ""},

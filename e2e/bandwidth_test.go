@@ -40,7 +40,7 @@ func TestBandwidth(t *testing.T) {
 	kubectl(t, s.Sandbox, example(t, "checker-role.yaml"), "create", "-f", "-")
 	// GKE may turn away a pod whose Networks are not built, which must not stop a test from building them.
 	s.Sim.SetWarden(sim.DenyUnlessReady)
-	require.NoError(t, s.InstallClassAPI(t.Context()))
+	require.NoError(t, s.InstallCRD(t.Context(), sandbox.ClassCRD))
 	for name, test := range map[string]func(fabricTest){
 		"one of eight nodes is slow":               oneSlowNode,
 		"two are slow":                             twoSlowNodes,

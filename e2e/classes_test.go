@@ -25,7 +25,7 @@ func TestClassesClaimsAndDomains(t *testing.T) {
 		APIServerArgs: []string{"--enable-admission-plugins=OwnerReferencesPermissionEnforcement"},
 	})
 	// The server is running by now, so it has to notice each API that comes.
-	kubectl(t, s.Sandbox, looseCRD("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets"), "create", "-f", "-")
+	kubectl(t, s.Sandbox, sandbox.LooseCRD("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets"), "create", "-f", "-")
 	for name, test := range map[string]func(*testing.T, gkeSandbox){
 		"a Job that selects a class completes":            testAJobThatSelectsAClass,
 		"two pods share a node, each GPU with its NIC":    testTwoPodsShareANode,
@@ -34,12 +34,6 @@ func TestClassesClaimsAndDomains(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { t.Parallel(); test(t, s) })
 	}
-}
-
-// install returns once the API server serves the CRD.
-func (s gkeSandbox) install(t *testing.T, crd string) {
-	kubectl(t, s.Sandbox, crd, "create", "-f", "-")
-	kubectl(t, s.Sandbox, crd, "wait", "--for=condition=Established", "--timeout=2m", "-f", "-")
 }
 
 func testAJobThatSelectsAClass(t *testing.T, s gkeSandbox) {
@@ -61,7 +55,7 @@ func testAJobThatSelectsAClass(t *testing.T, s gkeSandbox) {
 	unread("a4-rdma")
 	manifest := example(t, "compute-class.yaml")
 	awaitFinding(t, s.Sandbox, manifest, "prerequisites failed: has no ComputeClass API, so class a4-rdma cannot be created", "-f", "-", "-n", namespace)
-	require.NoError(t, s.InstallClassAPI(t.Context()))
+	require.NoError(t, s.InstallCRD(t.Context(), sandbox.ClassCRD))
 	report := runCheck(t, s.Sandbox, manifest, "-f", "-", "-n", namespace)
 	for _, check := range []string{"installers", "networks", "pools"} {
 		assert.Equal(t, "passed", report.statusOf(check), report.results)
@@ -216,7 +210,7 @@ func testEachJobHasAComputeDomain(t *testing.T, s gkeSandbox) {
 	require.NoError(t, s.Client.Create(t.Context(), early))
 	assert.Contains(t, awaitEvents(t, s.Sandbox, namespace, []string{"NVLinkOff"}, "Warning NVLinkOff Job/early"), "NVLink between nodes is off")
 
-	s.install(t, domainCRD)
+	require.NoError(t, s.InstallCRD(t.Context(), domainCRD))
 	awaitWiring(t, s.Sandbox, ofAJob, "gpudirect-domain-")
 	s.merge(t, early, `{"spec": {"parallelism": 2}}`)
 	assert.Empty(t, channelOf("early"), "a job's pods agree")

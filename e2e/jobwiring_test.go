@@ -35,8 +35,8 @@ func TestTwoReplicasServeJobs(t *testing.T) {
 	require.NoError(t, s.Sim.CreateNetworks(t.Context(), 8244, vpcs...))
 	s.awaitNoPool(t, "default")
 	// No controller runs behind these, so the tests make their Jobs and StatefulSets.
-	kubectl(t, s.Sandbox, looseCRD("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets")+"\n---\n"+
-		looseCRD("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets"), "create", "-f", "-")
+	kubectl(t, s.Sandbox, sandbox.LooseCRD("jobset.x-k8s.io", "v1alpha2", "JobSet", "jobsets")+"\n---\n"+
+		sandbox.LooseCRD("leaderworkerset.x-k8s.io", "v1", "LeaderWorkerSet", "leaderworkersets"), "create", "-f", "-")
 	t.Run("side by side", func(t *testing.T) {
 		for name, test := range map[string]func(*testing.T, gkeSandbox){
 			"codes arrive":                                testCodesArrive,

@@ -40,22 +40,15 @@ func example(t *testing.T, name string) string {
 	return string(text)
 }
 
-// looseCRD is for a kind whose real CRD no Go module has. It checks nothing.
-func looseCRD(group, version, kind, plural string) string {
-	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[4]s.%[1]s}, spec: {group: %[1]s, scope: Namespaced,
-		names: {kind: %[3]s, plural: %[4]s}, versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
-		group, version, kind, plural)
-}
-
 func TestOperatorsWorkloads(t *testing.T) {
 	s := newGKE(t, sandbox.Options{HelmArgs: impatient})
 	// The server is running by now, so it has to notice that Kueue has come.
 	require.NoError(t, s.InstallCRDs(t.Context(), "kueue.x-k8s.io_workloads", "kueue.x-k8s.io_resourceflavors", "kueue.x-k8s.io_clusterqueues",
 		"kueue.x-k8s.io_localqueues", "kueue.x-k8s.io_topologies", "jobset.x-k8s.io_jobsets", "leaderworkerset.x-k8s.io_leaderworkersets", "ray.io_rayclusters",
 		"kubeflow.org_mpijobs", "kubeflow.org_pytorchjobs", "trainer.kubeflow.org_trainingruntimes"))
-	kubectl(t, s.Sandbox, looseCRD("resource.nvidia.com", "v1beta1", "ComputeDomain", "computedomains"), "create", "-f", "-")
-	require.NoError(t, s.InstallClassAPI(t.Context()))
-	kubectl(t, s.Sandbox, looseCRD("batch.volcano.sh", "v1alpha1", "Job", "jobs"), "create", "-f", "-")
+	kubectl(t, s.Sandbox, sandbox.LooseCRD("resource.nvidia.com", "v1beta1", "ComputeDomain", "computedomains"), "create", "-f", "-")
+	require.NoError(t, s.InstallCRD(t.Context(), sandbox.ClassCRD))
+	kubectl(t, s.Sandbox, sandbox.LooseCRD("batch.volcano.sh", "v1alpha1", "Job", "jobs"), "create", "-f", "-")
 	kubectl(t, s.Sandbox, "", "wait", "--for=condition=Established", "crd", "computedomains.resource.nvidia.com", "jobs.batch.volcano.sh")
 
 	t.Run("every example is injected and accepted", func(t *testing.T) {

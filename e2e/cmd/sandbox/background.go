@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -92,19 +91,17 @@ func run(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	withClasses, err := strconv.ParseBool(cmp.Or(os.Getenv("CLASSES"), "false"))
+	c, err := chooseCluster()
 	if err != nil {
-		return errors.New("CLASSES must be true or false")
+		return err
 	}
-	start := startWithMegaNodes
-	if withClasses {
-		start = startWithClassNodes
-	}
-	s, greeting, err := start(ctx, sandbox.Options{Dir: dir, Progress: progress, Exporter: true, Cloud: emulator.Options{OperationTime: time.Second}})
-	if s != nil {
-		defer s.Stop()
-	}
+	c.Dir, c.Progress, c.Exporter, c.Cloud = dir, progress, true, emulator.Options{OperationTime: time.Second}
+	s, err := sandbox.Start(ctx, c.Options)
 	if err != nil {
+		return err
+	}
+	defer s.Stop()
+	if err := c.prepare(ctx, s); err != nil {
 		return err
 	}
 	ready := fmt.Sprintf(`
@@ -114,8 +111,8 @@ The sandbox is running, with %s and simulated GPUs. Try:
   %s
 
 Metrics are at %s, and logs in %s/logs. Stop it with: make sandbox-down
-`, greeting.nodes, s.Kubeconfig(), filepath.Join(filepath.Dir(dir), "bin"), filepath.Join(filepath.Dir(dir), ".tools", "bin"),
-		strings.Join(greeting.commands, "\n  "), s.Server.MetricsURL(), stateDir)
+`, c.summary, s.Kubeconfig(), filepath.Join(filepath.Dir(dir), "bin"), filepath.Join(filepath.Dir(dir), ".tools", "bin"),
+		strings.Join(c.suggestions, "\n  "), s.Server.MetricsURL(), stateDir)
 	if err := errors.Join(os.WriteFile(readyFile, []byte(ready), 0o600), progress.Close()); err != nil {
 		return err
 	}

@@ -16,42 +16,55 @@ import (
 	"github.com/gpudirect/gpudirect/internal/text"
 )
 
-// welcome tells the user what a sandbox has, and what to try on it.
-type welcome struct {
-	nodes    string
-	commands []string
+// cluster is a sandbox's starting state.
+type cluster struct {
+	sandbox.Options
+	// prepare runs once the sandbox has started.
+	prepare func(context.Context, *sandbox.Sandbox) error
+	// summary and suggestions tell the user what it has, and which commands to try.
+	summary     string
+	suggestions []string
 }
 
-// startWithMegaNodes gives it as many as `make sandbox NODES=8` asks for, or one. A sandbox that is returned must be stopped.
-func startWithMegaNodes(ctx context.Context, opts sandbox.Options) (*sandbox.Sandbox, welcome, error) {
+// chooseCluster goes by the variables of `make sandbox`.
+func chooseCluster() (cluster, error) {
+	switch withClasses, err := strconv.ParseBool(cmp.Or(os.Getenv("CLASSES"), "false")); {
+	case err != nil:
+		return cluster{}, errors.New("CLASSES must be true or false")
+	case withClasses && os.Getenv("NODES") != "":
+		return cluster{}, errors.New("CLASSES gives two nodes of its own; leave NODES out")
+	case withClasses:
+		return classCluster, nil
+	}
 	count, err := strconv.Atoi(cmp.Or(os.Getenv("NODES"), "1"))
 	if err != nil || count < 1 || count > 32 {
-		return nil, welcome{}, errors.New("NODES must be a number from 1 to 32")
+		return cluster{}, errors.New("NODES must be a number from 1 to 32")
 	}
-	opts.Networks = []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}
-	opts.Objects = []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()}
-	for i := range count {
-		opts.Nodes = append(opts.Nodes, sim.GKENode(fmt.Sprint("mega-", i), "a3-megagpu-8g", "mega", opts.Networks...))
-	}
-	s, err := sandbox.Start(ctx, opts)
-	if err == nil {
-		_, err = s.AwaitTop(ctx, func(table string) bool { return strings.Contains(table, "mega-0") })
-	}
-	return s, welcome{text.Count(count, "simulated A3 Mega node"), []string{
-		"kubectl create -f manifests/examples/job.yaml", "kubectl get pods -o wide", "kubectl create -f manifests/examples/gpu-pods.yaml", "gpudirect top --watch",
-	}}, err
+	return megaCluster(count), nil
 }
 
-// startWithClassNodes is for `make sandbox CLASSES=true`. Google advises against A3 Mega nodes beside these.
-func startWithClassNodes(ctx context.Context, opts sandbox.Options) (*sandbox.Sandbox, welcome, error) {
-	if os.Getenv("NODES") != "" {
-		return nil, welcome{}, errors.New("CLASSES gives two nodes of its own; leave NODES out")
+// classCluster has no A3 Mega nodes, since Google advises against those beside RDMA.
+var classCluster = cluster{
+	prepare:     func(ctx context.Context, s *sandbox.Sandbox) error { return s.PrepareForExampleClass(ctx) },
+	summary:     "2 simulated A4 nodes of the class a4-rdma",
+	suggestions: []string{"kubectl apply -f manifests/examples/compute-class.yaml", "gpudirect explain job/in-class"},
+}
+
+func megaCluster(nodes int) cluster {
+	c := cluster{
+		prepare: func(ctx context.Context, s *sandbox.Sandbox) error {
+			_, err := s.AwaitTop(ctx, func(table string) bool { return strings.Contains(table, "mega-0") })
+			return err
+		},
+		summary: text.Count(nodes, "simulated A3 Mega node"),
+		suggestions: []string{
+			"kubectl create -f manifests/examples/job.yaml", "kubectl get pods -o wide", "kubectl create -f manifests/examples/gpu-pods.yaml", "gpudirect top --watch",
+		},
 	}
-	s, err := sandbox.Start(ctx, opts)
-	if err == nil {
-		err = s.PrepareForExampleClass(ctx)
+	c.Networks = []string{"vpc1", "vpc2", "vpc3", "vpc4", "vpc5", "vpc6", "vpc7", "vpc8"}
+	c.Objects = []client.Object{sim.TCPXOInstaller(), sim.DeviceInjector()}
+	for i := range nodes {
+		c.Nodes = append(c.Nodes, sim.GKENode(fmt.Sprint("mega-", i), "a3-megagpu-8g", "mega", c.Networks...))
 	}
-	return s, welcome{"2 simulated A4 nodes of the class a4-rdma", []string{
-		"kubectl apply -f manifests/examples/compute-class.yaml", "gpudirect explain job/in-class",
-	}}, err
+	return c
 }

@@ -24,6 +24,22 @@ func (s *Sandbox) operatorObjects(file string) ([]*unstructured.Unstructured, er
 	return decodeObjects(string(manifest))
 }
 
+// LooseCRD is for a kind whose real CRD no Go module has. It checks nothing.
+func LooseCRD(group, version, kind, plural string) string {
+	return fmt.Sprintf(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[4]s.%[1]s}, spec: {group: %[1]s, scope: Namespaced,
+		names: {kind: %[3]s, plural: %[4]s}, versions: [{name: %[2]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]}}`,
+		group, version, kind, plural)
+}
+
+// InstallCRD returns once the API server serves the manifest's CRD.
+func (s *Sandbox) InstallCRD(ctx context.Context, manifest string) error {
+	objects, err := decodeObjects(manifest)
+	if err != nil {
+		return err
+	}
+	return s.create(ctx, objects[0])
+}
+
 // InstallCRDs installs operators' real CRDs, each named as in ray.io_rayclusters, with no controller behind them.
 func (s *Sandbox) InstallCRDs(ctx context.Context, names ...string) error {
 	for _, name := range names {
